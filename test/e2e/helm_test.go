@@ -228,6 +228,43 @@ func TestAHelmUpgradeOutlivesTheOperatorAndIsNotRepeated(t *testing.T) {
 	})
 }
 
+func TestASupersededHelmRevisionIsDoneOnlyIfItHadBeenDeployed(t *testing.T) {
+	eachHelm(t, func(t *testing.T, program string) {
+		e := startEstate(t, program, 1)
+		ns := e.installs[0]
+		operator := e.services[service.Operator]
+		upgradeByHand := func(value string) {
+			e.helm(t, ns, "upgrade", "portal", portalChart, "--reuse-values", "--no-hooks", "--set", value)
+		}
+		// The Roll's Helm ends while the operator is away.
+		rollUnseen := func(tag, ending string) *pb.Action {
+			before := migrations(ns)
+			letPodsRun := ns.Hold()
+			a := e.roll(ns.Name, tag, action.Running)
+			Eventually(t, "the migration is under way", func() bool { return migrations(ns) > before })
+			operator.Kill()
+			letPodsRun()
+			Eventually(t, "Helm has ended", func() bool {
+				return strings.Contains(e.helm(t, ns, "history", "portal", "--max", "1"), ending)
+			})
+			return a
+		}
+
+		a := rollUnseen("1.1.0", "Upgrade complete")
+		upgradeByHand("badTag=1.2.0")
+		operator.Start()
+		e.Await(a.Id, action.Done)
+
+		a = rollUnseen("1.2.0", "hooks failed")
+		// With no deployed revision left, the next upgrade supersedes the failed one.
+		ns.Kubectl("delete", "secret", "-l", "owner=helm,status=deployed")
+		upgradeByHand("level=debug")
+		e.runs(ns, "1.2.0")
+		operator.Start()
+		Contains(t, e.Await(a.Id, action.Failed).Message, "is superseded", "pre-upgrade hooks failed")
+	})
+}
+
 func TestWhatAHelmPlanBindsAndHowItGoesBack(t *testing.T) {
 	eachHelm(t, func(t *testing.T, program string) {
 		e := startEstate(t, program, 1)

@@ -83,8 +83,12 @@ func (c Chart) String() string { return c.Name() + "-" + c.Version() }
 // Pending reports whether Helm is at work on the revision, or was when it died.
 func (r *Revision) Pending() bool { return strings.HasPrefix(r.Info.Status, "pending-") }
 
-// Succeeded reports whether the revision was ever deployed.
-func (r *Revision) Succeeded() bool { return r.Info.Status == Deployed || r.Info.Status == Superseded }
+// Succeeded reports whether an upgrade's or a rollback's revision is known to have been deployed.
+// Helm also supersedes one that failed or stayed pending, and then only its description tells.
+// A rollback has its description from the start, so that tells nothing.
+func (r *Revision) Succeeded() bool {
+	return r.Info.Status == Deployed || r.Info.Status == Superseded && r.Info.Description == "Upgrade complete"
+}
 
 // Parse reads a revision from JSON.
 func Parse(data []byte) (*Revision, error) {

@@ -245,6 +245,12 @@ func (c change) verdict(made rendering) error {
 	if made.Succeeded() {
 		return nil
 	}
+	if c.ToRevision != 0 && made.Info.Status == history.Superseded {
+		return fmt.Errorf(
+			"outcome unknown: revision %d was superseded before it was seen deployed; see `helm history`",
+			made.Number,
+		)
+	}
 	return fmt.Errorf("revision %d is %s: %s", made.Number, made.Info.Status, c.tell(made.Info.Description))
 }
 
