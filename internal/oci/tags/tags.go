@@ -110,10 +110,12 @@ func (p Policy) Objection(tag, running string) string {
 
 func (p Policy) pattern() string { return strings.ToLower(strings.TrimSpace(p.Pattern)) }
 
+// globEscaper leaves only * and ? special in a pattern.
+var globEscaper = strings.NewReplacer(`\`, `\\`, `[`, `\[`)
+
 func (p Policy) matches(tag string) bool {
-	// Only * and ? are special, and a tag has no slash for * to stop at.
-	literal := strings.NewReplacer(`\`, `\\`, `[`, `\[`).Replace(cmp.Or(p.pattern(), "*"))
-	matched, _ := path.Match(literal, strings.ToLower(tag))
+	glob := globEscaper.Replace(cmp.Or(p.pattern(), "*"))
+	matched, _ := path.Match(glob, strings.ToLower(tag)) // A tag has no slash for * to stop at.
 	return matched
 }
 
