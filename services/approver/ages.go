@@ -15,6 +15,7 @@ import (
 )
 
 // firstSeen holds when a digest was first in a plan. It is keyed by the digest, and by the operator if that is remote.
+// It is never swept, because forgetting a digest would start its minimum age anew.
 const firstSeen ledger.Table[*timestamppb.Timestamp] = "first-seen"
 
 // sightings returns the keys of a Roll's digests in [firstSeen].
