@@ -102,9 +102,13 @@ func routed(p *Plane) func() {
 // openRolls announces a tag once for each record, and returns how many Rolls were opened and planned in a second.
 func openRolls(b *testing.B, p *Plane, records int) float64 {
 	key := fleetKey(p)
+	bodies := make([][]byte, records) // They are made beforehand, as the yardstick's are.
+	for i := range bodies {
+		bodies[i] = announcement(i, "1.1.0")
+	}
 	took := milliseconds(func() {
 		inParallel(records, func(i int) {
-			postSigned(b, p.Admin.Server+wire.HookPath+wire.TargetBuilds, key, announcement(i, "1.1.0"))
+			postSigned(b, p.Admin.Server+wire.HookPath+wire.TargetBuilds, key, bodies[i])
 		})
 		for metric(p.T, "fleetlane_actions_open", "awaiting") < float64(records) {
 			time.Sleep(100 * time.Millisecond)

@@ -140,9 +140,20 @@ func BenchmarkRestart(b *testing.B) {
 	openRolls(b, p, open)
 	stop()
 	program(b) // Building it must not count.
-	var process *peer.Process
-	figure("ready again with 50,000 open actions, s", milliseconds(func() { process = startProcess(b, p) })/1000)
-	time.Sleep(15 * time.Second)
-	figure("its own memory, MiB", memory(b, process, "RssAnon"))
-	atMost("resident at its peak, with the ledgers' pages, MiB", memory(b, process, "VmHWM"), 400)
+	restart := func() {
+		var process *peer.Process
+		figure("ready again with 50,000 open actions, s", milliseconds(func() { process = startProcess(b, p) })/1000)
+		time.Sleep(15 * time.Second)
+		figure("its own memory, MiB", memory(b, process, "RssAnon"))
+		atMost("resident at its peak, with the ledgers' pages, MiB", memory(b, process, "VmHWM"), 400)
+		process.Kill()
+	}
+	// With each page that is read, Linux maps the cached pages around it, and counts them as resident.
+	fmt.Println("with the ledgers in the page cache:")
+	restart()
+	for _, file := range Must(filepath.Glob(p.Dir.Path("data", "*.db")))(b) {
+		peer.Succeed(b, nil, "dd", "if="+file, "iflag=nocache", "count=0")
+	}
+	fmt.Println("with the ledgers only on disk:")
+	restart()
 }
