@@ -1,8 +1,12 @@
 package peer
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
@@ -19,7 +23,17 @@ type Cosign struct {
 }
 
 // Cosign returns a signer for the registry. Its proxy does not exist, so it can reach nothing but loopback.
-func (r *Registry) Cosign() Cosign {
+func (r *Registry) Cosign() Cosign { return r.cosign("generate-key-pair") }
+
+// CosignWith is like [Registry.Cosign], with a private key that was made elsewhere.
+func (r *Registry) CosignWith(key any) Cosign {
+	block := &pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(key))(r.t)}
+	file := filepath.Join(r.t.TempDir(), "key.pem")
+	Check(r.t, os.WriteFile(file, pem.EncodeToMemory(block), 0o600))
+	return r.cosign("import-key-pair", "--key", file)
+}
+
+func (r *Registry) cosign(keyCommand ...string) Cosign {
 	Require(r.t, "cosign")
 	dir := r.t.TempDir()
 	nowhere := "http://" + Address()
@@ -32,7 +46,7 @@ func (r *Registry) Cosign() Cosign {
 		"NO_PROXY=",
 		"no_proxy=",
 	}}
-	Succeed(r.t, c.env, "cosign", "generate-key-pair", "--output-key-prefix", c.key)
+	Succeed(r.t, c.env, slices.Concat([]string{"cosign"}, keyCommand, []string{"--output-key-prefix", c.key})...)
 	c.Public = ReadFile(r.t, c.key+".pub")
 	return c
 }

@@ -3,22 +3,14 @@
 package cosign
 
 import (
-	"bytes"
 	"context"
 	"crypto"
-	"encoding/base64"
-	"encoding/hex"
 	"errors"
 	"strings"
-	"time"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/sigstore/sigstore-go/pkg/bundle"
-	"github.com/sigstore/sigstore-go/pkg/root"
-	"github.com/sigstore/sigstore-go/pkg/verify"
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
 	"github.com/sigstore/sigstore/pkg/signature"
-	"github.com/tidwall/gjson"
+	"github.com/sigstore/sigstore/pkg/signature/options"
 
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
@@ -27,8 +19,6 @@ import (
 const (
 	maxCandidates = 100
 	maxSize       = 1 << 20
-	// signPredicate tells a signature from an attestation by the same key, such as a scan's report.
-	signPredicate = "https://sigstore.dev/cosign/sign/v1"
 )
 
 // ErrUnsigned means that the registry has no signature by the key.
@@ -36,17 +26,13 @@ var ErrUnsigned = errors.New("there is no signature by this key")
 
 // Verify says in which format the digest of ref is signed by a public key, which is in PEM.
 func Verify(ctx context.Context, access registry.Access, ref image.Ref, publicKey []byte) (format string, err error) {
-	key, err := cryptoutils.UnmarshalPEMToPublicKey(publicKey)
-	if err != nil {
-		return "", errors.New("the key is not a public one in PEM; use cosign.pub")
-	}
-	verifier, err := signature.LoadVerifier(key, crypto.SHA256)
+	verifiers, err := verifiersOf(publicKey)
 	if err != nil {
 		return "", err
 	}
-	c := check{access, ref, verifier}
+	c := check{access, ref, verifiers}
 	tagged := image.Ref{Repository: ref.Repository, Tag: strings.Replace(ref.Digest, ":", "-", 1) + ".sig"}
-	if err := c.anyLayer(ctx, tagged, c.validPayload); !errors.Is(err, ErrUnsigned) {
+	if err := c.anyLayer(ctx, tagged, layer.payloadSigns); !errors.Is(err, ErrUnsigned) {
 		return "a signature tag", err
 	}
 	referrers, err := access.Referrers(ctx, ref)
@@ -55,64 +41,63 @@ func Verify(ctx context.Context, access registry.Access, ref image.Ref, publicKe
 	}
 	for _, referrer := range referrers[:min(len(referrers), maxCandidates)] {
 		manifest := image.Ref{Repository: ref.Repository, Digest: referrer.Digest.String()}
-		if err := c.anyLayer(ctx, manifest, c.validBundle); !errors.Is(err, ErrUnsigned) {
+		if err := c.anyLayer(ctx, manifest, layer.bundleSigns); !errors.Is(err, ErrUnsigned) {
 			return "a Sigstore bundle", err
 		}
 	}
 	return "", ErrUnsigned
 }
 
-type check struct {
-	access   registry.Access
-	ref      image.Ref
-	verifier signature.Verifier
+// verifiersOf returns a verifier for each way in which cosign signs with a key: with
+// SHA-256 whatever the key, as earlier releases did, or with the hash that suits its type.
+func verifiersOf(publicKey []byte) ([]signature.Verifier, error) {
+	key, err := cryptoutils.UnmarshalPEMToPublicKey(publicKey)
+	if err != nil {
+		return nil, errors.New("the key is not a public one in PEM; use cosign.pub")
+	}
+	plain, err := signature.LoadVerifier(key, crypto.SHA256)
+	if err != nil {
+		return nil, err
+	}
+	verifiers := []signature.Verifier{plain}
+	// An RSA key of an unusual size has none that suits it.
+	if suited, err := signature.LoadDefaultVerifier(key, options.WithED25519ph()); err == nil {
+		verifiers = append(verifiers, suited)
+	}
+	return verifiers, nil
 }
 
-// anyLayer returns nil if a layer of the manifest is a valid signature.
-func (c check) anyLayer(ctx context.Context, manifest image.Ref, valid func(v1.Descriptor, []byte) bool) error {
+type check struct {
+	access    registry.Access
+	ref       image.Ref
+	verifiers []signature.Verifier
+}
+
+// anyLayer returns nil if a layer of the manifest signs the image.
+func (c check) anyLayer(
+	ctx context.Context,
+	manifest image.Ref,
+	signs func(l layer, verifier signature.Verifier, digest string) bool,
+) error {
 	layers, err := c.access.Layers(ctx, manifest)
 	if err != nil && !errors.Is(err, registry.ErrNotFound) {
 		return err
 	}
-	for _, layer := range layers[:min(len(layers), maxCandidates)] {
-		kind := string(layer.MediaType)
-		if layer.Size > maxSize ||
+	for _, l := range layers[:min(len(layers), maxCandidates)] {
+		kind := string(l.MediaType)
+		if l.Size > maxSize ||
 			!strings.Contains(kind, "dev.cosign.simplesigning") && !strings.Contains(kind, "dev.sigstore.bundle") {
 			continue
 		}
-		content, err := c.access.ReadLayer(ctx, manifest.Repository, layer)
-		if err != nil || valid(layer, content) {
+		content, err := c.access.ReadLayer(ctx, manifest.Repository, l)
+		if err != nil {
 			return err
+		}
+		for _, verifier := range c.verifiers {
+			if signs(layer{l.Annotations, content}, verifier, c.ref.Digest) {
+				return nil
+			}
 		}
 	}
 	return ErrUnsigned
-}
-
-func (c check) validPayload(layer v1.Descriptor, payload []byte) bool {
-	signed, err := base64.StdEncoding.DecodeString(layer.Annotations["dev.cosignproject.cosign/signature"])
-	if err != nil || c.verifier.VerifySignature(bytes.NewReader(signed), bytes.NewReader(payload)) != nil {
-		return false
-	}
-	return gjson.GetBytes(payload, "critical.image.docker-manifest-digest").Str == c.ref.Digest
-}
-
-func (c check) validBundle(_ v1.Descriptor, content []byte) bool {
-	var signed bundle.Bundle
-	if signed.UnmarshalJSON(content) != nil {
-		return false
-	}
-	trusted := root.NewTrustedPublicKeyMaterial(func(string) (root.TimeConstrainedVerifier, error) {
-		return root.NewExpiringKey(c.verifier, time.Time{}, time.Time{}), nil
-	})
-	verifier, err := verify.NewVerifier(trusted, verify.WithNoObserverTimestamps())
-	if err != nil {
-		return false
-	}
-	algorithm, encoded, _ := strings.Cut(c.ref.Digest, ":")
-	digest, _ := hex.DecodeString(encoded) // A wrong one verifies nothing.
-	result, err := verifier.Verify(
-		&signed,
-		verify.NewPolicy(verify.WithArtifactDigest(algorithm, digest), verify.WithKey()),
-	)
-	return err == nil && result.Statement.GetPredicateType() == signPredicate
 }
