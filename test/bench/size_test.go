@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"testing"
@@ -86,27 +87,46 @@ func BenchmarkEdit(b *testing.B) {
 	atMost(fmt.Sprintf("CPU for an edit, %.1f ms against %.1f ms", costs[1], costs[0]), costs[1]/costs[0], 2)
 }
 
+// rollMembers takes a release of one wave from its request to its end.
+func rollMembers(b *testing.B, p *Plane, wave string) *pb.Release {
+	p.Write("commands/roll", "#!/bin/true\n")
+	r := p.Release("registry.test/portal:1.1.0", wave)
+	p.VoteRelease(p.Admin, r)
+	awaitIdle(b, 500*time.Millisecond)
+	done := p.AwaitRelease(r.Id, release.Done)
+	if done.NotRolled > 0 {
+		b.Fatal(done.Message)
+	}
+	return done
+}
+
 func BenchmarkMembers(b *testing.B) {
-	roll := func(members int, wave string) (perMember float64) {
+	cpuForOne := func(members int) (total float64) {
 		p, stop := startFleet(b, members, "")
 		defer stop()
-		p.Write("commands/roll", "#!/bin/true\n")
 		profiled(b, fmt.Sprint("members-", members), func() {
-			perMember = cpu(b, func() {
-				r := p.Release("registry.test/portal:1.1.0", wave)
-				p.VoteRelease(p.Admin, r)
-				awaitIdle(b, 500*time.Millisecond)
-				if done := p.AwaitRelease(r.Id, release.Done); done.NotRolled > 0 {
-					b.Fatal(done.Message)
-				}
-			}) / float64(members)
+			total = cpu(b, func() { rollMembers(b, p, "* parallelism:1") })
 		})
-		return perMember
+		return total / float64(members)
 	}
-	few := roll(200, "* parallelism:1")
-	many := roll(2000, "* parallelism:1")
+	few := cpuForOne(200)
+	many := cpuForOne(2000)
 	atMost(fmt.Sprintf("CPU for a member, %.2f ms against %.2f ms", many, few), many/few, 1.3)
-	figure("a release of 20,000, 50 at a time, s", milliseconds(func() { roll(20_000, "* parallelism:50") })/1000)
+}
+
+func BenchmarkLargestRelease(b *testing.B) {
+	p, _ := startFleet(b, 20_000, "")
+	var r *pb.Release
+	took := milliseconds(func() { r = rollMembers(b, p, "* parallelism:50") })
+	figure("a release of 20,000, 50 at a time, s", took/1000)
+
+	visitor := peer.NewVisitor(b)
+	visitor.Post(p.Admin.Server+"/auth/token", url.Values{"token": {p.Admin.Token}})
+	var page string
+	load := func() { page = visitor.Get(p.Admin.Server + "/releases/" + r.Id) }
+	figure("its page in the console, ms", median(5, func() float64 { return milliseconds(load) })[0])
+	figure("the size of that page, KiB", float64(len(page))/1024)
+	Contains(b, page, r.Message)
 }
 
 func BenchmarkRecords(b *testing.B) {
