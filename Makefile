@@ -50,9 +50,9 @@ format: bin/buf bin/golangci-lint
 generate: bin/buf $(PLUGINS)
 	bin/buf generate
 
-# Run at a release. From then on, `make lint` and the upgrade tests compare with this commit.
+# Run at a release. From then on, `make lint` compares with this commit, and the upgrade tests start from it too.
 baseline: bin/buf
-	git rev-parse HEAD >.ci/released
+	git rev-parse HEAD >>.ci/released
 	bin/buf build --exclude-source-info --output proto/baseline.binpb
 
 dist: bin/ko

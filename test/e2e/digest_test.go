@@ -56,7 +56,11 @@ func TestEveryExecutorsPlansKeepTheirReleasedDigests(t *testing.T) {
 	ns.Deploy("statefulset/worker", "{containers: [{name: worker, image: 'registry.test/portal:0.9.5'}]}")
 	ns.Create(migrationTemplate(running))
 
-	for name, program := range map[string]string{"released": peer.Released(t), "current": fleetlane(t)} {
+	programs := map[string]string{"current": fleetlane(t)}
+	for _, r := range peer.Releases() {
+		programs[r.Commit] = r.Program(t)
+	}
+	for name, program := range programs {
 		t.Run(name, func(t *testing.T) {
 			hub := peer.StartGitHub(t)
 			p := startPlaneOf(t, program, Prepare(t, goldenRecords), "KUBECONFIG="+ns.Kubeconfig)

@@ -58,6 +58,8 @@ func (r *remote) write(name, content string) {
 	Check(r.t, os.WriteFile(path, []byte(content), 0o700)) //nolint:gosec // One is a program.
 }
 
+func (r *remote) remove(name string) { Check(r.t, os.RemoveAll(filepath.Join(r.dir, name))) }
+
 func (r *remote) read(name string) string {
 	content, _ := os.ReadFile(filepath.Join(r.dir, name))
 	return string(content)

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
@@ -31,17 +32,32 @@ func (p *plane) replace(program string, names ...string) {
 	p.awaitReady()
 }
 
-// releasedCLI runs a command of the last release on the plane's directory.
-func (p *plane) releasedCLI(args ...string) string {
-	p.T.Helper()
-	return peer.Succeed(p.T, p.env, append([]string{peer.Released(p.T), "--dir", string(p.Dir)}, args...)...)
+// cliOf returns a function that runs a command of a program on the plane's directory.
+func (p *plane) cliOf(program string) func(args ...string) string {
+	return func(args ...string) string {
+		p.T.Helper()
+		return peer.Succeed(p.T, p.env, append([]string{program, "--dir", string(p.Dir)}, args...)...)
+	}
 }
 
-func TestAnUpgradeFinishesWhatTheLastReleaseLeftOpen(t *testing.T) {
+// eachRelease runs a test with the program of each release.
+func eachRelease(t *testing.T, test func(t *testing.T, released string)) {
 	t.Parallel()
+	for _, r := range peer.Releases() {
+		t.Run(r.Commit, func(t *testing.T) {
+			t.Parallel()
+			test(t, r.Program(t))
+		})
+	}
+}
+
+func TestAnUpgradeFinishesWhatAReleaseLeftOpen(t *testing.T) { eachRelease(t, finishOpenWork) }
+
+func finishOpenWork(t *testing.T, released string) {
 	application := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	t.Cleanup(application.Close)
-	s := startSiteOf(t, peer.Released(t), "")
+	s := startSiteOf(t, released, "")
+	releasedCLI := s.cliOf(released)
 	first := s.ns.Image(portal)
 	s.ns.Deploy("deployment/waiting", fmt.Sprintf("{containers: [{name: portal, image: %q}]}", first))
 	s.ns.Create(migrationTemplate(first))
@@ -64,14 +80,14 @@ func TestAnUpgradeFinishesWhatTheLastReleaseLeftOpen(t *testing.T) {
 	paused := s.Release("registry.test/other:2.0.0", "ring=canary", "*")
 	s.VoteRelease(s.Admin, paused)
 	canary := s.Await(paused.Waves[0].Members[0].ActionId, action.Running)
-	s.releasedCLI("release", "pause", paused.Id)
+	releasedCLI("release", "pause", paused.Id)
 	s.Remove("hold-canary")
 	s.Await(canary.Id, action.Done)
-	s.Write("checkpoints.jsonl", s.releasedCLI("audit", "export"))
+	s.Write("checkpoints.jsonl", releasedCLI("audit", "export"))
 
 	s.replace(fleetlane(t), service.All...)
 	startPods()
-	s.releasedCLI("approve", waiting.Id, "--digest", waiting.PlanDigest, "--wait")
+	releasedCLI("approve", waiting.Id, "--digest", waiting.PlanDigest, "--wait")
 	for _, before := range []*pb.Action{waiting, running, queued} {
 		if after := s.Await(before.Id, action.Done); after.PlanDigest != before.PlanDigest {
 			t.Errorf("%s was approved as %s, and ran as %s", action.Title(before), before.PlanDigest, after.PlanDigest)
@@ -83,7 +99,7 @@ func TestAnUpgradeFinishesWhatTheLastReleaseLeftOpen(t *testing.T) {
 	}
 
 	s.AwaitRelease(paused.Id, release.Paused)
-	s.releasedCLI("release", "resume", paused.Id)
+	releasedCLI("release", "resume", paused.Id)
 	if done := s.AwaitRelease(paused.Id, release.Done); done.PlanDigest != paused.PlanDigest {
 		t.Errorf("the release was approved as %s, and ran as %s", paused.PlanDigest, done.PlanDigest)
 	}
@@ -100,13 +116,14 @@ func migrationTemplate(image string) string {
     restartPolicy: Never, containers: [{name: migrate, image: %q}]}}}}}}`, image)
 }
 
-func TestServicesCanBeUpgradedOneAtATime(t *testing.T) {
-	t.Parallel()
+func TestServicesCanBeUpgradedOneAtATime(t *testing.T) { eachRelease(t, upgradeOneAtATime) }
+
+func upgradeOneAtATime(t *testing.T, released string) {
 	order := slices.Clone(service.All)
 	if *onPostgres {
-		slices.Reverse(order) // Between the two runs, each service meets each other one of the last release.
+		slices.Reverse(order) // Between the two runs, each service meets each other one of the release.
 	}
-	s := startSiteOf(t, peer.Released(t), "{id: harbour, rollback: auto}")
+	s := startSiteOf(t, released, "{id: harbour, rollback: auto}")
 	requester := s.Person("support", access.Requester)
 	for i, name := range order {
 		s.replace(fleetlane(t), name)
@@ -122,38 +139,70 @@ func TestServicesCanBeUpgradedOneAtATime(t *testing.T) {
 	}
 }
 
-func TestTheLastReleasesCommandLineAndAgentStillWork(t *testing.T) {
-	s := startSite(t, "{id: harbour, rollback: auto, approval: {selfApproval: true}}")
+func TestAReleasesCommandLineAndAgentStillWork(t *testing.T) { eachRelease(t, useReleasedClients) }
+
+func useReleasedClients(t *testing.T, released string) {
+	s := startSiteOf(t, fleetlane(t), "{id: harbour, rollback: auto, approval: {selfApproval: true}}")
+	releasedCLI := s.cliOf(released)
 	first := s.ns.Image(portal)
 	second := s.registry.Push("portal:1.1.0")
 	state := t.TempDir()
 	check := func(program string) string {
 		return peer.Succeed(t, s.agentEnv("1.0.0"), program, "agent", "check", "--dir", state)
 	}
-	Contains(t, check(peer.Released(t)), `"verdict":"HandedOver"`)
-	s.releasedCLI("approve", s.only(action.Awaiting).Id, "--yes", "--wait")
+	Contains(t, check(released), `"verdict":"HandedOver"`)
+	releasedCLI("approve", s.only(action.Awaiting).Id, "--yes", "--wait")
 	s.wantImage(portal, second)
 	Contains(t, check(fleetlane(t)), "1.1.0") // It opens the state that the released agent wrote.
 
-	s.releasedCLI("rollback", "harbour", "--reason", "it is slow", "--confirm", "harbour")
-	s.releasedCLI("approve", s.only(action.Awaiting).Id, "--yes", "--wait")
+	releasedCLI("rollback", "harbour", "--reason", "it is slow", "--confirm", "harbour")
+	releasedCLI("approve", s.only(action.Awaiting).Id, "--yes", "--wait")
 	s.wantImage(portal, first)
 
 	r := s.Release(s.registry.Host+"/portal:1.1.0", "*")
-	Contains(t, s.releasedCLI("release", "approve", r.Id, "--yes", "--wait"), "1 Done")
-	Contains(t, s.releasedCLI("deployments"), "harbour", "1.1.0")
-	Contains(t, s.releasedCLI("validate"), s.Status().FleetHash)
-	s.releasedCLI("audit", "verify")
-	s.releasedCLI("backup", s.Dir.Path("backup"))
+	Contains(t, releasedCLI("release", "approve", r.Id, "--yes", "--wait"), "1 Done")
+	Contains(t, releasedCLI("deployments"), "harbour", "1.1.0")
+	Contains(t, releasedCLI("validate"), s.Status().FleetHash)
+	releasedCLI("audit", "verify")
+	releasedCLI("backup", s.Dir.Path("backup"))
 }
 
-func TestTheLastReleasesAgentRunsAnOperation(t *testing.T) {
-	t.Parallel()
+func TestAReleasesAgentRunsAnOperation(t *testing.T) { eachRelease(t, runOperationInReleasedAgent) }
+
+func runOperationInReleasedAgent(t *testing.T, released string) {
 	db := peer.StartPostgres(t)
 	db.SQL("CREATE SCHEMA orchard; CREATE TABLE orchard.trees (id int)")
-	in := startInstance(t, []string{"ControlLane__DeleteSpace__ConnectionString=" + db.URL}, peer.Released(t), "agent")
+	in := startInstance(t, []string{"ControlLane__DeleteSpace__ConnectionString=" + db.URL}, released, "agent")
 	in.Approve(in.ask(wire.DeleteSpace, "orchard", action.Awaiting), action.Done)
 	if left := db.SQL("SELECT count(*) FROM pg_namespace WHERE nspname = 'orchard'"); left != "0" {
 		t.Error("the schema is still there")
 	}
+}
+
+func TestARemoteOperatorOfTheLastReleaseWorksAndKeepsItsDirectory(t *testing.T) {
+	t.Parallel()
+	p := startPlaneOf(t, peer.Released(t), Prepare(t, remoteRecord("far", "operator-far", "")))
+	far := newRemote(t, "operator-far")
+	args := far.args(p.Admin.Server)
+	args[0] = peer.Released(t)
+	far.Process = peer.Run(t, []string{"FLEETLANE_INVITE=" + p.invite(far.name)}, args...)
+	p.roll("far", "1.0.0", action.Done)
+
+	far.write("hold", "")
+	running := p.roll("far", "1.1.0", action.Running)
+	Eventually(t, "the command runs", func() bool { return strings.Contains(far.read("runs"), "1.1.0") })
+	p.replace(fleetlane(t), service.All...)
+	far.remove("hold")
+	p.Await(running.Id, action.Done)
+	p.roll("far", "1.2.0", action.Done)
+
+	far.Stop(syscall.SIGTERM)
+	far.Args[0] = fleetlane(t)
+	far.Env = nil
+	far.Start()
+	p.roll("far", "1.3.0", action.Done)
+	if runs := far.read("runs"); runs != "far 1.0.0\nfar 1.1.0\nfar 1.2.0\nfar 1.3.0\n" {
+		t.Errorf("it ran %q", runs)
+	}
+	Contains(t, p.page("/audit?service=operator-far"), running.Id)
 }

@@ -44,18 +44,44 @@ func Build(pkg string, flags ...string) Program {
 	})
 }
 
-// Released is the fleetlane program of the last release, built from the Git history.
-var Released = Once(func(t testing.TB, dir string) string {
-	UnpackReleased(t, dir)
-	Succeed(t, []string{"GOWORK=off"}, "go", "-C", dir, "build", "./cmd/fleetlane")
-	return filepath.Join(dir, "fleetlane")
+// root is the top of the repository, seen from a package of tests.
+const root = "../.."
+
+// Release is a released commit.
+type Release struct {
+	// Commit is its abbreviated hash.
+	Commit string
+	// Program is its fleetlane program, built from the Git history.
+	Program Program
+}
+
+// Releases returns all that .ci/released lists, oldest first.
+var Releases = sync.OnceValue(func() (releases []Release) {
+	listed, err := os.ReadFile(filepath.Join(root, ".ci", "released"))
+	if err != nil {
+		panic(err)
+	}
+	for commit := range strings.FieldsSeq(string(listed)) {
+		program := Once(func(t testing.TB, dir string) string {
+			unpack(t, commit, dir)
+			Succeed(t, []string{"GOWORK=off"}, "go", "-C", dir, "build", "./cmd/fleetlane")
+			return filepath.Join(dir, "fleetlane")
+		})
+		releases = append(releases, Release{Commit: commit[:7], Program: program})
+	}
+	return releases
 })
 
+func lastRelease() Release { return Releases()[len(Releases())-1] }
+
+// Released returns the fleetlane program of the last release.
+func Released(t testing.TB) string { return lastRelease().Program(t) }
+
 // UnpackReleased puts the source of the last release into dir.
-func UnpackReleased(t testing.TB, dir string) {
+func UnpackReleased(t testing.TB, dir string) { unpack(t, lastRelease().Commit, dir) }
+
+func unpack(t testing.TB, commit, dir string) {
 	Require(t, "git", "tar")
-	const root = "../.."
-	commit := strings.TrimSpace(ReadFile(t, filepath.Join(root, ".ci", "released")))
 	archive := filepath.Join(dir, "source.tar")
 	if output, code := Exec(t, nil, "git", "-C", root, "archive", "--output", archive, commit); code != 0 {
 		lacks(t, "the released commit is not in this checkout; `git fetch --unshallow` brings it: %s", output)
