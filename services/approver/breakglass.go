@@ -11,6 +11,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
 
@@ -78,7 +79,7 @@ func beyondBreakGlass(work *pb.Work, p *pb.Plan, record *fleet.Record, history *
 		return "it runs a migration"
 	case slices.ContainsFunc(plan.Forward(p), upgrades):
 		return "it is a Helm upgrade, with the record's present chart and values"
-	case !hasRun(history, p) || work.Revision != 0 && !slices.ContainsFunc(history.Ran, wanted):
+	case !ranExactly(history, work, p) || work.Revision != 0 && !slices.ContainsFunc(history.Ran, wanted):
 		return fmt.Sprintf("%s is not known to have run this content", record.ID)
 	case slices.ContainsFunc(history.Left, wanted):
 		return fmt.Sprintf("%s has gone back from it", record.ID)
@@ -89,4 +90,32 @@ func beyondBreakGlass(work *pb.Work, p *pb.Plan, record *fleet.Record, history *
 		}
 	}
 	return ""
+}
+
+// ranExactly reports whether the install is known to have run the very content of a plan, under the same tags.
+//
+// An image that ran by its tag alone has no digest in the history. It then counts only as the registry
+// resolves that tag, never with a digest that the requester names, and never once the tag is known by a digest.
+func ranExactly(history *stored.History, work *pb.Work, p *pb.Plan) bool {
+	wanted := plan.Images(p)
+	named := append(image.ParseAll(work.Images), image.Ref{Repository: wanted[0].Repository, Digest: work.ImageDigest})
+	var ran [][]image.Ref
+	for _, v := range history.GetRan() {
+		ran = append(ran, imagesOf(v, wanted))
+	}
+	knownByDigest := func(i int) bool {
+		return slices.ContainsFunc(ran, func(was []image.Ref) bool {
+			return was[i].Tag == wanted[i].Tag && was[i].Digest != ""
+		})
+	}
+	return slices.ContainsFunc(ran, func(was []image.Ref) bool {
+		for i, ref := range wanted {
+			chosen, _ := ref.Find(named)
+			byTagAlone := was[i].Digest == "" && chosen.Digest == "" && !knownByDigest(i)
+			if was[i].Tag != ref.Tag || was[i].Digest != ref.Digest && !byTagAlone {
+				return false
+			}
+		}
+		return true
+	})
 }

@@ -134,21 +134,25 @@ func hasRun(h *stored.History, p *pb.Plan) bool {
 
 // sameContent reports whether a version has all the images. One that it names by tag alone counts by its tag.
 func sameContent(v *pb.Version, images []image.Ref) bool {
-	ran := append(image.ParseAll(v.Images), image.Ref{Repository: images[0].Repository, Tag: v.Tag, Digest: v.Digest})
-	for _, ref := range images {
-		was, named := ref.Find(ran)
-		if !named {
-			was = image.Ref{Tag: v.Tag}
-		}
-		same := was.Tag == ref.Tag
+	return slices.EqualFunc(imagesOf(v, images), images, func(was, ref image.Ref) bool {
 		if was.Digest != "" {
-			same = was.Digest == ref.Digest
+			return was.Digest == ref.Digest
 		}
-		if !same {
-			return false
+		return was.Tag == ref.Tag
+	})
+}
+
+// imagesOf returns what a version has in the repository of each of the images, of which the first is the record's own.
+func imagesOf(v *pb.Version, images []image.Ref) (own []image.Ref) {
+	all := append(image.ParseAll(v.Images), image.Ref{Repository: images[0].Repository, Tag: v.Tag, Digest: v.Digest})
+	for _, ref := range images {
+		was, named := ref.Find(all)
+		if !named {
+			was = image.Ref{Repository: ref.Repository, Tag: v.Tag}
 		}
+		own = append(own, was)
 	}
-	return true
+	return own
 }
 
 // noteRoll remembers what a Roll that is about to run leaves behind.
