@@ -2,6 +2,7 @@ package approver
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -43,6 +44,10 @@ func (t txn) block(revert *pb.Release, requester access.Principal) error {
 	if !started(parent) || bad.Release.GetImage() != revert.Image || bad.Release.ImageTag != revert.ImageTag {
 		return status.Error(codes.FailedPrecondition, "the approver knows no approved release of this image to revert")
 	}
+	authority := release.AuthorityOver(bad.Release, requester).Reverting(revert)
+	if err := authority.Check(bad.Release, t.records.Recent); err != nil {
+		return err
+	}
 	b := &pb.Block{
 		Image:      revert.Image,
 		ImageTag:   revert.ImageTag,
@@ -68,15 +73,20 @@ func (t txn) block(revert *pb.Release, requester access.Principal) error {
 	if plan.OnlyApply(plans) {
 		return nil // The values were bad, and the image is the one to go back to.
 	}
-	for _, scope := range requester.Scopes(access.Requester) {
-		b.Labels = scope
-		blocks.Put(t.tx, ledger.Key(b.Image, b.ImageTag, label.Format(b.Labels)), b)
+	scopes := map[string]map[string]string{}
+	for _, scope := range authority.Scopes() {
+		scopes[label.Format(scope)] = scope
+	}
+	for _, name := range slices.Sorted(maps.Keys(scopes)) {
+		b.Labels = scopes[name]
+		blocks.Put(t.tx, ledger.Key(b.Image, b.ImageTag, name), b)
 		t.auditBlock("image.blocked", requester.Name, b, b.Reason)
 	}
 	for a := range t.unclosed() {
 		record := t.recordOf(a)
 		unstarted := a.Approval.State == waiting || a.Approval.State == approved && !a.Granted
-		if record != nil && unstarted && t.checkBlocks(record, plan.Images(a.Approval.Plan)...) != nil {
+		covered := record != nil && authority.Covers(record.Labels)
+		if covered && unstarted && t.checkBlocks(record, plan.Images(a.Approval.Plan)...) != nil {
 			t.end(a, withdrawn, b.BlockedBy, action.Because("its image was blocked", b.BlockedBy, b.Reason))
 		}
 	}

@@ -37,17 +37,17 @@ func (s *Service) GetApproval(ctx context.Context, request *pb.GetApprovalReques
 	caller := mesh.Caller(ctx)
 	response := &pb.GetApprovalResponse{Approval: a.Approval}
 	return response, s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		why := func(may permission) string {
-			err := s.newTxn(tx).checkSingle(a, may)
-			if a.Approval.Release != nil {
-				_, err = s.newTxn(tx).eligible(a, may)
-			}
-			return status.Convert(err).Message()
+		t := s.newTxn(tx)
+		cannotApprove := t.checkApprovable(a, asApprover(caller))
+		cannotReject := t.checkSingle(a, asDecider(caller))
+		if a.Approval.Release != nil {
+			_, cannotApprove = t.eligible(a, asApprover(caller))
+			_, cannotReject = t.eligible(a, asDecider(caller))
 		}
-		response.CannotApprove = why(asApprover(caller))
-		response.CannotReject = why(asDecider(caller))
+		response.CannotApprove = status.Convert(cannotApprove).Message()
+		response.CannotReject = status.Convert(cannotReject).Message()
 		if a.Approval.State == waiting {
-			s.newTxn(tx).advise(a, response)
+			t.advise(a, response)
 		}
 		return nil
 	})
@@ -62,19 +62,26 @@ func asDecider(p access.Principal) permission {
 	return func(_ *stored.Approval, record *fleet.Record) error { return mayDecide(p, record) }
 }
 
-// checkSingle says why a cannot be voted on by itself.
+// checkSingle says why a cannot be decided by itself.
 func (t txn) checkSingle(a *stored.Approval, may permission) error {
 	record := t.records.Get(a.Approval.Work.Deployment)
 	switch {
 	case a.Approval.Release != nil:
 		return status.Error(codes.FailedPrecondition, "this is a release; decide it with `fleetlane release`")
-	case a.Member != nil && !a.Member.Approved:
-		return status.Errorf(codes.FailedPrecondition,
-			"this action is part of release %s; decide that, or cancel this member", a.Member.Release)
 	case record == nil:
 		return noRecord(a.Approval.Work.Deployment)
 	}
 	return may(a, record)
+}
+
+// checkApprovable is like checkSingle, for a vote in favour. A member can be rejected alone, but not approved alone.
+func (t txn) checkApprovable(a *stored.Approval, may permission) error {
+	if a.Member != nil && !a.Member.Approved {
+		return status.Errorf(codes.FailedPrecondition,
+			"this action is part of release %s; a vote for that counts for each member that you may approve",
+			a.Member.Release)
+	}
+	return t.checkSingle(a, may)
 }
 
 func checkDigest(named string, a *stored.Approval) error {
@@ -92,7 +99,7 @@ func checkDigest(named string, a *stored.Approval) error {
 func (s *Service) Approve(ctx context.Context, request *pb.ApproveRequest) (*pb.ApproveResponse, error) {
 	approval, err := s.vote(ctx, "approve", request.Id, func(t txn, a *stored.Approval, voter access.Principal) error {
 		b, badSignature := t.newBallot(a, voter, request.Signed)
-		if err := t.checkSingle(a, b.may); err != nil {
+		if err := t.checkApprovable(a, b.may); err != nil {
 			return err
 		}
 		if err := checkDigest(request.PlanDigest, a); err != nil {

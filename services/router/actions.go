@@ -103,7 +103,7 @@ func checkRoom(tx *ledger.Tx, a *pb.Action) error {
 }
 
 func mayCancel(caller access.Principal, a *pb.Action, labels map[string]string) bool {
-	return caller.On(labels) >= access.Approver || caller.Role >= access.Requester && caller.Name == a.RequestedBy
+	return caller.On(labels) >= access.Approver || caller.On(labels) >= access.Requester && caller.Is(a.RequestedBy)
 }
 
 // CancelAction implements [pb.RouterServiceServer].
@@ -118,7 +118,7 @@ func (s *Service) CancelAction(ctx context.Context, request *pb.CancelActionRequ
 			return noAction(request.Id)
 		case !mayCancel(caller, a.Action, t.labels(a.Action.Deployment)):
 			return status.Error(codes.PermissionDenied,
-				"cancelling an action that you did not ask for needs the role approver on its deployment")
+				"cancelling an action needs the role approver on its deployment, or requester there if you asked for it")
 		case !action.Open(a.Action.State):
 			return status.Errorf(codes.FailedPrecondition, "action %s has already ended as %s", request.Id,
 				action.Name(a.Action.State))

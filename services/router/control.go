@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -17,14 +18,46 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/waves"
 )
 
-// mayStop says why the caller may not pause, cancel or revert r. Stopping is the safe direction, so one member will do.
+// mayStop says why the caller may stop no member of r.
 func (t txn) mayStop(caller access.Principal, r *pb.Release) error {
+	return release.AuthorityOver(r, caller).Check(r, t.records.Recent)
+}
+
+// mayPause says why the caller may not pause r. A pause holds all that is left of it, so it takes authority over all that.
+func (t txn) mayPause(caller access.Principal, r *pb.Release) error {
+	others := t.beyond(release.AuthorityOver(r, caller), r, action.Open)
+	if len(others) > 0 {
+		return status.Errorf(codes.PermissionDenied,
+			"a pause would also hold %s, which %s does not cover; `fleetlane release cancel` takes only your own installs out",
+			text.List(others, maxNames), caller.Name)
+	}
+	return nil
+}
+
+// beyond returns the installs of the members that an authority does not cover, and whose state is one that matters.
+func (t txn) beyond(authority release.Authority, r *pb.Release, matters func(pb.ActionState) bool) (ids []string) {
 	for _, m := range release.Members(r) {
-		if caller.Name == r.RequestedBy || caller.On(t.labels(m.Deployment)) >= access.Approver {
-			return nil
+		if !authority.Covers(t.labels(m.Deployment)) && matters(actions.Get(t.tx, m.ActionId).GetAction().GetState()) {
+			ids = append(ids, m.Deployment)
 		}
 	}
-	return caller.Need(access.Approver, "this release's deployments", nil)
+	return ids
+}
+
+// mayEnd reports whether ending a release would concern only installs that the authority covers.
+// It concerns the members that are open, and those that a soak has yet to watch.
+func (t txn) mayEnd(authority release.Authority, current *stored.Release) bool {
+	soaks := func(wave *pb.Wave) bool { return wave.Soak.AsDuration() > 0 }
+	watches := slices.ContainsFunc(current.Release.Waves[current.Soaked:], soaks)
+	concerned := func(state pb.ActionState) bool { return action.Open(state) || watches && state == action.Done }
+	return len(t.beyond(authority, current.Release, concerned)) == 0
+}
+
+// openWithin returns the open members that an authority covers.
+func (t txn) openWithin(authority release.Authority, r *pb.Release) []*pb.Action {
+	return slices.DeleteFunc(t.membersOf(r.Waves...), func(a *pb.Action) bool {
+		return !action.Open(a.State) || !authority.Covers(t.labels(a.Deployment))
+	})
 }
 
 // mayResume says why the caller may not let r go on.
@@ -79,6 +112,9 @@ func (s *Service) PauseRelease(ctx context.Context, request *pb.PauseReleaseRequ
 		request.Reason,
 		[]pb.ReleaseState{release.Running},
 		func(t txn, current *stored.Release, caller access.Principal) error {
+			if err := t.mayPause(caller, current.Release); err != nil {
+				return err
+			}
 			t.moveRelease(current, release.Paused, caller.Name, action.Because("paused", caller.Name, request.Reason))
 			return nil
 		},
@@ -126,20 +162,38 @@ func (s *Service) CancelRelease(
 	request *pb.CancelReleaseRequest,
 ) (*pb.CancelReleaseResponse, error) {
 	open := []pb.ReleaseState{release.Planning, release.Awaiting, release.Running, release.Paused, release.Halted}
-	r, err := s.control(
-		ctx,
-		request.Id,
-		request.Reason,
-		open,
-		func(t txn, current *stored.Release, caller access.Principal) error {
-			t.moveRelease(
-				current,
-				release.Cancelled,
-				caller.Name,
-				action.Because("cancelled", caller.Name, request.Reason),
-			)
-			return nil
-		},
-	)
+	cancel := func(t txn, current *stored.Release, caller access.Principal) error {
+		return t.cancelRelease(current, caller, request.Reason)
+	}
+	r, err := s.control(ctx, request.Id, request.Reason, open, cancel)
 	return &pb.CancelReleaseResponse{Release: r}, err
+}
+
+// cancelRelease ends a release, or only the caller's own members if it also concerns others.
+func (t txn) cancelRelease(current *stored.Release, caller access.Principal, reason string) error {
+	r := current.Release
+	authority := release.AuthorityOver(r, caller)
+	why := action.Because("cancelled", caller.Name, reason)
+	if t.mayEnd(authority, current) {
+		t.moveRelease(current, release.Cancelled, caller.Name, why)
+		return nil
+	}
+	var names []string
+	for _, a := range t.openWithin(authority, r) {
+		if a.State != action.Running || a.AwaitingMerge {
+			t.stop(actions.Get(t.tx, a.Id), caller.Name, why)
+			names = append(names, a.Deployment)
+		}
+	}
+	if len(names) == 0 {
+		return status.Errorf(codes.PermissionDenied,
+			"%s covers no member of this release that has yet to start, and ending it would change other installs",
+			caller.Name)
+	}
+	outcome := fmt.Sprintf("%s cancelled %s; the other members stay in the release", caller.Name,
+		text.List(names, maxNames))
+	release.Note(r, outcome, t.now)
+	releases.Put(t.tx, r.Id, current)
+	r.Message = outcome // Only for the answer: the stored message says why the release is in its state.
+	return nil
 }

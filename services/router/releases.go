@@ -153,8 +153,10 @@ func (s *Service) GetRelease(ctx context.Context, request *pb.GetReleaseRequest)
 		addNotes(tx, response.Release)
 		t := s.newTxn(tx)
 		caller := mesh.Caller(ctx)
-		response.MayStop = caller.Role >= access.Requester && t.mayStop(caller, response.Release) == nil
-		response.MayRevert = caller.Role >= access.Requester && t.mayRevert(caller, response.Release, true) == nil
+		response.MayStop = t.mayStop(caller, response.Release) == nil
+		response.MayPause = response.MayStop && t.mayPause(caller, response.Release) == nil
+		alone := release.AuthorityOver(response.Release, caller).Reverting(&pb.Release{BreakGlass: true})
+		response.MayRevert = response.MayStop || alone.Check(response.Release, t.records.Recent) == nil
 		response.MayResume = response.MayStop && caller.Role >= access.Approver &&
 			release.Stopped(response.Release.State) && t.mayResume(caller, response.Release) == nil
 		return nil

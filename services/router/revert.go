@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -11,6 +12,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/config/access"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
@@ -67,13 +69,9 @@ func (t txn) planRevert(revert *pb.Release, caller access.Principal) error {
 			bad.Id,
 		)
 	}
-	if err := t.mayRevert(caller, bad, revert.BreakGlass); err != nil {
+	authority := release.AuthorityOver(bad, caller).Reverting(revert)
+	if err := authority.Check(bad, t.records.Recent); err != nil {
 		return err
-	}
-	earlier := releases.Get(t.tx, bad.RevertedBy).GetRelease()
-	if state := earlier.GetState(); release.Open(state) || state == release.Done {
-		return status.Errorf(codes.FailedPrecondition, "release %s has already been reverted by %s, which is %s",
-			bad.Id, earlier.Id, release.Status(earlier))
 	}
 	for _, m := range release.Members(bad) {
 		if t.records.Recent(m.Deployment) == nil && t.inGrace(m.Deployment) {
@@ -86,45 +84,85 @@ func (t txn) planRevert(revert *pb.Release, caller access.Principal) error {
 	}
 	revert.Image = bad.Image
 	revert.ImageTag = bad.ImageTag
-	revert.Waves = []*pb.Wave{t.waysBack(bad)}
+	revert.Waves = []*pb.Wave{t.waysBack(bad, func(record *fleet.Record) bool {
+		return authority.Covers(record.Labels) && !t.isGoingBack(record, revert, caller)
+	})}
+	earlier := releases.Get(t.tx, bad.RevertedBy).GetRelease()
+	stands := release.Open(earlier.GetState()) || earlier.GetState() == release.Done
+	takesAnyBack := slices.ContainsFunc(revert.Waves[0].Members, func(m *pb.Member) bool { return m.ActionId != "" })
+	if stands && !takesAnyBack && len(t.openWithin(authority, bad)) == 0 {
+		return status.Errorf(codes.FailedPrecondition,
+			"release %s has already been reverted by %s, which is %s, and no install that %s covers is left to take back",
+			bad.Id, earlier.Id, release.Status(earlier), caller.Name)
+	}
 	return release.Check(revert)
 }
 
-// mayRevert says why the caller may not take r back. Breaking the glass needs no role beyond that right,
-// which the approver checks for each member.
-func (t txn) mayRevert(caller access.Principal, r *pb.Release, breakGlass bool) error {
-	for _, m := range release.Members(r) {
-		if breakGlass && caller.MayBreakGlass(t.labels(m.Deployment)) {
-			return nil
-		}
-	}
-	return t.mayStop(caller, r)
+// isGoingBack reports whether an earlier revert of the same release has an install in hand. One that still
+// waits for people or for a window does not keep somebody from breaking the glass.
+func (t txn) isGoingBack(record *fleet.Record, revert *pb.Release, caller access.Principal) bool {
+	alone := revert.BreakGlass && caller.MayBreakGlass(record.Labels) && record.Approval.AllowsBreakGlass()
+	return slices.ContainsFunc(openOf(t.tx, record.ID), func(a *pb.Action) bool {
+		overtaken := alone && !a.BreakGlass && a.State != action.Running
+		return !overtaken && t.releaseOf(a).GetReverts() == revert.Reverts
+	})
 }
 
-// stopForRevert ends the release that is being taken back, and notes that it was.
+// stopForRevert stops the release that is being taken back, as far as the caller's authority reaches, and notes that it was.
 func (t txn) stopForRevert(revert *pb.Release, caller access.Principal) error {
 	bad := releases.Get(t.tx, revert.Reverts)
 	if bad == nil {
 		return noRelease(revert.Reverts)
 	}
+	authority := release.AuthorityOver(bad.Release, caller).Reverting(revert)
 	why := "cancelled for the revert " + revert.Id
 	bad.Release.RevertedBy = revert.Id
 	release.Note(bad.Release, action.Because("revert "+revert.Id+" asked for", caller.Name, revert.Reason), t.now)
-	releases.Put(t.tx, revert.Reverts, bad)
-	if release.Open(bad.Release.State) {
+	switch {
+	case !release.Open(bad.Release.State):
+	case t.mayEnd(authority, bad):
 		t.moveRelease(bad, release.Cancelled, caller.Name, why)
+	default:
+		t.withdrawFromSoak(bad, authority, "the revert "+revert.Id+" takes it back")
 	}
-	for _, a := range t.membersOf(bad.Release.Waves...) {
-		if a.State == action.Running {
-			t.stop(actions.Get(t.tx, a.Id), caller.Name, why)
+	releases.Put(t.tx, revert.Reverts, bad)
+	for _, a := range t.openWithin(authority, bad.Release) {
+		t.stop(actions.Get(t.tx, a.Id), caller.Name, why)
+	}
+	// The block and the stop stand whatever becomes of the members, so the review does not wait for their plans.
+	if revert.BreakGlass {
+		review := reviewOfRelease(revert)
+		review.Deployments = nil
+		for _, m := range release.Members(bad.Release) {
+			if authority.Covers(t.labels(m.Deployment)) {
+				review.Deployments = append(review.Deployments, m.Deployment)
+			}
 		}
+		t.openReview(review)
 	}
 	return nil
 }
 
-// waysBack returns one wave that takes each member of bad that may run its image
+// withdrawFromSoak has the rolled members that an authority covers fail a soak that a later wave waits for.
+// They are about to leave the version, so they cannot vouch for it.
+func (t txn) withdrawFromSoak(current *stored.Release, authority release.Authority, why string) {
+	r := current.Release
+	if r.Waves[r.Wave-1].Soak.AsDuration() == 0 || current.Soaked == r.Wave || int(r.Wave) == len(r.Waves) {
+		return
+	}
+	for _, m := range release.Members(r) {
+		rolled := actions.Get(t.tx, m.ActionId).GetAction().GetState() == action.Done
+		if rolled && m.SoakFailure == "" && authority.Covers(t.labels(m.Deployment)) {
+			m.SoakFailure = why
+			current.SoakFailures = append(current.SoakFailures, m.Deployment+": "+why)
+		}
+	}
+	t.schedule(advanceRelease, r.Id)
+}
+
+// waysBack returns one wave that takes each wanted member of bad that may run its image
 // to what it ran before. A failure stops no other.
-func (t txn) waysBack(bad *pb.Release) *pb.Wave {
+func (t txn) waysBack(bad *pb.Release, wanted func(*fleet.Record) bool) *pb.Wave {
 	wave := &pb.Wave{}
 	var plans []*pb.Plan
 	for _, a := range t.membersOf(bad.Waves...) {
@@ -135,7 +173,7 @@ func (t txn) waysBack(bad *pb.Release) *pb.Wave {
 		wayBack = waves.WayBackFromValues
 	}
 	for _, m := range release.Members(bad) {
-		if t.records.Recent(m.Deployment) == nil {
+		if record := t.records.Recent(m.Deployment); record == nil || !wanted(record) {
 			continue
 		}
 		to, needed := wayBack(bad.ImageTag, waves.Member{
@@ -175,11 +213,16 @@ func (t txn) stillOnBlockedImage(r *pb.Release) (left []string) {
 
 // revertedTag returns the tag that a takes back as a member of a revert, or "".
 func (t txn) revertedTag(a *pb.Action) string {
-	if a.Release == "" {
-		return ""
-	}
-	if r := releases.Get(t.tx, a.Release).GetRelease(); r.GetReverts() != "" {
+	if r := t.releaseOf(a); r.GetReverts() != "" {
 		return r.ImageTag
 	}
 	return ""
+}
+
+// releaseOf returns what kind of release a is a member of, without its waves and log, or nil.
+func (t txn) releaseOf(a *pb.Action) *stored.ReleaseBrief_Brief {
+	if a.Release == "" {
+		return nil
+	}
+	return ledger.Table[*stored.ReleaseBrief](releases).Peek(t.tx, a.Release).GetRelease()
 }

@@ -56,12 +56,13 @@ type ApprovalServiceClient interface {
 	// Votes for the plan with the given digest. Needs the approver role.
 	// FAILED_PRECONDITION: the digest differs, or the action no longer waits.
 	Approve(ctx context.Context, in *ApproveRequest, opts ...grpc.CallOption) (*ApproveResponse, error)
-	// Ends a waiting action. Needs the approver role.
+	// Ends a waiting action, also one member of a release. Needs the approver role.
 	Reject(ctx context.Context, in *RejectRequest, opts ...grpc.CallOption) (*RejectResponse, error)
 	// Votes for each member that the caller may approve. The release starts when
 	// every member has its quorum.
 	ApproveRelease(ctx context.Context, in *ApproveReleaseRequest, opts ...grpc.CallOption) (*ApproveReleaseResponse, error)
-	// Ends a waiting release. Needs an approver of any member.
+	// Ends a waiting release. If it has open members that the caller may not decide, only the
+	// caller's own are rejected, and the answer's message says so.
 	RejectRelease(ctx context.Context, in *RejectReleaseRequest, opts ...grpc.CallOption) (*RejectReleaseResponse, error)
 	// Lets an action, or a release's members, run outside windows and during
 	// freezes. It is no approval. Needs the admin role.
@@ -333,12 +334,13 @@ type ApprovalServiceServer interface {
 	// Votes for the plan with the given digest. Needs the approver role.
 	// FAILED_PRECONDITION: the digest differs, or the action no longer waits.
 	Approve(context.Context, *ApproveRequest) (*ApproveResponse, error)
-	// Ends a waiting action. Needs the approver role.
+	// Ends a waiting action, also one member of a release. Needs the approver role.
 	Reject(context.Context, *RejectRequest) (*RejectResponse, error)
 	// Votes for each member that the caller may approve. The release starts when
 	// every member has its quorum.
 	ApproveRelease(context.Context, *ApproveReleaseRequest) (*ApproveReleaseResponse, error)
-	// Ends a waiting release. Needs an approver of any member.
+	// Ends a waiting release. If it has open members that the caller may not decide, only the
+	// caller's own are rejected, and the answer's message says so.
 	RejectRelease(context.Context, *RejectReleaseRequest) (*RejectReleaseResponse, error)
 	// Lets an action, or a release's members, run outside windows and during
 	// freezes. It is no approval. Needs the admin role.

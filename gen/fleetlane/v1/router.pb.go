@@ -2278,11 +2278,13 @@ func (x *GetReleaseRequest) GetId() string {
 type GetReleaseResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Release *Release               `protobuf:"bytes,1,opt,name=release,proto3" json:"release,omitempty"`
-	// Whether the caller may pause, cancel and revert it, where its state allows that.
+	// Whether the caller may cancel and revert at least one of its members, where its state allows that.
 	MayStop   bool `protobuf:"varint,2,opt,name=may_stop,json=mayStop,proto3" json:"may_stop,omitempty"`
 	MayResume bool `protobuf:"varint,3,opt,name=may_resume,json=mayResume,proto3" json:"may_resume,omitempty"`
 	// Whether the caller may revert it, if only by breaking the glass.
-	MayRevert     bool `protobuf:"varint,4,opt,name=may_revert,json=mayRevert,proto3" json:"may_revert,omitempty"`
+	MayRevert bool `protobuf:"varint,4,opt,name=may_revert,json=mayRevert,proto3" json:"may_revert,omitempty"`
+	// Whether the caller may pause it, which takes all its open members. `may_stop` takes only one.
+	MayPause      bool `protobuf:"varint,5,opt,name=may_pause,json=mayPause,proto3" json:"may_pause,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2341,6 +2343,13 @@ func (x *GetReleaseResponse) GetMayResume() bool {
 func (x *GetReleaseResponse) GetMayRevert() bool {
 	if x != nil {
 		return x.MayRevert
+	}
+	return false
+}
+
+func (x *GetReleaseResponse) GetMayPause() bool {
+	if x != nil {
+		return x.MayPause
 	}
 	return false
 }
@@ -3796,14 +3805,15 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"unselected\x18\x02 \x03(\tR\n" +
 	"unselected\"#\n" +
 	"\x11GetReleaseRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\x9e\x01\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xbb\x01\n" +
 	"\x12GetReleaseResponse\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\x12\x19\n" +
 	"\bmay_stop\x18\x02 \x01(\bR\amayStop\x12\x1d\n" +
 	"\n" +
 	"may_resume\x18\x03 \x01(\bR\tmayResume\x12\x1d\n" +
 	"\n" +
-	"may_revert\x18\x04 \x01(\bR\tmayRevert\"n\n" +
+	"may_revert\x18\x04 \x01(\bR\tmayRevert\x12\x1b\n" +
+	"\tmay_pause\x18\x05 \x01(\bR\bmayPause\"n\n" +
 	"\x13ListReleasesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +

@@ -75,15 +75,16 @@ type RouterServiceClient interface {
 	GetRelease(ctx context.Context, in *GetReleaseRequest, opts ...grpc.CallOption) (*GetReleaseResponse, error)
 	// Lists releases, newest first, without their waves and logs.
 	ListReleases(ctx context.Context, in *ListReleasesRequest, opts ...grpc.CallOption) (*ListReleasesResponse, error)
-	// Starts no further member. Needs the release's requester, or an approver of any member.
+	// Starts no further member. The caller must cover each open member: as an approver, or as the release's requester.
 	PauseRelease(ctx context.Context, in *PauseReleaseRequest, opts ...grpc.CallOption) (*PauseReleaseResponse, error)
 	// Goes on after a pause or a halt, accepting the failures so far. Needs an
 	// approver of all members that are left.
 	ResumeRelease(ctx context.Context, in *ResumeReleaseRequest, opts ...grpc.CallOption) (*ResumeReleaseResponse, error)
-	// Ends a release. Members that run are left to finish. Needs what PauseRelease does.
+	// Ends a release. Members that run are left to finish. If it also concerns installs that the caller
+	// does not cover, only the caller's own members are cancelled, and the answer's message says so.
 	CancelRelease(ctx context.Context, in *CancelReleaseRequest, opts ...grpc.CallOption) (*CancelReleaseResponse, error)
-	// Cancels a release, blocks its image, and opens a release that takes each
-	// touched member back to what it ran before. Needs what PauseRelease does.
+	// Cancels a release, blocks its image, and opens a release that takes each touched member back
+	// to what it ran before. All three reach only the installs that the caller covers.
 	RevertRelease(ctx context.Context, in *RevertReleaseRequest, opts ...grpc.CallOption) (*RevertReleaseResponse, error)
 	// Cancels the actions that a revoked key announced, unless they already run,
 	// and refuses its deliveries that are still on their way. Needs the admin role.
@@ -378,15 +379,16 @@ type RouterServiceServer interface {
 	GetRelease(context.Context, *GetReleaseRequest) (*GetReleaseResponse, error)
 	// Lists releases, newest first, without their waves and logs.
 	ListReleases(context.Context, *ListReleasesRequest) (*ListReleasesResponse, error)
-	// Starts no further member. Needs the release's requester, or an approver of any member.
+	// Starts no further member. The caller must cover each open member: as an approver, or as the release's requester.
 	PauseRelease(context.Context, *PauseReleaseRequest) (*PauseReleaseResponse, error)
 	// Goes on after a pause or a halt, accepting the failures so far. Needs an
 	// approver of all members that are left.
 	ResumeRelease(context.Context, *ResumeReleaseRequest) (*ResumeReleaseResponse, error)
-	// Ends a release. Members that run are left to finish. Needs what PauseRelease does.
+	// Ends a release. Members that run are left to finish. If it also concerns installs that the caller
+	// does not cover, only the caller's own members are cancelled, and the answer's message says so.
 	CancelRelease(context.Context, *CancelReleaseRequest) (*CancelReleaseResponse, error)
-	// Cancels a release, blocks its image, and opens a release that takes each
-	// touched member back to what it ran before. Needs what PauseRelease does.
+	// Cancels a release, blocks its image, and opens a release that takes each touched member back
+	// to what it ran before. All three reach only the installs that the caller covers.
 	RevertRelease(context.Context, *RevertReleaseRequest) (*RevertReleaseResponse, error)
 	// Cancels the actions that a revoked key announced, unless they already run,
 	// and refuses its deliveries that are still on their way. Needs the admin role.

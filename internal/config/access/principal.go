@@ -70,6 +70,16 @@ func (p Principal) Scopes(role Role) (scopes []map[string]string) {
 	return scopes
 }
 
+// BreakGlassScopes returns the selectors of the deployments on which they may act alone.
+func (p Principal) BreakGlassScopes() (scopes []map[string]string) {
+	for _, b := range p.bindings {
+		if b.breakGlass {
+			scopes = append(scopes, b.labels)
+		}
+	}
+	return scopes
+}
+
 // Is reports whether name, in any letter case, is theirs.
 func (p Principal) Is(name string) bool { return p.Name == fold(name) }
 

@@ -843,6 +843,51 @@ func (x *ActionBrief) GetAction() *ActionBrief_Brief {
 	return nil
 }
 
+// A stored Release, read without its members. The numbers are those of the whole.
+type ReleaseBrief struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Release       *ReleaseBrief_Brief    `protobuf:"bytes,1,opt,name=release,proto3" json:"release,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseBrief) Reset() {
+	*x = ReleaseBrief{}
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseBrief) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseBrief) ProtoMessage() {}
+
+func (x *ReleaseBrief) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseBrief.ProtoReflect.Descriptor instead.
+func (*ReleaseBrief) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ReleaseBrief) GetRelease() *ReleaseBrief_Brief {
+	if x != nil {
+		return x.Release
+	}
+	return nil
+}
+
 // Counts the kinds of refusal that a deployment has added in one day.
 type RefusalBudget struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -854,7 +899,7 @@ type RefusalBudget struct {
 
 func (x *RefusalBudget) Reset() {
 	*x = RefusalBudget{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[7]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +911,7 @@ func (x *RefusalBudget) String() string {
 func (*RefusalBudget) ProtoMessage() {}
 
 func (x *RefusalBudget) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[7]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +924,7 @@ func (x *RefusalBudget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusalBudget.ProtoReflect.Descriptor instead.
 func (*RefusalBudget) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{7}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RefusalBudget) GetStartTime() *timestamppb.Timestamp {
@@ -910,7 +955,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[8]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +967,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[8]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +980,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{8}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Session) GetPerson() string {
@@ -978,7 +1023,7 @@ type RemoteOperator struct {
 
 func (x *RemoteOperator) Reset() {
 	*x = RemoteOperator{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[9]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -990,7 +1035,7 @@ func (x *RemoteOperator) String() string {
 func (*RemoteOperator) ProtoMessage() {}
 
 func (x *RemoteOperator) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[9]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1003,7 +1048,7 @@ func (x *RemoteOperator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoteOperator.ProtoReflect.Descriptor instead.
 func (*RemoteOperator) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{9}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RemoteOperator) GetOperator() *v1.RemoteOperator {
@@ -1036,7 +1081,7 @@ type ActionBrief_Brief struct {
 
 func (x *ActionBrief_Brief) Reset() {
 	*x = ActionBrief_Brief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[11]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1048,7 +1093,7 @@ func (x *ActionBrief_Brief) String() string {
 func (*ActionBrief_Brief) ProtoMessage() {}
 
 func (x *ActionBrief_Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[11]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,6 +1163,58 @@ func (x *ActionBrief_Brief) GetHeld() bool {
 		return x.Held
 	}
 	return false
+}
+
+type ReleaseBrief_Brief struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ImageTag      string                 `protobuf:"bytes,3,opt,name=image_tag,json=imageTag,proto3" json:"image_tag,omitempty"`
+	Reverts       string                 `protobuf:"bytes,11,opt,name=reverts,proto3" json:"reverts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseBrief_Brief) Reset() {
+	*x = ReleaseBrief_Brief{}
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseBrief_Brief) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseBrief_Brief) ProtoMessage() {}
+
+func (x *ReleaseBrief_Brief) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseBrief_Brief.ProtoReflect.Descriptor instead.
+func (*ReleaseBrief_Brief) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{7, 0}
+}
+
+func (x *ReleaseBrief_Brief) GetImageTag() string {
+	if x != nil {
+		return x.ImageTag
+	}
+	return ""
+}
+
+func (x *ReleaseBrief_Brief) GetReverts() string {
+	if x != nil {
+		return x.Reverts
+	}
+	return ""
 }
 
 var File_fleetlane_stored_v1_router_proto protoreflect.FileDescriptor
@@ -1224,7 +1321,12 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x05state\x18\b \x01(\x0e2\x19.fleetlane.v1.ActionStateR\x05state\x12\x17\n" +
 	"\adry_run\x18\x0f \x01(\bR\x06dryRun\x12!\n" +
 	"\frequested_by\x18\x10 \x01(\tR\vrequestedBy\x12\x12\n" +
-	"\x04held\x18\x19 \x01(\bR\x04held\"^\n" +
+	"\x04held\x18\x19 \x01(\bR\x04held\"\x91\x01\n" +
+	"\fReleaseBrief\x12A\n" +
+	"\arelease\x18\x01 \x01(\v2'.fleetlane.stored.v1.ReleaseBrief.BriefR\arelease\x1a>\n" +
+	"\x05Brief\x12\x1b\n" +
+	"\timage_tag\x18\x03 \x01(\tR\bimageTag\x12\x18\n" +
+	"\areverts\x18\v \x01(\tR\areverts\"^\n" +
 	"\rRefusalBudget\x129\n" +
 	"\n" +
 	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x12\n" +
@@ -1252,7 +1354,7 @@ func file_fleetlane_stored_v1_router_proto_rawDescGZIP() []byte {
 	return file_fleetlane_stored_v1_router_proto_rawDescData
 }
 
-var file_fleetlane_stored_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_fleetlane_stored_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_fleetlane_stored_v1_router_proto_goTypes = []any{
 	(*Action)(nil),                // 0: fleetlane.stored.v1.Action
 	(*Deployment)(nil),            // 1: fleetlane.stored.v1.Deployment
@@ -1261,51 +1363,54 @@ var file_fleetlane_stored_v1_router_proto_goTypes = []any{
 	(*Notice)(nil),                // 4: fleetlane.stored.v1.Notice
 	(*Release)(nil),               // 5: fleetlane.stored.v1.Release
 	(*ActionBrief)(nil),           // 6: fleetlane.stored.v1.ActionBrief
-	(*RefusalBudget)(nil),         // 7: fleetlane.stored.v1.RefusalBudget
-	(*Session)(nil),               // 8: fleetlane.stored.v1.Session
-	(*RemoteOperator)(nil),        // 9: fleetlane.stored.v1.RemoteOperator
-	nil,                           // 10: fleetlane.stored.v1.Deployment.FactsEntry
-	(*ActionBrief_Brief)(nil),     // 11: fleetlane.stored.v1.ActionBrief.Brief
-	(*v1.Action)(nil),             // 12: fleetlane.v1.Action
-	(*v1.Version)(nil),            // 13: fleetlane.v1.Version
-	(*v1.Signer)(nil),             // 14: fleetlane.v1.Signer
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*v1.Readiness)(nil),          // 16: fleetlane.v1.Readiness
-	(*v1.Refusal)(nil),            // 17: fleetlane.v1.Refusal
-	(*v1.Release)(nil),            // 18: fleetlane.v1.Release
-	(*v1.RemoteOperator)(nil),     // 19: fleetlane.v1.RemoteOperator
-	(v1.ActionState)(0),           // 20: fleetlane.v1.ActionState
+	(*ReleaseBrief)(nil),          // 7: fleetlane.stored.v1.ReleaseBrief
+	(*RefusalBudget)(nil),         // 8: fleetlane.stored.v1.RefusalBudget
+	(*Session)(nil),               // 9: fleetlane.stored.v1.Session
+	(*RemoteOperator)(nil),        // 10: fleetlane.stored.v1.RemoteOperator
+	nil,                           // 11: fleetlane.stored.v1.Deployment.FactsEntry
+	(*ActionBrief_Brief)(nil),     // 12: fleetlane.stored.v1.ActionBrief.Brief
+	(*ReleaseBrief_Brief)(nil),    // 13: fleetlane.stored.v1.ReleaseBrief.Brief
+	(*v1.Action)(nil),             // 14: fleetlane.v1.Action
+	(*v1.Version)(nil),            // 15: fleetlane.v1.Version
+	(*v1.Signer)(nil),             // 16: fleetlane.v1.Signer
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*v1.Readiness)(nil),          // 18: fleetlane.v1.Readiness
+	(*v1.Refusal)(nil),            // 19: fleetlane.v1.Refusal
+	(*v1.Release)(nil),            // 20: fleetlane.v1.Release
+	(*v1.RemoteOperator)(nil),     // 21: fleetlane.v1.RemoteOperator
+	(v1.ActionState)(0),           // 22: fleetlane.v1.ActionState
 }
 var file_fleetlane_stored_v1_router_proto_depIdxs = []int32{
-	12, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
-	13, // 1: fleetlane.stored.v1.Action.replaces:type_name -> fleetlane.v1.Version
-	14, // 2: fleetlane.stored.v1.Action.signer:type_name -> fleetlane.v1.Signer
-	13, // 3: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
-	13, // 4: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
-	15, // 5: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
-	15, // 6: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
-	15, // 7: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
-	15, // 8: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
-	15, // 9: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
-	16, // 10: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
-	10, // 11: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
-	15, // 12: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
-	15, // 13: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
-	14, // 14: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
-	17, // 15: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
-	15, // 16: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	18, // 17: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
-	11, // 18: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
-	15, // 19: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
-	15, // 20: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
-	15, // 21: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
-	19, // 22: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
-	20, // 23: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	14, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
+	15, // 1: fleetlane.stored.v1.Action.replaces:type_name -> fleetlane.v1.Version
+	16, // 2: fleetlane.stored.v1.Action.signer:type_name -> fleetlane.v1.Signer
+	15, // 3: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
+	15, // 4: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
+	17, // 5: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
+	17, // 6: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
+	17, // 7: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
+	17, // 8: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
+	17, // 9: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
+	18, // 10: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
+	11, // 11: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
+	17, // 12: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
+	17, // 13: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
+	16, // 14: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
+	19, // 15: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
+	17, // 16: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	20, // 17: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
+	12, // 18: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
+	13, // 19: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
+	17, // 20: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
+	17, // 21: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
+	17, // 22: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
+	21, // 23: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
+	22, // 24: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_router_proto_init() }
@@ -1319,7 +1424,7 @@ func file_fleetlane_stored_v1_router_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_stored_v1_router_proto_rawDesc), len(file_fleetlane_stored_v1_router_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

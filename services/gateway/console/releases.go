@@ -49,12 +49,13 @@ func (c *console) channels(v visit) (string, any, error) {
 
 type releasePage struct {
 	*pb.Release
-	Drawn                         []wave
-	Notes                         []release.Remark
-	Decision                      decision
-	Destructive                   bool
-	MayStop, MayResume, MayRevert bool
-	Stop                          string
+	Drawn                []wave
+	Notes                []release.Remark
+	Decision             decision
+	Destructive          bool
+	MayStop, MayPause    bool
+	MayResume, MayRevert bool
+	Stop                 string
 }
 
 func (c *console) release(v visit) (string, any, error) {
@@ -75,6 +76,7 @@ func (c *console) release(v visit) (string, any, error) {
 		Destructive: slices.ContainsFunc(members, (*pb.Member).GetDestructive),
 		MayRevert:   found.MayRevert,
 		MayStop:     found.MayStop,
+		MayPause:    found.MayPause,
 		MayResume:   found.MayResume,
 		Stop:        stopOf(r),
 	}, nil

@@ -19,10 +19,12 @@ func Overtaken(
 		return nil
 	}
 	for _, a := range open {
-		if a.Kind != plan.Roll || a.DryRun || a.ImageTag == finished.ImageTag {
+		if a.Kind != plan.Roll || a.DryRun || a.Id == finished.Id {
 			continue
 		}
-		if overtakes(finished, a, record, revertedTag(a)) {
+		reverted := revertedTag(a)
+		sameRevert := reverted != "" && reverted == revertedTag(finished)
+		if sameRevert || a.ImageTag != finished.ImageTag && overtakes(finished, a, record, reverted) {
 			older = append(older, a)
 		}
 	}
