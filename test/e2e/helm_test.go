@@ -156,7 +156,7 @@ func TestADozenHelmInstallsFromImportToRevert(t *testing.T) {
 	e.wantExit(0, "apply", e.image("web"), "--wave", "ring=canary", "--wave", "*", "--reason", "more logs")
 	applied := e.lastRelease()
 	shown += e.wantExit(0, "release", "show", applied.Id)
-	Contains(t, shown, "DESTRUCTIVE", "Helm deletes configmap/legacy", "info -> debug", "db://app:(hidden)@debug")
+	Contains(t, shown, "DESTRUCTIVE", "Helm deletes configmap/legacy", "info -> debug", "db://(hidden)@debug")
 	e.VoteRelease(e.Person("second", access.Approver), e.AwaitRelease(applied.Id, release.Awaiting))
 	e.awaitLastRelease()
 	const level = "spec.template.spec.containers.0.env.0.value"

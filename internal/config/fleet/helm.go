@@ -25,6 +25,8 @@ type Helm struct {
 	// Values are laid over those that the release has, and Set over both.
 	Values yamlfile.Tree     `yaml:"values"`
 	Set    map[string]string `yaml:"set"`
+	// Show names the environment variables, keys and fields whose values a plan may show. A * stands for any text.
+	Show []string `yaml:"show" json:",omitzero"`
 }
 
 // OCI returns the chart's repository in a registry, if it is in one.

@@ -27,13 +27,15 @@ type Limits struct {
 		// CosignKey, if set, names a key in the verify directory that must have signed every image of a Roll.
 		CosignKey string `yaml:"cosignKey"`
 	} `yaml:"verify"`
+
+	missing bool
 }
 
 // Load reads the file, which may be missing. One that is empty may be half written, and is an error.
 func Load(path string) (l Limits, err error) {
 	file, err := yamlfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return l, nil
+		return Limits{missing: true}, nil
 	}
 	if err != nil {
 		return l, err
@@ -43,7 +45,7 @@ func Load(path string) (l Limits, err error) {
 		return l, err
 	}
 	if len(file.Documents) == 0 {
-		return l, root.Errorf("the file is empty; remove it, or write {} for no limits")
+		return l, root.Errorf("the file is empty; write {} for no limits")
 	}
 	for name, list := range map[string]*[]string{"repositories": &l.Repositories, "sources": &l.Sources} {
 		if root.Names(name) && *list == nil {
@@ -55,6 +57,9 @@ func Load(path string) (l Limits, err error) {
 			list := root.At("repositories")
 			return l, list.Errorf("%q is not a repository without a tag, or a path that ends in /*", repository)
 		}
+	}
+	if root.Names("verify") && strings.TrimSpace(l.Verify.CosignKey) == "" {
+		return l, root.Errorf("verify needs a cosignKey; remove it to ask for no signed images")
 	}
 	if root.Names("signers") {
 		if l.Signers == nil {
@@ -84,7 +89,7 @@ func (l Limits) AllowImage(ref image.Ref) error {
 
 // AllowSource says why a URL may not be contacted. An owner who limits anything allows only those listed.
 func (l Limits) AllowSource(url string) error {
-	if l.limited() && !slices.Contains(l.Sources, url) {
+	if l.Limited() && !slices.Contains(l.Sources, url) {
 		return fmt.Errorf(
 			"the cluster's owner does not allow the source %.200s; they can add it to sources in limits.yaml",
 			url,
@@ -93,17 +98,30 @@ func (l Limits) AllowSource(url string) error {
 	return nil
 }
 
-func (l Limits) limited() bool {
+// Missing reports whether there was no file. Unlike {}, that is not the owner's word.
+func (l Limits) Missing() bool { return l.missing }
+
+// Limited reports whether the owner limits anything.
+func (l Limits) Limited() bool {
 	return l.Sources != nil || l.Repositories != nil || l.Signers != nil || l.Verify.CosignKey != ""
 }
 
 // AllowValues says why a record's Helm values may not be used. A chart that passes one through
 // `tpl` would let it read Secrets, and name another image at each rendering.
 func (l Limits) AllowValues(values map[string]any) error {
-	if l.limited() && !l.TemplatedValues && strings.Contains(fmt.Sprint(values), "{{") {
+	if l.Limited() && !l.TemplatedValues && strings.Contains(fmt.Sprint(values), "{{") {
 		return errors.New(
 			"the record's values hold a template; the cluster's owner can allow that with templatedValues in limits.yaml",
 		)
 	}
 	return nil
+}
+
+// Showable returns those of a record's names for public values that count. Like a template, they
+// would let the control plane read the release's secrets, so the same setting allows both.
+func (l Limits) Showable(names []string) []string {
+	if l.Limited() && !l.TemplatedValues {
+		return nil
+	}
+	return names
 }

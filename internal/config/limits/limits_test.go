@@ -37,6 +37,9 @@ func TestWhichRepositoriesMayRun(t *testing.T) {
 		"repositories:":                        "does not allow",
 		"repositories: [r.test/a/web:1]":       "not a repository",
 		"repository: [r.test/a/web]":           "unknown setting",
+		"verify: {cosignKey: }":                "needs a cosignKey",
+		"verify: {cosignKey: ''}":              "needs a cosignKey",
+		"verify:":                              "needs a cosignKey",
 		"signers:":                             "needs a file",
 		"# being written":                      "is empty",
 	} {
@@ -94,6 +97,9 @@ func TestAnOwnerWhoLimitsAnythingAllowsNoTemplateAndNoUnlistedSource(t *testing.
 		l, _ := load(t, content, "")
 		if (l.AllowValues(values) == nil) != allowed || (l.AllowSource("https://git.test/a") == nil) != allowed {
 			t.Errorf("%s is not as wanted", content)
+		}
+		if shows := len(l.Showable([]string{"*"})) > 0; shows != allowed {
+			t.Errorf("%s lets a record show values: %v", content, shows)
 		}
 	}
 }

@@ -37,7 +37,7 @@ type upgrader struct {
 	settings *fleet.Helm
 	// chart is kept from planning, so that the run uses the very bytes whose digest was checked.
 	chart *chart
-	// secrets are those of all revisions that have been read.
+	// secrets are those of all revisions that have been read, and are kept out of Helm's errors.
 	secrets manifest.Secrets
 }
 
@@ -79,6 +79,7 @@ func (u *upgrader) read(revision *history.Revision, err error) (rendering, error
 	u.secrets.AddResources(r.resources)
 	u.secrets.AddResources(r.hooks)
 	u.secrets.AddValues(revision.Values)
+	u.secrets.AddValues(revision.Chart.Values)
 	return r, cmp.Or(err, hooksErr)
 }
 

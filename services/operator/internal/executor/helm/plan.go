@@ -259,7 +259,7 @@ func (u *upgrader) describeDifference(before, target rendering, change *pb.Chang
 			change.Deletions = append(change.Deletions, r.String())
 		}
 	}
-	notes := manifest.Difference(before.resources, target.resources, u.secrets)
+	notes := manifest.Difference(before.resources, target.resources, u.Limits.Showable(u.settings.Show))
 	if len(notes) > maxNotes {
 		notes = append(notes[:maxNotes], fmt.Sprintf("Helm changes %d further resources.", len(notes)-maxNotes))
 	}
