@@ -123,7 +123,9 @@ func (s Sessions) DeleteSession(
 ) (*pb.DeleteSessionResponse, error) {
 	response := &pb.DeleteSessionResponse{}
 	return response, s.Ledger.Update(ctx, func(tx *ledger.Tx) error {
-		response.Sealed = sessions.Get(tx, request.Id).GetSealed()
+		session := sessions.Get(tx, request.Id)
+		response.Sealed = session.GetSealed()
+		response.Person = session.GetPerson()
 		sessions.Delete(tx, request.Id)
 		return nil
 	})

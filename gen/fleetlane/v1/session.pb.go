@@ -356,8 +356,10 @@ func (x *DeleteSessionRequest) GetId() string {
 }
 
 type DeleteSessionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sealed        []byte                 `protobuf:"bytes,1,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Sealed []byte                 `protobuf:"bytes,1,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	// Whose it was.
+	Person        string `protobuf:"bytes,2,opt,name=person,proto3" json:"person,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -399,6 +401,13 @@ func (x *DeleteSessionResponse) GetSealed() []byte {
 	return nil
 }
 
+func (x *DeleteSessionResponse) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
 var File_fleetlane_v1_session_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_session_proto_rawDesc = "" +
@@ -420,9 +429,10 @@ const file_fleetlane_v1_session_proto_rawDesc = "" +
 	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"\x17\n" +
 	"\x15UpdateSessionResponse\"&\n" +
 	"\x14DeleteSessionRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"/\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"G\n" +
 	"\x15DeleteSessionResponse\x12\x16\n" +
-	"\x06sealed\x18\x01 \x01(\fR\x06sealed2\xef\x02\n" +
+	"\x06sealed\x18\x01 \x01(\fR\x06sealed\x12\x16\n" +
+	"\x06person\x18\x02 \x01(\tR\x06person2\xef\x02\n" +
 	"\x0eSessionService\x12X\n" +
 	"\rCreateSession\x12\".fleetlane.v1.CreateSessionRequest\x1a#.fleetlane.v1.CreateSessionResponse\x12O\n" +
 	"\n" +

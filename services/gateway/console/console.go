@@ -118,6 +118,9 @@ func New(cfg Config) http.Handler {
 
 	form := func(route string, act func(visit) (next string, err error)) {
 		traced := otelhttp.NewHandler(c.signedIn(func(w http.ResponseWriter, v visit) error {
+			if err := v.checkShownTo(); err != nil {
+				return err
+			}
 			next, err := act(v)
 			if err == nil {
 				http.Redirect(w, v.Request, next, http.StatusSeeOther)

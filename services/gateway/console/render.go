@@ -54,7 +54,7 @@ func render(w http.ResponseWriter, code int, name string, v view) {
 			return unicode.ReplacementChar
 		}
 		return r
-	}, page.String()))
+	}, addShownTo(page.String(), v.Status.GetCaller())))
 }
 
 var functions = template.FuncMap{

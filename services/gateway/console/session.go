@@ -54,7 +54,11 @@ func (t ticket) open(sealed []byte) (s signin.Session, err error) {
 	return s, nil
 }
 
+// beginSession first ends the session that the browser has, which no sign-out could reach afterwards.
 func (c *console) beginSession(w http.ResponseWriter, r *http.Request, person string, s signin.Session) error {
+	if err := c.dropSession(r, person); err != nil {
+		return err
+	}
 	t := ticket(rand.Text())
 	_, err := c.Sessions.CreateSession(
 		r.Context(),
@@ -66,15 +70,26 @@ func (c *console) beginSession(w http.ResponseWriter, r *http.Request, person st
 	return err
 }
 
-// endSession ends it for every copy of the cookie, and has the provider forget its refresh token.
 func (c *console) endSession(w http.ResponseWriter, r *http.Request) error {
+	err := c.dropSession(r, "")
+	if err == nil {
+		c.keep(w, r, sessionCookie, "", -time.Second)
+	}
+	return err
+}
+
+// dropSession ends the browser's session for every copy of the cookie, and has the provider forget its refresh
+// token. It spares the token of a person who is signing in again, since some providers revoke all of theirs with it.
+func (c *console) dropSession(r *http.Request, successor string) error {
 	t := ticket(c.recall(r, sessionCookie))
+	if t == "" {
+		return nil
+	}
 	ended, err := c.Sessions.DeleteSession(r.Context(), &pb.DeleteSessionRequest{Id: t.id()})
 	if err != nil {
 		return err
 	}
-	c.keep(w, r, sessionCookie, "", -time.Second)
-	if s, err := t.open(ended.Sealed); err == nil {
+	if s, err := t.open(ended.Sealed); err == nil && (successor == "" || ended.Person != successor) {
 		c.revoke(r, s)
 	}
 	return nil

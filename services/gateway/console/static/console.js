@@ -51,11 +51,24 @@ function leaving(element) {
   }
 }
 
+/**
+ * Shows who is signed in, and says so if that has changed in another tab.
+ * @param {Document} page
+ */
+function updatePerson(page) {
+  const shown = document.querySelector(".who .name");
+  const fresh = page.querySelector(".who .name");
+  if (!shown || !fresh || shown.isEqualNode(fresh)) return;
+  notify(`This browser is now signed in as ${fresh.textContent}. What you do here goes under that name.`);
+  shown.replaceWith(fresh);
+}
+
 /** @param {Document} page */
 function update(page) {
   const shown = document.querySelector("main");
   const fresh = page.querySelector("main");
   if (!shown || !fresh) return;
+  updatePerson(page);
   const focused = document.activeElement;
   showTimes(fresh);
   merge(shown, fresh, leaving);
@@ -127,6 +140,7 @@ async function showRefusal(form, response) {
   const content = problem ? [...problem.childNodes] : ["There was no answer. Look at the page before you try again."];
   form.append(create("div", { className: "problem answer", role: "alert" }, ...content));
   if (response?.status === 401) offerSignIn();
+  else if (response) refresh(); // The page may be out of date, or another person's.
   if (!form.isConnected) rescue(form);
 }
 
