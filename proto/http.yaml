@@ -44,6 +44,7 @@ http:
     - {selector: fleetlane.v1.RemoteService.InviteOperator, post: "/v1/operators/{name}:invite", body: "*"}
     - {selector: fleetlane.v1.RemoteService.ListOperators, get: /v1/operators}
     - {selector: fleetlane.v1.RemoteService.RevokeOperator, post: "/v1/operators/{name}:revoke", body: "*"}
+    - {selector: fleetlane.v1.RemoteService.ReadmitOperator, post: "/v1/operators/{name}:readmit", body: "*"}
     - {selector: fleetlane.v1.RouterService.ListReviews, get: /v1/reviews}
     - {selector: fleetlane.v1.RouterService.CloseReview, post: "/v1/reviews/{id}:close", body: "*"}
     - {selector: fleetlane.v1.RouterService.ListChanges, get: /v1/changes}

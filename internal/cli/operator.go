@@ -70,7 +70,26 @@ func (a *app) operator() *cobra.Command {
 			return a.show(response, func() { a.say("Revoked %s.", args[0]) })
 		}),
 	}
-	return parent("operator", "Manage the operators that dial out", invite, list, revoke)
+	return parent("operator", "Manage the operators that dial out", invite, list, revoke, a.readmitOperators())
+}
+
+func (a *app) readmitOperators() *cobra.Command {
+	return &cobra.Command{
+		Use:   "readmit operator-NAME...",
+		Short: "After a restore, let operators connect again with the keys that they had",
+		Args:  cobra.MinimumNArgs(1),
+		RunE: a.calling(func(ctx context.Context, c client.Client, names []string) error {
+			response := &pb.ReadmitOperatorResponse{}
+			for _, name := range names {
+				path := client.Path("/v1/operators", name) + ":readmit"
+				if err := c.Post(ctx, path, &pb.ReadmitOperatorRequest{}, response); err != nil {
+					return err
+				}
+				a.say("Readmitted %s.", name)
+			}
+			return a.show(response, func() {})
+		}),
+	}
 }
 
 func listOperators(ctx context.Context, c client.Client) (*pb.ListOperatorsResponse, error) {

@@ -100,10 +100,11 @@ var rules = map[string]rule{
 
 	pb.ControlLaneService_FetchEnvelope_FullMethodName: {services: gateway},
 
-	pb.RemoteService_InviteOperator_FullMethodName: {role: access.Admin},
-	pb.RemoteService_RevokeOperator_FullMethodName: {role: access.Admin},
-	pb.RemoteService_ListOperators_FullMethodName:  {role: access.Viewer},
-	pb.RemoteService_Relay_FullMethodName:          {services: gateway},
+	pb.RemoteService_InviteOperator_FullMethodName:  {role: access.Admin},
+	pb.RemoteService_RevokeOperator_FullMethodName:  {role: access.Admin},
+	pb.RemoteService_ReadmitOperator_FullMethodName: {role: access.Admin},
+	pb.RemoteService_ListOperators_FullMethodName:   {role: access.Viewer},
+	pb.RemoteService_Relay_FullMethodName:           {services: gateway},
 
 	pb.BackupService_DumpLedger_FullMethodName:        {role: access.Admin},
 	pb.AuditService_GetAuditCheckpoint_FullMethodName: {role: access.Viewer},

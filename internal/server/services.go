@@ -238,7 +238,7 @@ func (t *term) operator() error {
 	if t.member != nil {
 		remote = t.member
 	}
-	s, err := operator.New(operator.Config{
+	s, err := operator.New(t.life, operator.Config{
 		Remote:     remote,
 		VerifyKeys: t.cfg.Dir.Verify(),
 		Limits:     t.cfg.Files.Limits(),

@@ -41,6 +41,7 @@ const (
 	maxFactBytes = 64 << 10
 	maxSteps     = 500
 	maxEvents    = 5000
+	maxClaim     = 64
 	maxPlan      = 256 << 10
 )
 
@@ -163,6 +164,7 @@ const malformed = "the operator's answer is malformed: "
 func checkEvents(events []*pb.RunEvent) []*pb.RunEvent {
 	for i, event := range events {
 		event.Message = text.Clip(event.Message, action.MaxText)
+		event.Claim = text.Clip(event.Claim, maxClaim)
 		known := slices.Contains([]pb.ActionState{0, action.Done, action.Failed, action.Refused}, event.Result)
 		if !known || event.PullRequestUrl != "" && !wire.ValidURL(event.PullRequestUrl) || i == maxEvents {
 			last := &pb.RunEvent{

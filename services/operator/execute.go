@@ -44,6 +44,9 @@ func (s *Service) ExecuteRun(
 	if err := s.launch(ctx, request.Work.ActionId, nil); err != nil {
 		return err
 	}
+	if request.Claim != "" {
+		s.confirm(request.Work.ActionId)
+	}
 	return runlog.Follow(
 		ctx,
 		s.cfg.Ledger,
@@ -62,14 +65,18 @@ func (s *Service) admit(ctx context.Context, request *pb.ExecuteRunRequest) erro
 	var signers string
 	var refusal error
 	if g != nil {
-		signers, refusal = s.checkGrant(work, g)
+		signers, refusal = s.checkGrant(ctx, work, g)
 	}
 	if retry.IsTransient(refusal) {
 		return mesh.Delayed(refusal)
 	}
 	joined := false
 	err := s.cfg.Ledger.Update(ctx, func(tx *ledger.Tx) error {
-		joined = runs.Get(tx, work.ActionId) != nil
+		run := runs.Get(tx, work.ActionId)
+		if err := checkRemembers(run, request); err != nil {
+			return err
+		}
+		joined = run != nil
 		if joined {
 			return nil
 		}
@@ -102,6 +109,7 @@ func (s *Service) admit(ctx context.Context, request *pb.ExecuteRunRequest) erro
 				GrantedDigest: g.PlanDigest,
 				Approvers:     g.Approvers,
 				Release:       request.Release,
+				NeedsClaim:    request.ConfirmsClaims && s.cfg.Remote != nil,
 				StartTime:     timestamppb.New(s.cfg.Clock()),
 			})
 		}
@@ -177,6 +185,7 @@ func (s *Service) launch(ctx context.Context, id string, stop error) error {
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, cancel := context.WithCancelCause(life)
 	r := &runner{Service: s, run: run, deployment: run.Work.Deployment, life: life, done: make(chan struct{})}
+	r.confirmed = make(chan struct{})
 	r.roll = run.Work.Kind == plan.Roll
 	r.proposing.Store(run.Proposal != "")
 	r.stop = func(cause error) {

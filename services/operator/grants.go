@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"context"
 	"crypto/ed25519"
 	"errors"
 	"strings"
@@ -14,7 +15,7 @@ import (
 )
 
 // checkGrant says why a grant does not let the work start. It returns the names of those who have signed.
-func (s *Service) checkGrant(work *pb.Work, g *pb.Grant) (signers string, err error) {
+func (s *Service) checkGrant(ctx context.Context, work *pb.Work, g *pb.Grant) (signers string, err error) {
 	if s.cfg.Remote != nil {
 		err = s.checkRemoteGrant(work, g)
 	} else {
@@ -26,7 +27,7 @@ func (s *Service) checkGrant(work *pb.Work, g *pb.Grant) (signers string, err er
 	if action.Exact(work) && len(g.Approvers) == 0 {
 		return "", errors.New("only a person's approval covers a digest of the requester's choosing")
 	}
-	l, err := s.readLimits()
+	l, err := s.readLimits(ctx)
 	if err != nil || l.Signers == nil {
 		return "", err
 	}

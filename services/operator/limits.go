@@ -2,27 +2,82 @@ package operator
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/config/limits"
+	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
 )
 
+// hasLimits has the one key limitedKey while the last limits.yaml that was read limited anything.
+const (
+	hasLimits  ledger.Index = "has-limits"
+	limitedKey              = "limited"
+)
+
+var errLimitsGone = errors.New("limits.yaml is gone, and this operator has had limits; " +
+	"its owner must put the file back, or write {} into it for no limits")
+
 // readLimits reads the owner's limits afresh. While they cannot be read, nothing goes on.
-func (s *Service) readLimits() (limits.Limits, error) {
+func (s *Service) readLimits(ctx context.Context) (limits.Limits, error) {
+	s.limitsMu.Lock()
+	defer s.limitsMu.Unlock()
 	l, err := limits.Load(s.cfg.Limits)
+	switch {
+	case err != nil:
+	case l.Missing() && s.limited:
+		err = errLimitsGone
+	case l.Limited() != s.limited:
+		err = s.noteLimited(ctx, l.Limited())
+	}
 	if err != nil {
 		err = retry.Transient(fmt.Errorf("the owner's limits cannot be read: %w", err))
 	}
 	return l, err
 }
 
+// noteLimited stores whether the owner limits anything, so that a file which vanishes does not allow everything.
+func (s *Service) noteLimited(ctx context.Context, limited bool) error {
+	err := s.cfg.Ledger.Update(context.WithoutCancel(ctx), func(tx *ledger.Tx) error {
+		if limited {
+			hasLimits.Put(tx, limitedKey, "")
+			tx.Audit(&pb.AuditEntry{Event: "limits.set"})
+		} else {
+			hasLimits.Delete(tx, limitedKey)
+			tx.Audit(&pb.AuditEntry{Event: "limits.lifted"})
+		}
+		return nil
+	})
+	if err == nil {
+		s.limited = limited
+	}
+	return err
+}
+
+// openLimits fails if the file is broken. One that has gone only holds work up, so that the operator can say why.
+func (s *Service) openLimits(ctx context.Context) error {
+	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
+		s.limited = hasLimits.Has(tx, limitedKey)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := s.readLimits(ctx); !errors.Is(err, errLimitsGone) {
+		return err
+	}
+	slog.Warn("nothing will start", "error", errLimitsGone)
+	return nil
+}
+
 // withLimits returns the job with the owner's limits, and fails if its images are beyond them. It comes before any registry is asked.
-func (s *Service) withLimits(job executor.Job) (_ executor.Job, err error) {
-	job.Limits, err = s.readLimits()
+func (s *Service) withLimits(ctx context.Context, job executor.Job) (_ executor.Job, err error) {
+	job.Limits, err = s.readLimits(ctx)
 	if err != nil || job.Record.Image == "" {
 		return job, err
 	}
@@ -54,7 +109,7 @@ func (r *runner) checkLimitsAgain(ctx context.Context, job executor.Job) error {
 		return nil
 	}
 	return executor.Persist(context.WithoutCancel(ctx), r.report, func(context.Context) error {
-		job, err := r.withLimits(job)
+		job, err := r.withLimits(ctx, job)
 		for _, step := range r.run.Plan.Steps {
 			if commit := step.GetCommitValues(); commit != nil && err == nil {
 				err = job.Limits.AllowSource(commit.Repository)

@@ -24,7 +24,7 @@ func (s *Service) Observe(ctx context.Context, request *pb.ObserveRequest) (*pb.
 	if err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
-	l, err := s.readLimits()
+	l, err := s.readLimits(ctx)
 	if err != nil && request.Probe {
 		return nil, asStatus(err) // The limits say which URLs may be called.
 	}

@@ -22,7 +22,6 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/grant"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
-	"github.com/fleetlane/fleetlane/internal/config/limits"
 	"github.com/fleetlane/fleetlane/internal/config/live"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
 	"github.com/fleetlane/fleetlane/internal/store/audit"
@@ -95,26 +94,28 @@ type Service struct {
 	registry             registry.Access
 	resolving, verifying singleflight.Group
 
+	// limitsMu orders the readings of the limits, and guards limited, which is what hasLimits says.
+	limitsMu sync.Mutex
+	limited  bool
+
 	mu sync.Mutex
 	// active holds the unfinished runs of this process, by action id. It is nil after shutdown.
 	active map[string]*runner
 }
 
 // New returns an operator.
-func New(cfg Config) (*Service, error) {
+func New(ctx context.Context, cfg Config) (*Service, error) {
 	if _, err := cfg.GrantKeys.Read(); err != nil && cfg.Remote == nil {
 		return nil, err
 	}
-	if _, err := limits.Load(cfg.Limits); err != nil {
-		return nil, err
-	}
 	access := registry.Access{RateLimits: &registry.RateLimits{}}
-	return &Service{
+	s := &Service{
 		cfg:       cfg,
 		executors: newExecutors(cfg, access),
 		registry:  access,
 		active:    make(map[string]*runner),
-	}, nil
+	}
+	return s, s.openLimits(ctx)
 }
 
 // Run follows the records until ctx ends, and then winds the runs down.

@@ -60,7 +60,7 @@ func (s *Service) plan(ctx context.Context, job executor.Job) (_ *pb.Plan, _ exe
 			err = retry.Transient(err) // Whatever was cut short had not said no.
 		}
 	}()
-	job, err = s.withLimits(job)
+	job, err = s.withLimits(ctx, job)
 	if err == nil {
 		job, err = s.resolveImage(ctx, job)
 	}

@@ -6,6 +6,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/vote"
+	"github.com/fleetlane/fleetlane/internal/config/limits"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/retention"
 	"github.com/fleetlane/fleetlane/internal/store/runlog"
@@ -37,8 +38,9 @@ func (s *Service) Recover(tx *ledger.Tx) {
 
 // sweepRuns keeps a run for as long as a signature can hold, where signatures may be asked for, since the run marks those as spent.
 func (s *Service) sweepRuns(tx *ledger.Tx, before time.Time) (removed int) {
-	l, err := s.readLimits()
-	signed := err != nil || l.Signers != nil || s.cfg.Remote != nil
+	l, err := limits.Load(s.cfg.Limits)
+	gone := l.Missing() && hasLimits.Has(tx, limitedKey)
+	signed := err != nil || gone || l.Signers != nil || s.cfg.Remote != nil
 	if expired := s.cfg.Clock().Add(-vote.MaxLife - time.Hour); signed && expired.Before(before) {
 		before = expired
 	}

@@ -43,12 +43,13 @@ func TestARunIsKeptForAsLongAsItsSignaturesCouldBeUsedAgain(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			now := time.Now().Add(c.age)
 			s := &Service{cfg: c.cfg}
+			s.cfg.Ledger = emptyLedger(t)
 			s.cfg.Clock = func() time.Time { return now }
-			if _, err := s.readLimits(); (err != nil) != (c.cfg.Limits == broken) {
+			if _, err := s.readLimits(t.Context()); (err != nil) != (c.cfg.Limits == broken) {
 				t.Fatalf("reading the limits: %v", err)
 			}
 			var removed int
-			err := emptyLedger(t).Update(t.Context(), func(tx *ledger.Tx) error {
+			err := s.cfg.Ledger.Update(t.Context(), func(tx *ledger.Tx) error {
 				finished.Mark(tx, "run")
 				removed = s.sweepRuns(tx, now.Add(-c.keep))
 				return nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -34,7 +35,10 @@ type runner struct {
 	roll       bool
 	// proposing is true while a step has left something for people to merge.
 	proposing atomic.Bool
-	stop      context.CancelCauseFunc
+	// confirmed is closed when the router has named the run's claim.
+	confirmed   chan struct{}
+	confirmOnce sync.Once
+	stop        context.CancelCauseFunc
 	// life outlasts a stop, so that the ending is stored. Only shutdown ends it.
 	life context.Context
 	done chan struct{}
@@ -212,11 +216,13 @@ func (r *runner) step(ctx context.Context, e executor.Executor, step *pb.Step) e
 		message += ": resuming after a restart of the operator"
 	}
 	r.run.StartedStep = step.Number
-	if !r.emit(
-		&pb.RunEvent{Step: step.Number, StepOutcome: pb.StepOutcome_STEP_OUTCOME_RUNNING, Message: message},
-		nil,
-	) {
+	begun := &pb.RunEvent{Step: step.Number, StepOutcome: pb.StepOutcome_STEP_OUTCOME_RUNNING, Message: message}
+	begun.Claim = r.claim()
+	if !r.emit(begun, nil) {
 		return executor.ErrShutdown
+	}
+	if err := r.awaitConfirmation(ctx); err != nil {
+		return err
 	}
 	run := e.Run
 	if step.GetCheckHealth() != nil {

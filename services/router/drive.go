@@ -156,7 +156,7 @@ func (s *Service) plan(ctx context.Context, a *stored.Action, open []*pb.Action,
 		return s.refuseOr(ctx, a, name, err)
 	}
 	work := action.Work(a.Action)
-	p, err := e.plan(ctx, work, record)
+	p, err := e.plan(ctx, workFor(a.Action), record)
 	if err != nil {
 		return s.refuseOr(ctx, a, name, err)
 	}

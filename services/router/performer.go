@@ -13,6 +13,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
+	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
 
 // performer is the service that plans and runs an action: an operator, or the lane.
@@ -20,14 +21,19 @@ import (
 type performer interface {
 	plan(ctx context.Context, work *pb.Work, record *fleet.Record) (*pb.Plan, error)
 	// execute starts the run, or joins it if grant is nil, and returns a source of its later events.
-	execute(
-		ctx context.Context,
-		a *pb.Action,
-		grant *pb.Grant,
-		after uint64,
-	) (next func() ([]*pb.RunEvent, error), err error)
+	execute(ctx context.Context, a *stored.Action, grant *pb.Grant) (next func() ([]*pb.RunEvent, error), err error)
 	// cancel stops the run, or keeps it from starting, and returns its remaining events.
 	cancel(ctx context.Context, id, reason string, after uint64) ([]*pb.RunEvent, error)
+}
+
+// workFor returns what a's performer is told. A release's reason is about all its members, so it may name
+// other customers, and does not leave the control plane.
+func workFor(a *pb.Action) *pb.Work {
+	work := action.Work(a)
+	if a.Origin == action.OriginRelease {
+		work.Reason = "part of release " + a.Release
+	}
+	return work
 }
 
 // performerName returns the service that is to run a.
@@ -70,16 +76,15 @@ func (o operator) plan(ctx context.Context, work *pb.Work, record *fleet.Record)
 	return response.GetPlan(), err
 }
 
-func (o operator) execute(
-	ctx context.Context,
-	a *pb.Action,
-	grant *pb.Grant,
-	after uint64,
-) (func() ([]*pb.RunEvent, error), error) {
-	stream, err := o.client.ExecuteRun(
-		ctx,
-		&pb.ExecuteRunRequest{Work: action.Work(a), Release: a.Release, Grant: grant, AfterSequence: after},
-	)
+func (o operator) execute(ctx context.Context, a *stored.Action, grant *pb.Grant) (func() ([]*pb.RunEvent, error), error) {
+	stream, err := o.client.ExecuteRun(ctx, &pb.ExecuteRunRequest{
+		Work:           workFor(a.Action),
+		Release:        a.Action.Release,
+		Grant:          grant,
+		AfterSequence:  a.RunSequence,
+		ConfirmsClaims: true,
+		Claim:          a.Claim,
+	})
 	return func() ([]*pb.RunEvent, error) {
 		response, err := stream.Recv()
 		return response.GetEvents(), err
@@ -98,16 +103,9 @@ func (l lane) plan(ctx context.Context, work *pb.Work, _ *fleet.Record) (*pb.Pla
 	return response.GetPlan(), err
 }
 
-func (l lane) execute(
-	ctx context.Context,
-	a *pb.Action,
-	grant *pb.Grant,
-	after uint64,
-) (func() ([]*pb.RunEvent, error), error) {
-	stream, err := l.client.ExecuteOperation(
-		ctx,
-		&pb.ExecuteOperationRequest{Work: action.Work(a), Grant: grant, AfterSequence: after},
-	)
+func (l lane) execute(ctx context.Context, a *stored.Action, grant *pb.Grant) (func() ([]*pb.RunEvent, error), error) {
+	request := &pb.ExecuteOperationRequest{Work: workFor(a.Action), Grant: grant, AfterSequence: a.RunSequence}
+	stream, err := l.client.ExecuteOperation(ctx, request)
 	return func() ([]*pb.RunEvent, error) {
 		response, err := stream.Recv()
 		return response.GetEvents(), err

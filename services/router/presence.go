@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/yamux"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
@@ -51,6 +53,8 @@ type remote struct {
 	// awayFrom is from when it counts as away while it has no connection. since is when its connection opened.
 	awayFrom, since time.Time
 	current         *connection
+	// twinSeen is when a second process with its key was last turned away.
+	twinSeen time.Time
 }
 
 // connection is one of an operator's.
@@ -58,6 +62,9 @@ type connection struct {
 	remote   *remote
 	hangUp   context.CancelFunc
 	reassign chan struct{}
+	// key is the one that it has proved to hold.
+	key     string
+	session atomic.Pointer[yamux.Session]
 	// conn is set once it can be called.
 	conn *grpc.ClientConn
 }
@@ -121,7 +128,7 @@ func (r *Remotes) forget(name string) {
 	r.router.wakeOperator(name)
 }
 
-// attach makes c the operator's connection. An earlier one ends, since its line may be dead.
+// attach makes c the operator's connection. An earlier one ends: its line is dead, or its key was replaced.
 func (r *Remotes) attach(hello tunnel.Hello, c *connection) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -231,6 +238,9 @@ func (r *Remotes) describe(stored *pb.RemoteOperator) {
 	stored.Connected = o.connected()
 	stored.Version = o.version
 	stored.Problem = o.problem
+	if time.Since(o.twinSeen) < twinMemory {
+		stored.Problem = twinProblem
+	}
 	stored.LastSeenTime = timestamppb.New(o.seen)
 	operatorSeen.WithLabelValues(o.name).Set(float64(o.seen.Unix()))
 }

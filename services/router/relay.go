@@ -82,11 +82,15 @@ func (r *Remotes) greet(ctx context.Context, conn net.Conn, c *connection) (*yam
 		r.greeting = slices.DeleteFunc(r.greeting, func(other *context.CancelFunc) bool { return other == &c.hangUp })
 	}()
 	return tunnel.Accept(ctx, conn, r.router.cfg.Identity, func(hello tunnel.Hello, key string) error {
+		if r.hasTwin(ctx, hello.Name, key) {
+			return errTwin
+		}
 		r.changing.Lock()
 		defer r.changing.Unlock()
 		if err := r.admit(ctx, hello, key); err != nil {
 			return err
 		}
+		c.key = key
 		return r.attach(hello, c)
 	})
 }
@@ -94,6 +98,7 @@ func (r *Remotes) greet(ctx context.Context, conn net.Conn, c *connection) (*yam
 // serve lets the router call an operator, and keeps its records current, until the connection ends.
 func (r *Remotes) serve(ctx context.Context, session *yamux.Session, c *connection) {
 	defer session.Close()
+	c.session.Store(session)
 	conn, err := tunnel.Client(session, c.remote.limits, r.router.cfg.Tracing)
 	if err != nil {
 		return

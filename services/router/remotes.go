@@ -98,6 +98,10 @@ func (r *Remotes) InviteOperator(
 	return &pb.InviteOperatorResponse{Invitation: invitation.Encode(), ExpireTime: expiry}, err
 }
 
+func noOperator(name string) error {
+	return status.Errorf(codes.NotFound, "there is no remote operator %.100q", name)
+}
+
 func hashText(s string) []byte {
 	sum := sha256.Sum256([]byte(s))
 	return sum[:]
@@ -133,12 +137,16 @@ func (r *Remotes) admit(ctx context.Context, hello tunnel.Hello, key string) err
 	o := entry.GetOperator()
 	invited := subtle.ConstantTimeCompare(hashText(hello.Secret), entry.GetInvitationHash()) == 1 &&
 		now.Before(o.InvitationExpireTime.AsTime())
-	if o.GetKey() == key && !invited {
+	switch {
+	case invited:
+	case o.GetKey() != key:
+		return errStranger
+	case o.AwaitsReadmission:
+		return errNotReadmitted
+	default:
 		return nil
 	}
-	if !invited {
-		return errStranger
-	}
+	o.AwaitsReadmission = false
 	entry.InvitationHash = nil
 	o.InvitationExpireTime = nil
 	o.Key = key
@@ -164,7 +172,7 @@ func (r *Remotes) RevokeOperator(
 	err := r.router.cfg.Ledger.Update(context.WithoutCancel(ctx), func(tx *ledger.Tx) error {
 		entry := remoteOperators.Get(tx, request.Name)
 		if entry == nil {
-			return status.Errorf(codes.NotFound, "there is no remote operator %.100q", request.Name)
+			return noOperator(request.Name)
 		}
 		remoteOperators.Delete(tx, request.Name)
 		auditOperator(tx, "revoked", mesh.Caller(ctx).Name, entry.Operator)
@@ -196,6 +204,9 @@ func (r *Remotes) ListOperators(
 			func(entry *stored.RemoteOperator) *pb.RemoteOperator {
 				entry.Operator.Deployments = int32(len(records.Of(entry.Operator.Name)))
 				r.describe(entry.Operator)
+				if entry.Operator.AwaitsReadmission {
+					entry.Operator.Problem = readmissionProblem(entry.Operator.Name)
+				}
 				return entry.Operator
 			},
 		)

@@ -47,6 +47,7 @@ func sweepRefusals(tx *ledger.Tx, before time.Time) (removed int) {
 // Recover ends all that was open in a restored ledger, since any of it may have finished after the backup.
 func (s *Service) Recover(tx *ledger.Tx) {
 	sessions.Clear(tx, ledger.Range{}) // Their people may have signed out since.
+	suspendOperators(tx)
 	t := s.newTxn(tx)
 	for _, id := range open.Scan(tx, ledger.Range{}) {
 		a := actions.Get(tx, id)

@@ -1,9 +1,11 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -105,13 +107,23 @@ func (s *Service) follow(ctx context.Context, a *stored.Action, grant *pb.Grant)
 	if err != nil {
 		return err
 	}
-	next, err := e.execute(ctx, a.Action, grant, a.RunSequence)
+	next, err := e.execute(ctx, a, grant)
 	for ended := false; err == nil && !ended; {
 		var events []*pb.RunEvent
 		events, err = next()
 		if err == nil {
 			ended, err = s.takeEvents(ctx, a, events)
 		}
+		if err == nil && !ended && a.Claim == "" && slices.ContainsFunc(events, hasClaim) {
+			s.wake(driveAction, a.Action.Id) // The next call confirms the claim, which is on disk now.
+			return nil
+		}
+	}
+	if isForgotten(a, err) {
+		return s.amend(ctx, a, func(t txn, a *stored.Action) {
+			a.Abandoned = true
+			t.move(a, action.Failed, "", fmt.Sprintf(forgottenMessage, a.Executor))
+		})
 	}
 	if grant != nil && refuses(err) {
 		return s.amend(ctx, a, func(t txn, a *stored.Action) {
@@ -120,6 +132,19 @@ func (s *Service) follow(ctx context.Context, a *stored.Action, grant *pb.Grant)
 		})
 	}
 	return err
+}
+
+func hasClaim(event *pb.RunEvent) bool { return event.Claim != "" }
+
+const forgottenMessage = "outcome unknown: the %s no longer knows how far this run got, so its disk was lost " +
+	"or put back, or another process has a copy of it; it is not started again, so check the install, then ask again"
+
+// isForgotten reports whether a performer's answer shows that it has lost what it had reported of a run. One of an
+// earlier release does not say so: it does not find the run, or has no further event and no result.
+func isForgotten(a *stored.Action, answer error) bool {
+	reported := a.RunSequence > 0
+	return status.Code(answer) == codes.DataLoss ||
+		reported && (status.Code(answer) == codes.NotFound || errors.Is(answer, io.EOF))
 }
 
 func (s *Service) takeEvents(ctx context.Context, was *stored.Action, events []*pb.RunEvent) (ended bool, err error) {
@@ -137,6 +162,7 @@ func (s *Service) takeEvents(ctx context.Context, was *stored.Action, events []*
 				event.PullRequestUrl = ""
 			}
 			a.RunSequence = event.Sequence
+			a.Claim = cmp.Or(a.Claim, event.Claim)
 			a.Partial = event.Partial
 			action.Progress(a.Action, event, t.now)
 			if event.Result != 0 {

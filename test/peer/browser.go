@@ -3,12 +3,14 @@ package peer
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
@@ -97,6 +99,14 @@ func (b Browser) Screen(width int64, scheme string) {
 	b.Do(chromedp.EmulateViewport(width, 800))
 	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
 	Must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features}))(b.t)
+}
+
+// TakeCookies gives the browser a visitor's cookies for a site in one step, as if that were another of its tabs.
+func (b Browser) TakeCookies(v Visitor, site string) {
+	for _, cookie := range v.Jar.Cookies(Must(url.Parse(site))(b.t)) {
+		set := network.SetCookieParams{Name: cookie.Name, Value: cookie.Value, URL: site}
+		Must(chromedp.Call(b.ctx, network.SetCookie, set))(b.t)
+	}
 }
 
 // Picture returns the whole page as a PNG.

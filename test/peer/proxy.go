@@ -14,11 +14,11 @@ import (
 
 // Proxy is a network that can fail. It passes each connection to the next of its targets that takes it.
 type Proxy struct {
-	Address string
-	targets atomic.Pointer[[]string]
-	turn    atomic.Int32
-	deaf    atomic.Bool
-	conns   sync.Map
+	Address    string
+	targets    atomic.Pointer[[]string]
+	turn       atomic.Int32
+	deaf, mute atomic.Bool
+	conns      sync.Map
 }
 
 // StartProxy runs a proxy until the test ends.
@@ -53,19 +53,27 @@ func (p *Proxy) pass(ctx context.Context, caller net.Conn) {
 			continue
 		}
 		go func() {
-			_, _ = io.Copy(server, caller)
+			copyUnless(&p.mute, server, caller)
 			_ = server.Close()
 		}()
-		for buffer := make([]byte, 32<<10); err == nil; {
-			var n int
-			n, err = server.Read(buffer)
-			if p.deaf.Load() {
-				_, _ = io.Copy(io.Discard, server) // With one answer lost, all later ones are.
-			} else {
-				_, _ = caller.Write(buffer[:n])
-			}
-		}
+		copyUnless(&p.deaf, caller, server)
 		return
+	}
+}
+
+// copyUnless copies until from ends. Once something has been lost, all that follows is too.
+func copyUnless(losing *atomic.Bool, to, from net.Conn) {
+	buffer := make([]byte, 32<<10)
+	for {
+		n, err := from.Read(buffer)
+		if losing.Load() {
+			_, _ = io.Copy(io.Discard, from)
+			return
+		}
+		_, _ = to.Write(buffer[:n])
+		if err != nil {
+			return
+		}
 	}
 }
 
@@ -81,5 +89,13 @@ func (p *Proxy) LoseAnswers(d time.Duration) {
 	p.deaf.Store(true)
 	time.Sleep(d)
 	p.deaf.Store(false)
+	p.Cut()
+}
+
+// LoseRequests lets nothing through from the callers while a function runs, and then cuts.
+func (p *Proxy) LoseRequests(meanwhile func()) {
+	p.mute.Store(true)
+	meanwhile()
+	p.mute.Store(false)
 	p.Cut()
 }

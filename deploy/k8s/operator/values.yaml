@@ -29,6 +29,8 @@ extraHelmResources: []
 
 # The content of limits.yaml, which holds whatever the control plane says.
 limits: {}
+# An operator that has had limits starts nothing without them, unless this is true.
+noLimits: false
 # Files beside it, such as allowed_signers, by name.
 files: {}
 

@@ -739,7 +739,9 @@ type RunEvent struct {
 	// Set when the step begins to wait for people to merge this pull request.
 	PullRequestUrl string `protobuf:"bytes,9,opt,name=pull_request_url,json=pullRequestUrl,proto3" json:"pull_request_url,omitempty"`
 	// With REFUSED: the plan as it is now, if that is not the approved one.
-	ChangedPlan   *Plan `protobuf:"bytes,10,opt,name=changed_plan,json=changedPlan,proto3" json:"changed_plan,omitempty"`
+	ChangedPlan *Plan `protobuf:"bytes,10,opt,name=changed_plan,json=changedPlan,proto3" json:"changed_plan,omitempty"`
+	// Set when a remote operator is about to take the first step, and waits until the router has stored this random text.
+	Claim         string `protobuf:"bytes,11,opt,name=claim,proto3" json:"claim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -842,6 +844,13 @@ func (x *RunEvent) GetChangedPlan() *Plan {
 		return x.ChangedPlan
 	}
 	return nil
+}
+
+func (x *RunEvent) GetClaim() string {
+	if x != nil {
+		return x.Claim
+	}
+	return ""
 }
 
 // A grant is the approver's signed permission to run one plan once.
@@ -1171,7 +1180,7 @@ const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x16\n" +
 	"\x06images\x18\x03 \x03(\tR\x06images\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\x05R\brevision\"\x91\x03\n" +
+	"\brevision\x18\x04 \x01(\x05R\brevision\"\xa7\x03\n" +
 	"\bRunEvent\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
@@ -1184,7 +1193,8 @@ const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"\apartial\x18\b \x01(\bR\apartial\x12(\n" +
 	"\x10pull_request_url\x18\t \x01(\tR\x0epullRequestUrl\x125\n" +
 	"\fchanged_plan\x18\n" +
-	" \x01(\v2\x12.fleetlane.v1.PlanR\vchangedPlan\"\xf1\x02\n" +
+	" \x01(\v2\x12.fleetlane.v1.PlanR\vchangedPlan\x12\x14\n" +
+	"\x05claim\x18\v \x01(\tR\x05claim\"\xf1\x02\n" +
 	"\x05Grant\x12\x1b\n" +
 	"\taction_id\x18\x01 \x01(\tR\bactionId\x12\x1e\n" +
 	"\n" +

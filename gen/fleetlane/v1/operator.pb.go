@@ -126,7 +126,11 @@ type ExecuteRunRequest struct {
 	// Leave out events up to this one.
 	AfterSequence uint64 `protobuf:"varint,3,opt,name=after_sequence,json=afterSequence,proto3" json:"after_sequence,omitempty"`
 	// The id of the release that the action is a member of. Runs of one release may share a commit.
-	Release       string `protobuf:"bytes,4,opt,name=release,proto3" json:"release,omitempty"`
+	Release string `protobuf:"bytes,4,opt,name=release,proto3" json:"release,omitempty"`
+	// True if the router confirms claims. A remote operator then makes one before the run has any effect.
+	ConfirmsClaims bool `protobuf:"varint,5,opt,name=confirms_claims,json=confirmsClaims,proto3" json:"confirms_claims,omitempty"`
+	// The one claim that the router has stored for this run.
+	Claim         string `protobuf:"bytes,6,opt,name=claim,proto3" json:"claim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -185,6 +189,20 @@ func (x *ExecuteRunRequest) GetAfterSequence() uint64 {
 func (x *ExecuteRunRequest) GetRelease() string {
 	if x != nil {
 		return x.Release
+	}
+	return ""
+}
+
+func (x *ExecuteRunRequest) GetConfirmsClaims() bool {
+	if x != nil {
+		return x.ConfirmsClaims
+	}
+	return false
+}
+
+func (x *ExecuteRunRequest) GetClaim() string {
+	if x != nil {
+		return x.Claim
 	}
 	return ""
 }
@@ -840,12 +858,14 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\vrecord_hash\x18\x02 \x01(\tR\n" +
 	"recordHash\"9\n" +
 	"\x0fPlanRunResponse\x12&\n" +
-	"\x04plan\x18\x01 \x01(\v2\x12.fleetlane.v1.PlanR\x04plan\"\xa7\x01\n" +
+	"\x04plan\x18\x01 \x01(\v2\x12.fleetlane.v1.PlanR\x04plan\"\xe6\x01\n" +
 	"\x11ExecuteRunRequest\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x12)\n" +
 	"\x05grant\x18\x02 \x01(\v2\x13.fleetlane.v1.GrantR\x05grant\x12%\n" +
 	"\x0eafter_sequence\x18\x03 \x01(\x04R\rafterSequence\x12\x18\n" +
-	"\arelease\x18\x04 \x01(\tR\arelease\"D\n" +
+	"\arelease\x18\x04 \x01(\tR\arelease\x12'\n" +
+	"\x0fconfirms_claims\x18\x05 \x01(\bR\x0econfirmsClaims\x12\x14\n" +
+	"\x05claim\x18\x06 \x01(\tR\x05claim\"D\n" +
 	"\x12ExecuteRunResponse\x12.\n" +
 	"\x06events\x18\x01 \x03(\v2\x16.fleetlane.v1.RunEventR\x06events\"n\n" +
 	"\x10CancelRunRequest\x12\x1b\n" +

@@ -39,7 +39,8 @@ type OperatorServiceClient interface {
 	// Starts the action's run, or joins it if it has started, and streams its
 	// events to the last. A run plans again and goes on only if the digest is the
 	// granted one. NOT_FOUND: there is no run to join, and no grant.
-	// PERMISSION_DENIED: the grant does not hold.
+	// PERMISSION_DENIED: the grant does not hold. DATA_LOSS: the router knows more of
+	// the run than this operator's ledger does, so it must not go on here.
 	ExecuteRun(ctx context.Context, in *ExecuteRunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExecuteRunResponse], error)
 	// Stops the action's run as far as it can be stopped, or keeps it from ever starting.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
@@ -160,7 +161,8 @@ type OperatorServiceServer interface {
 	// Starts the action's run, or joins it if it has started, and streams its
 	// events to the last. A run plans again and goes on only if the digest is the
 	// granted one. NOT_FOUND: there is no run to join, and no grant.
-	// PERMISSION_DENIED: the grant does not hold.
+	// PERMISSION_DENIED: the grant does not hold. DATA_LOSS: the router knows more of
+	// the run than this operator's ledger does, so it must not go on here.
 	ExecuteRun(*ExecuteRunRequest, grpc.ServerStreamingServer[ExecuteRunResponse]) error
 	// Stops the action's run as far as it can be stopped, or keeps it from ever starting.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)

@@ -38,10 +38,12 @@ type RemoteOperator struct {
 	InvitationExpireTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=invitation_expire_time,json=invitationExpireTime,proto3" json:"invitation_expire_time,omitempty"`
 	// How many records name it.
 	Deployments int32 `protobuf:"varint,8,opt,name=deployments,proto3" json:"deployments,omitempty"`
-	// Why it does not have its present records, if it does not.
-	Problem       string `protobuf:"bytes,9,opt,name=problem,proto3" json:"problem,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// What is wrong with it, such as that it lacks its present records, or that a second process has its key.
+	Problem string `protobuf:"bytes,9,opt,name=problem,proto3" json:"problem,omitempty"`
+	// True after a restore, until an admin readmits, revokes or invites it. The backup does not know of later revocations.
+	AwaitsReadmission bool `protobuf:"varint,10,opt,name=awaits_readmission,json=awaitsReadmission,proto3" json:"awaits_readmission,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *RemoteOperator) Reset() {
@@ -135,6 +137,13 @@ func (x *RemoteOperator) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *RemoteOperator) GetAwaitsReadmission() bool {
+	if x != nil {
+		return x.AwaitsReadmission
+	}
+	return false
 }
 
 type InviteOperatorRequest struct {
@@ -430,6 +439,86 @@ func (*RevokeOperatorResponse) Descriptor() ([]byte, []int) {
 	return file_fleetlane_v1_remote_proto_rawDescGZIP(), []int{6}
 }
 
+type ReadmitOperatorRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadmitOperatorRequest) Reset() {
+	*x = ReadmitOperatorRequest{}
+	mi := &file_fleetlane_v1_remote_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadmitOperatorRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadmitOperatorRequest) ProtoMessage() {}
+
+func (x *ReadmitOperatorRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_remote_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadmitOperatorRequest.ProtoReflect.Descriptor instead.
+func (*ReadmitOperatorRequest) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_remote_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ReadmitOperatorRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type ReadmitOperatorResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadmitOperatorResponse) Reset() {
+	*x = ReadmitOperatorResponse{}
+	mi := &file_fleetlane_v1_remote_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadmitOperatorResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadmitOperatorResponse) ProtoMessage() {}
+
+func (x *ReadmitOperatorResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_remote_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadmitOperatorResponse.ProtoReflect.Descriptor instead.
+func (*ReadmitOperatorResponse) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_remote_proto_rawDescGZIP(), []int{8}
+}
+
 type RelayRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
@@ -439,7 +528,7 @@ type RelayRequest struct {
 
 func (x *RelayRequest) Reset() {
 	*x = RelayRequest{}
-	mi := &file_fleetlane_v1_remote_proto_msgTypes[7]
+	mi := &file_fleetlane_v1_remote_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -451,7 +540,7 @@ func (x *RelayRequest) String() string {
 func (*RelayRequest) ProtoMessage() {}
 
 func (x *RelayRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_remote_proto_msgTypes[7]
+	mi := &file_fleetlane_v1_remote_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -464,7 +553,7 @@ func (x *RelayRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayRequest.ProtoReflect.Descriptor instead.
 func (*RelayRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_remote_proto_rawDescGZIP(), []int{7}
+	return file_fleetlane_v1_remote_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RelayRequest) GetData() []byte {
@@ -483,7 +572,7 @@ type RelayResponse struct {
 
 func (x *RelayResponse) Reset() {
 	*x = RelayResponse{}
-	mi := &file_fleetlane_v1_remote_proto_msgTypes[8]
+	mi := &file_fleetlane_v1_remote_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +584,7 @@ func (x *RelayResponse) String() string {
 func (*RelayResponse) ProtoMessage() {}
 
 func (x *RelayResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_remote_proto_msgTypes[8]
+	mi := &file_fleetlane_v1_remote_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +597,7 @@ func (x *RelayResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayResponse.ProtoReflect.Descriptor instead.
 func (*RelayResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_remote_proto_rawDescGZIP(), []int{8}
+	return file_fleetlane_v1_remote_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RelayResponse) GetData() []byte {
@@ -536,7 +625,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_fleetlane_v1_remote_proto_msgTypes[9]
+	mi := &file_fleetlane_v1_remote_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -548,7 +637,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_remote_proto_msgTypes[9]
+	mi := &file_fleetlane_v1_remote_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -561,7 +650,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_remote_proto_rawDescGZIP(), []int{9}
+	return file_fleetlane_v1_remote_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Assignment) GetOperator() string {
@@ -617,7 +706,7 @@ type KeyEndorsement struct {
 
 func (x *KeyEndorsement) Reset() {
 	*x = KeyEndorsement{}
-	mi := &file_fleetlane_v1_remote_proto_msgTypes[10]
+	mi := &file_fleetlane_v1_remote_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -629,7 +718,7 @@ func (x *KeyEndorsement) String() string {
 func (*KeyEndorsement) ProtoMessage() {}
 
 func (x *KeyEndorsement) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_remote_proto_msgTypes[10]
+	mi := &file_fleetlane_v1_remote_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -642,7 +731,7 @@ func (x *KeyEndorsement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyEndorsement.ProtoReflect.Descriptor instead.
 func (*KeyEndorsement) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_remote_proto_rawDescGZIP(), []int{10}
+	return file_fleetlane_v1_remote_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *KeyEndorsement) GetNextKey() []byte {
@@ -663,7 +752,7 @@ var File_fleetlane_v1_remote_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_remote_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/remote.proto\x12\ffleetlane.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf7\x02\n" +
+	"\x19fleetlane/v1/remote.proto\x12\ffleetlane.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa6\x03\n" +
 	"\x0eRemoteOperator\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tconnected\x18\x02 \x01(\bR\tconnected\x12\x18\n" +
@@ -673,7 +762,9 @@ const file_fleetlane_v1_remote_proto_rawDesc = "" +
 	"\x03key\x18\x06 \x01(\tR\x03key\x12P\n" +
 	"\x16invitation_expire_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x14invitationExpireTime\x12 \n" +
 	"\vdeployments\x18\b \x01(\x05R\vdeployments\x12\x18\n" +
-	"\aproblem\x18\t \x01(\tR\aproblem\"c\n" +
+	"\aproblem\x18\t \x01(\tR\aproblem\x12-\n" +
+	"\x12awaits_readmission\x18\n" +
+	" \x01(\bR\x11awaitsReadmission\"c\n" +
 	"\x15InviteOperatorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x126\n" +
 	"\tvalid_for\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bvalidFor\"u\n" +
@@ -692,7 +783,10 @@ const file_fleetlane_v1_remote_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"+\n" +
 	"\x15RevokeOperatorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x18\n" +
-	"\x16RevokeOperatorResponse\"\"\n" +
+	"\x16RevokeOperatorResponse\",\n" +
+	"\x16ReadmitOperatorRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x19\n" +
+	"\x17ReadmitOperatorResponse\"\"\n" +
 	"\fRelayRequest\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"#\n" +
 	"\rRelayResponse\x12\x12\n" +
@@ -708,11 +802,12 @@ const file_fleetlane_v1_remote_proto_rawDesc = "" +
 	"\tsignature\x18\x06 \x01(\fR\tsignature\"I\n" +
 	"\x0eKeyEndorsement\x12\x19\n" +
 	"\bnext_key\x18\x01 \x01(\fR\anextKey\x12\x1c\n" +
-	"\tsignature\x18\x02 \x01(\fR\tsignature2\xe9\x02\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature2\xc9\x03\n" +
 	"\rRemoteService\x12[\n" +
 	"\x0eInviteOperator\x12#.fleetlane.v1.InviteOperatorRequest\x1a$.fleetlane.v1.InviteOperatorResponse\x12X\n" +
 	"\rListOperators\x12\".fleetlane.v1.ListOperatorsRequest\x1a#.fleetlane.v1.ListOperatorsResponse\x12[\n" +
-	"\x0eRevokeOperator\x12#.fleetlane.v1.RevokeOperatorRequest\x1a$.fleetlane.v1.RevokeOperatorResponse\x12D\n" +
+	"\x0eRevokeOperator\x12#.fleetlane.v1.RevokeOperatorRequest\x1a$.fleetlane.v1.RevokeOperatorResponse\x12^\n" +
+	"\x0fReadmitOperator\x12$.fleetlane.v1.ReadmitOperatorRequest\x1a%.fleetlane.v1.ReadmitOperatorResponse\x12D\n" +
 	"\x05Relay\x12\x1a.fleetlane.v1.RelayRequest\x1a\x1b.fleetlane.v1.RelayResponse(\x010\x01B=Z;github.com/fleetlane/fleetlane/gen/fleetlane/v1;fleetlanev1b\x06proto3"
 
 var (
@@ -727,41 +822,45 @@ func file_fleetlane_v1_remote_proto_rawDescGZIP() []byte {
 	return file_fleetlane_v1_remote_proto_rawDescData
 }
 
-var file_fleetlane_v1_remote_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_fleetlane_v1_remote_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_fleetlane_v1_remote_proto_goTypes = []any{
-	(*RemoteOperator)(nil),         // 0: fleetlane.v1.RemoteOperator
-	(*InviteOperatorRequest)(nil),  // 1: fleetlane.v1.InviteOperatorRequest
-	(*InviteOperatorResponse)(nil), // 2: fleetlane.v1.InviteOperatorResponse
-	(*ListOperatorsRequest)(nil),   // 3: fleetlane.v1.ListOperatorsRequest
-	(*ListOperatorsResponse)(nil),  // 4: fleetlane.v1.ListOperatorsResponse
-	(*RevokeOperatorRequest)(nil),  // 5: fleetlane.v1.RevokeOperatorRequest
-	(*RevokeOperatorResponse)(nil), // 6: fleetlane.v1.RevokeOperatorResponse
-	(*RelayRequest)(nil),           // 7: fleetlane.v1.RelayRequest
-	(*RelayResponse)(nil),          // 8: fleetlane.v1.RelayResponse
-	(*Assignment)(nil),             // 9: fleetlane.v1.Assignment
-	(*KeyEndorsement)(nil),         // 10: fleetlane.v1.KeyEndorsement
-	(*timestamppb.Timestamp)(nil),  // 11: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 12: google.protobuf.Duration
+	(*RemoteOperator)(nil),          // 0: fleetlane.v1.RemoteOperator
+	(*InviteOperatorRequest)(nil),   // 1: fleetlane.v1.InviteOperatorRequest
+	(*InviteOperatorResponse)(nil),  // 2: fleetlane.v1.InviteOperatorResponse
+	(*ListOperatorsRequest)(nil),    // 3: fleetlane.v1.ListOperatorsRequest
+	(*ListOperatorsResponse)(nil),   // 4: fleetlane.v1.ListOperatorsResponse
+	(*RevokeOperatorRequest)(nil),   // 5: fleetlane.v1.RevokeOperatorRequest
+	(*RevokeOperatorResponse)(nil),  // 6: fleetlane.v1.RevokeOperatorResponse
+	(*ReadmitOperatorRequest)(nil),  // 7: fleetlane.v1.ReadmitOperatorRequest
+	(*ReadmitOperatorResponse)(nil), // 8: fleetlane.v1.ReadmitOperatorResponse
+	(*RelayRequest)(nil),            // 9: fleetlane.v1.RelayRequest
+	(*RelayResponse)(nil),           // 10: fleetlane.v1.RelayResponse
+	(*Assignment)(nil),              // 11: fleetlane.v1.Assignment
+	(*KeyEndorsement)(nil),          // 12: fleetlane.v1.KeyEndorsement
+	(*timestamppb.Timestamp)(nil),   // 13: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 14: google.protobuf.Duration
 }
 var file_fleetlane_v1_remote_proto_depIdxs = []int32{
-	11, // 0: fleetlane.v1.RemoteOperator.last_seen_time:type_name -> google.protobuf.Timestamp
-	11, // 1: fleetlane.v1.RemoteOperator.join_time:type_name -> google.protobuf.Timestamp
-	11, // 2: fleetlane.v1.RemoteOperator.invitation_expire_time:type_name -> google.protobuf.Timestamp
-	12, // 3: fleetlane.v1.InviteOperatorRequest.valid_for:type_name -> google.protobuf.Duration
-	11, // 4: fleetlane.v1.InviteOperatorResponse.expire_time:type_name -> google.protobuf.Timestamp
+	13, // 0: fleetlane.v1.RemoteOperator.last_seen_time:type_name -> google.protobuf.Timestamp
+	13, // 1: fleetlane.v1.RemoteOperator.join_time:type_name -> google.protobuf.Timestamp
+	13, // 2: fleetlane.v1.RemoteOperator.invitation_expire_time:type_name -> google.protobuf.Timestamp
+	14, // 3: fleetlane.v1.InviteOperatorRequest.valid_for:type_name -> google.protobuf.Duration
+	13, // 4: fleetlane.v1.InviteOperatorResponse.expire_time:type_name -> google.protobuf.Timestamp
 	0,  // 5: fleetlane.v1.ListOperatorsResponse.operators:type_name -> fleetlane.v1.RemoteOperator
-	11, // 6: fleetlane.v1.Assignment.issue_time:type_name -> google.protobuf.Timestamp
-	10, // 7: fleetlane.v1.Assignment.endorsements:type_name -> fleetlane.v1.KeyEndorsement
+	13, // 6: fleetlane.v1.Assignment.issue_time:type_name -> google.protobuf.Timestamp
+	12, // 7: fleetlane.v1.Assignment.endorsements:type_name -> fleetlane.v1.KeyEndorsement
 	1,  // 8: fleetlane.v1.RemoteService.InviteOperator:input_type -> fleetlane.v1.InviteOperatorRequest
 	3,  // 9: fleetlane.v1.RemoteService.ListOperators:input_type -> fleetlane.v1.ListOperatorsRequest
 	5,  // 10: fleetlane.v1.RemoteService.RevokeOperator:input_type -> fleetlane.v1.RevokeOperatorRequest
-	7,  // 11: fleetlane.v1.RemoteService.Relay:input_type -> fleetlane.v1.RelayRequest
-	2,  // 12: fleetlane.v1.RemoteService.InviteOperator:output_type -> fleetlane.v1.InviteOperatorResponse
-	4,  // 13: fleetlane.v1.RemoteService.ListOperators:output_type -> fleetlane.v1.ListOperatorsResponse
-	6,  // 14: fleetlane.v1.RemoteService.RevokeOperator:output_type -> fleetlane.v1.RevokeOperatorResponse
-	8,  // 15: fleetlane.v1.RemoteService.Relay:output_type -> fleetlane.v1.RelayResponse
-	12, // [12:16] is the sub-list for method output_type
-	8,  // [8:12] is the sub-list for method input_type
+	7,  // 11: fleetlane.v1.RemoteService.ReadmitOperator:input_type -> fleetlane.v1.ReadmitOperatorRequest
+	9,  // 12: fleetlane.v1.RemoteService.Relay:input_type -> fleetlane.v1.RelayRequest
+	2,  // 13: fleetlane.v1.RemoteService.InviteOperator:output_type -> fleetlane.v1.InviteOperatorResponse
+	4,  // 14: fleetlane.v1.RemoteService.ListOperators:output_type -> fleetlane.v1.ListOperatorsResponse
+	6,  // 15: fleetlane.v1.RemoteService.RevokeOperator:output_type -> fleetlane.v1.RevokeOperatorResponse
+	8,  // 16: fleetlane.v1.RemoteService.ReadmitOperator:output_type -> fleetlane.v1.ReadmitOperatorResponse
+	10, // 17: fleetlane.v1.RemoteService.Relay:output_type -> fleetlane.v1.RelayResponse
+	13, // [13:18] is the sub-list for method output_type
+	8,  // [8:13] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
 	8,  // [8:8] is the sub-list for extension extendee
 	0,  // [0:8] is the sub-list for field type_name
@@ -778,7 +877,7 @@ func file_fleetlane_v1_remote_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_remote_proto_rawDesc), len(file_fleetlane_v1_remote_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

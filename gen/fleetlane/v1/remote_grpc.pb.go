@@ -19,10 +19,11 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	RemoteService_InviteOperator_FullMethodName = "/fleetlane.v1.RemoteService/InviteOperator"
-	RemoteService_ListOperators_FullMethodName  = "/fleetlane.v1.RemoteService/ListOperators"
-	RemoteService_RevokeOperator_FullMethodName = "/fleetlane.v1.RemoteService/RevokeOperator"
-	RemoteService_Relay_FullMethodName          = "/fleetlane.v1.RemoteService/Relay"
+	RemoteService_InviteOperator_FullMethodName  = "/fleetlane.v1.RemoteService/InviteOperator"
+	RemoteService_ListOperators_FullMethodName   = "/fleetlane.v1.RemoteService/ListOperators"
+	RemoteService_RevokeOperator_FullMethodName  = "/fleetlane.v1.RemoteService/RevokeOperator"
+	RemoteService_ReadmitOperator_FullMethodName = "/fleetlane.v1.RemoteService/ReadmitOperator"
+	RemoteService_Relay_FullMethodName           = "/fleetlane.v1.RemoteService/Relay"
 )
 
 // RemoteServiceClient is the client API for RemoteService service.
@@ -38,6 +39,8 @@ type RemoteServiceClient interface {
 	ListOperators(ctx context.Context, in *ListOperatorsRequest, opts ...grpc.CallOption) (*ListOperatorsResponse, error)
 	// Cuts an operator off, and forgets its key and its invitation. Needs the admin role.
 	RevokeOperator(ctx context.Context, in *RevokeOperatorRequest, opts ...grpc.CallOption) (*RevokeOperatorResponse, error)
+	// After a restore from a backup: lets an operator connect again with the key that it had. Needs the admin role.
+	ReadmitOperator(ctx context.Context, in *ReadmitOperatorRequest, opts ...grpc.CallOption) (*ReadmitOperatorResponse, error)
 	// Carries the bytes of one operator's connection, which has TLS of its own. Only gateways call it.
 	Relay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RelayRequest, RelayResponse], error)
 }
@@ -80,6 +83,16 @@ func (c *remoteServiceClient) RevokeOperator(ctx context.Context, in *RevokeOper
 	return out, nil
 }
 
+func (c *remoteServiceClient) ReadmitOperator(ctx context.Context, in *ReadmitOperatorRequest, opts ...grpc.CallOption) (*ReadmitOperatorResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadmitOperatorResponse)
+	err := c.cc.Invoke(ctx, RemoteService_ReadmitOperator_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *remoteServiceClient) Relay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RelayRequest, RelayResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &RemoteService_ServiceDesc.Streams[0], RemoteService_Relay_FullMethodName, cOpts...)
@@ -106,6 +119,8 @@ type RemoteServiceServer interface {
 	ListOperators(context.Context, *ListOperatorsRequest) (*ListOperatorsResponse, error)
 	// Cuts an operator off, and forgets its key and its invitation. Needs the admin role.
 	RevokeOperator(context.Context, *RevokeOperatorRequest) (*RevokeOperatorResponse, error)
+	// After a restore from a backup: lets an operator connect again with the key that it had. Needs the admin role.
+	ReadmitOperator(context.Context, *ReadmitOperatorRequest) (*ReadmitOperatorResponse, error)
 	// Carries the bytes of one operator's connection, which has TLS of its own. Only gateways call it.
 	Relay(grpc.BidiStreamingServer[RelayRequest, RelayResponse]) error
 	mustEmbedUnimplementedRemoteServiceServer()
@@ -126,6 +141,9 @@ func (UnimplementedRemoteServiceServer) ListOperators(context.Context, *ListOper
 }
 func (UnimplementedRemoteServiceServer) RevokeOperator(context.Context, *RevokeOperatorRequest) (*RevokeOperatorResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeOperator not implemented")
+}
+func (UnimplementedRemoteServiceServer) ReadmitOperator(context.Context, *ReadmitOperatorRequest) (*ReadmitOperatorResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadmitOperator not implemented")
 }
 func (UnimplementedRemoteServiceServer) Relay(grpc.BidiStreamingServer[RelayRequest, RelayResponse]) error {
 	return status.Error(codes.Unimplemented, "method Relay not implemented")
@@ -205,6 +223,24 @@ func _RemoteService_RevokeOperator_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RemoteService_ReadmitOperator_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadmitOperatorRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RemoteServiceServer).ReadmitOperator(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RemoteService_ReadmitOperator_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RemoteServiceServer).ReadmitOperator(ctx, req.(*ReadmitOperatorRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RemoteService_Relay_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(RemoteServiceServer).Relay(&grpc.GenericServerStream[RelayRequest, RelayResponse]{ServerStream: stream})
 }
@@ -230,6 +266,10 @@ var RemoteService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RevokeOperator",
 			Handler:    _RemoteService_RevokeOperator_Handler,
+		},
+		{
+			MethodName: "ReadmitOperator",
+			Handler:    _RemoteService_ReadmitOperator_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -52,7 +52,10 @@ type Run struct {
 	// Set when a wait for a merge has ended, from when executor.timeout counts anew.
 	MergeTime *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=merge_time,json=mergeTime,proto3" json:"merge_time,omitempty"`
 	// The number of the last step that said it was about to start a program.
-	LaunchedStep  int32 `protobuf:"varint,18,opt,name=launched_step,json=launchedStep,proto3" json:"launched_step,omitempty"`
+	LaunchedStep int32 `protobuf:"varint,18,opt,name=launched_step,json=launchedStep,proto3" json:"launched_step,omitempty"`
+	// True if the run has no effect until the router has confirmed its claim, which is stored as the first step begins.
+	NeedsClaim    bool   `protobuf:"varint,19,opt,name=needs_claim,json=needsClaim,proto3" json:"needs_claim,omitempty"`
+	Claim         string `protobuf:"bytes,20,opt,name=claim,proto3" json:"claim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -213,11 +216,25 @@ func (x *Run) GetLaunchedStep() int32 {
 	return 0
 }
 
+func (x *Run) GetNeedsClaim() bool {
+	if x != nil {
+		return x.NeedsClaim
+	}
+	return false
+}
+
+func (x *Run) GetClaim() string {
+	if x != nil {
+		return x.Claim
+	}
+	return ""
+}
+
 var File_fleetlane_stored_v1_operator_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbd\x05\n" +
+	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf4\x05\n" +
 	"\x03Run\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x12%\n" +
 	"\x0egranted_digest\x18\x02 \x01(\tR\rgrantedDigest\x12&\n" +
@@ -239,7 +256,10 @@ const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"\bproposal\x18\x10 \x01(\tR\bproposal\x129\n" +
 	"\n" +
 	"merge_time\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\tmergeTime\x12#\n" +
-	"\rlaunched_step\x18\x12 \x01(\x05R\flaunchedStepB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
+	"\rlaunched_step\x18\x12 \x01(\x05R\flaunchedStep\x12\x1f\n" +
+	"\vneeds_claim\x18\x13 \x01(\bR\n" +
+	"needsClaim\x12\x14\n" +
+	"\x05claim\x18\x14 \x01(\tR\x05claimB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
 
 var (
 	file_fleetlane_stored_v1_operator_proto_rawDescOnce sync.Once

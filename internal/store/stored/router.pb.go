@@ -55,7 +55,9 @@ type Action struct {
 	// The Roll that this one takes back after a soak.
 	Undoes string `protobuf:"bytes,16,opt,name=undoes,proto3" json:"undoes,omitempty"`
 	// True when all its approvers signed their votes.
-	Signed        bool `protobuf:"varint,17,opt,name=signed,proto3" json:"signed,omitempty"`
+	Signed bool `protobuf:"varint,17,opt,name=signed,proto3" json:"signed,omitempty"`
+	// The first claim that its operator made. No copy of the operator with another one may run it.
+	Claim         string `protobuf:"bytes,18,opt,name=claim,proto3" json:"claim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -207,6 +209,13 @@ func (x *Action) GetSigned() bool {
 		return x.Signed
 	}
 	return false
+}
+
+func (x *Action) GetClaim() string {
+	if x != nil {
+		return x.Claim
+	}
+	return ""
 }
 
 // What the router knows of a deployment beyond its record.
@@ -1221,7 +1230,7 @@ var File_fleetlane_stored_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\n" +
-	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcd\x04\n" +
+	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x04\n" +
 	"\x06Action\x12,\n" +
 	"\x06action\x18\x01 \x01(\v2\x14.fleetlane.v1.ActionR\x06action\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12 \n" +
@@ -1243,7 +1252,8 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\apartial\x18\x0e \x01(\bR\apartial\x12\x19\n" +
 	"\bwas_away\x18\x0f \x01(\bR\awasAway\x12\x16\n" +
 	"\x06undoes\x18\x10 \x01(\tR\x06undoes\x12\x16\n" +
-	"\x06signed\x18\x11 \x01(\bR\x06signed\"\xef\a\n" +
+	"\x06signed\x18\x11 \x01(\bR\x06signed\x12\x14\n" +
+	"\x05claim\x18\x12 \x01(\tR\x05claim\"\xef\a\n" +
 	"\n" +
 	"Deployment\x12/\n" +
 	"\arunning\x18\x01 \x01(\v2\x15.fleetlane.v1.VersionR\arunning\x121\n" +

@@ -136,6 +136,23 @@ func (p *Plane) Person(name string, role access.Role) client.Client {
 	return client.Client{Server: p.Admin.Server, Token: Must(access.CreateToken(p.Dir.Access(), name, role, 0))(p.T)}
 }
 
+// PersonWith is like [Plane.Person], with further settings of access.yaml, such as "labels: {customer: birch}".
+func (p *Plane) PersonWith(name string, role access.Role, settings ...string) client.Client {
+	person := p.Person(name, role)
+	p.Amend(name, settings...)
+	return person
+}
+
+// Amend adds settings to a person's entry in access.yaml.
+func (p *Plane) Amend(name string, settings ...string) {
+	entry := "- name: " + name + "\n"
+	amended := entry
+	for _, setting := range settings {
+		amended += "    " + setting + "\n"
+	}
+	p.Write("access.yaml", strings.Replace(ReadFile(p.T, p.Dir.Access()), entry, amended, 1))
+}
+
 // Dial calls a service over gRPC with the certificate of as, issuing that if need be.
 func (p *Plane) Dial(as, target string) *grpc.ClientConn {
 	Check(p.T, p.Dir.PKI().Renew(as, time.Now()))

@@ -11,6 +11,8 @@ func OperatorState(o *pb.RemoteOperator) string {
 	switch {
 	case o.Connected:
 		return "connected"
+	case o.AwaitsReadmission:
+		return "suspended"
 	case o.JoinTime != nil:
 		return "away"
 	case o.InvitationExpireTime.AsTime().Before(time.Now()):

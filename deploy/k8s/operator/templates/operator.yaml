@@ -25,7 +25,10 @@ stringData: {invitation: {{ quote $invitation }}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: {{ .Release.Name }}-limits}
-data: {{ merge (dict "limits.yaml" (toJson .Values.limits)) .Values.files | toJson }}
+{{- /* An upgrade that forgets the limits leaves no file, and the operator then waits for them. */}}
+{{- $files := deepCopy .Values.files }}
+{{- if or .Values.limits .Values.noLimits }}{{ $_ := set $files "limits.yaml" (toJson (.Values.limits | default dict)) }}{{ end }}
+data: {{ toJson $files }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

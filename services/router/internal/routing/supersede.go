@@ -19,12 +19,12 @@ func Overtaken(
 		return nil
 	}
 	for _, a := range open {
-		if a.Kind != plan.Roll || a.DryRun || a.Id == finished.Id {
+		if a.Kind != plan.Roll || a.DryRun || a.State == action.Running {
 			continue
 		}
 		reverted := revertedTag(a)
-		sameRevert := reverted != "" && reverted == revertedTag(finished)
-		if sameRevert || a.ImageTag != finished.ImageTag && overtakes(finished, a, record, reverted) {
+		twiceReverted := reverted != "" && finished.Release != a.Release && reverted == revertedTag(finished)
+		if twiceReverted || a.ImageTag != finished.ImageTag && overtakes(finished, a, record, reverted) {
 			older = append(older, a)
 		}
 	}
