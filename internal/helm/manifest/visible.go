@@ -17,7 +17,7 @@ import (
 //  1. The field has a meaning that Kubernetes fixes, such as an image, a port or a label.
 //  2. The value is too plain to be a secret: a switch, a small number, a version or a common word,
 //     under a name that suggests none. So is a line of a file that sets such a value.
-//  3. It is a URL, of which the scheme and the host are shown.
+//  3. It is a URL of a well-known kind under such a name, of which the scheme and the host are shown.
 //  4. The record names it as public.
 //
 // No rule applies within a Secret. None depends on what the secrets are, so that hiding gives none away.
@@ -52,6 +52,10 @@ var (
 		trace debug info notice warn(ing)? error fatal critical json text logfmt
 		prod(uction)? staging dev(elopment)? https? tcp udp grpc`, `$`)
 	settingLine = regexp.MustCompile(`^[\s-]*"?([A-Za-z][A-Za-z_.-]*)"?\s*[:=]\s*["']?([^\s"',;]+)["']?[,;]?\s*$`)
+	// secretWord errs on the side of hiding, since that only costs an approver a plain value.
+	secretWord = regexp.MustCompile(`(?i)pass|pwd|secret|token|credential|salt|key|(\b|_)pin`)
+	// hostScheme matches the schemes whose URLs name a machine. Some others have a token in its place.
+	hostScheme = anyOf(`^`, `https? wss? grpcs? postgres(ql)? mysql mariadb mongodb rediss? amqps? nats smtps? ldaps? s3 tcp db`, `[+:]`)
 	// plainURL does not match where an unescaped password could pass for the host.
 	plainURL = regexp.MustCompile(`^([a-z][a-z0-9+.-]*://)([^@/?#\s]*@)?([\w.-]+(?::\d{1,5})?)(/?|[/?][^@\s]*)$`)
 )
@@ -60,8 +64,8 @@ var (
 type field struct {
 	present bool
 	text    string
-	// name is the field's own, or that of the environment variable whose value it is.
-	name string
+	// suspect is true if its name, or any on the way to it, suggests a secret.
+	suspect bool
 	// public is true if rule 1 or 4 shows it.
 	public bool
 }
@@ -72,10 +76,11 @@ var lastName = regexp.MustCompile(`((?:[^.\[\\]|\\\.)*)(\[\d+\])*$`)
 func (r Resource) field(path string, public []string) field {
 	value, present := r.fields[path]
 	own := strings.ReplaceAll(lastName.FindStringSubmatch(path)[1], `\.`, ".")
-	f := field{present: present, text: spell(value), name: cmp.Or(r.variable(path), own)}
+	name := cmp.Or(r.variable(path), own)
+	f := field{present: present, text: spell(value), suspect: secretWord.MatchString(path + " " + name)}
 	builtIn := builtInGroup.MatchString(r.json.Get("apiVersion").Str)
 	fixed := commonField.MatchString(path) || builtIn && builtInField.MatchString(path)
-	named := slices.ContainsFunc(public, func(pattern string) bool { return match.Match(f.name, pattern) })
+	named := slices.ContainsFunc(public, func(pattern string) bool { return match.Match(name, pattern) })
 	f.public = named || fixed && !freeMap.MatchString(path)
 	return f
 }
@@ -107,11 +112,11 @@ func (f field) show() string {
 		return absent
 	case f.text == "":
 		return `""`
-	case f.public, isPlain(f.name, f.text):
+	case f.public, isPlain(f.text, f.suspect):
 		return f.text
 	}
 	url := plainURL.FindStringSubmatch(f.text)
-	if url == nil {
+	if url == nil || f.suspect || !hostScheme.MatchString(url[1]) {
 		return hidden
 	}
 	scheme, user, host, rest := url[1], url[2], url[3], url[4]
@@ -138,7 +143,7 @@ func (f field) showLinesBeyond(other field) string {
 		setting := settingLine.FindStringSubmatch(line)
 		switch {
 		case shared[line]:
-		case f.public, setting != nil && !secretName.MatchString(f.name) && isPlain(setting[1], setting[2]):
+		case f.public, setting != nil && isPlain(setting[2], f.suspect || secretWord.MatchString(setting[1])):
 			shown = append(shown, strings.TrimSpace(line))
 		default:
 			shown = append(shown, hidden)
@@ -147,7 +152,7 @@ func (f field) showLinesBeyond(other field) string {
 	return cmp.Or(strings.Join(slices.Compact(shown), ", "), "(no such line)")
 }
 
-func isPlain(name, value string) bool {
+func isPlain(value string, suspect bool) bool {
 	isSwitch := value == "true" || value == "false"
-	return isSwitch || plainValue.MatchString(value) && !secretName.MatchString(name)
+	return isSwitch || plainValue.MatchString(value) && !suspect
 }
