@@ -332,4 +332,12 @@ func TestOneHelmInstallJoinsAnOperator(t *testing.T) {
 	s.ns.RunPod(s.ns.Pod("app.kubernetes.io/name=fleetlane-operator"), fleetlane(t))
 	s.roll("harbour", "1.1.0", action.Done)
 	Contains(t, s.ns.Image(portal), "portal:1.1.0")
+
+	upgrade := []string{
+		peer.Helm4(t), "--kubeconfig", s.ns.Kubeconfig, "-n", s.ns.Name, "upgrade", "far", "../../deploy/k8s/operator",
+		"--set", "url=" + s.Admin.Server + ",invitation=" + s.invite("operator-far"), "--dry-run=server",
+	}
+	forgotten, _ := peer.Exec(t, nil, upgrade...)
+	Contains(t, forgotten, "this operator has limits, and these values have none")
+	Contains(t, peer.Succeed(t, nil, append(upgrade, "--set", "noLimits=true")...), `"limits.yaml":"{}"`)
 }

@@ -29,7 +29,7 @@ extraHelmResources: []
 
 # The content of limits.yaml, which holds whatever the control plane says.
 limits: {}
-# An operator that has had limits starts nothing without them, unless this is true.
+# Set this to lift the limits of an operator that has had some.
 noLimits: false
 # Files beside it, such as allowed_signers, by name.
 files: {}

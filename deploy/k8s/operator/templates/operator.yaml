@@ -25,7 +25,10 @@ stringData: {invitation: {{ quote $invitation }}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: {{ .Release.Name }}-limits}
-{{- /* An upgrade that forgets the limits leaves no file, and the operator then waits for them. */}}
+{{- $before := lookup "v1" "ConfigMap" .Release.Namespace (print .Release.Name "-limits") | dig "data" "limits.yaml" "{}" }}
+{{- if and (ne $before "{}") (not .Values.limits) (not .Values.noLimits) }}
+  {{- fail "this operator has limits, and these values have none; set limits again, or noLimits=true to lift them" }}
+{{- end }}
 {{- $files := deepCopy .Values.files }}
 {{- if or .Values.limits .Values.noLimits }}{{ $_ := set $files "limits.yaml" (toJson (.Values.limits | default dict)) }}{{ end }}
 data: {{ toJson $files }}
