@@ -8,6 +8,7 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - exhaustive
     - gosec
     - intrange
     - makezero
@@ -22,6 +23,10 @@ linters:
     errcheck:
       exclude-functions:
         - (*github.com/gofrs/flock.Flock).Close
+    exhaustive:
+      # A new kind must be decided in each switch and table over kinds. Of a state or a status code, most care for a few.
+      check: [switch, map]
+      ignore-enum-types: '^(google\.golang\.org/|go\.yaml\.in/|reflect\.|syscall\.|time\.|.*/gen/fleetlane/)'
     gosec:
       excludes:
         - G101 # It takes the names of settings for credentials.

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/web/client"
@@ -31,7 +31,7 @@ func (a *app) apply() *cobra.Command {
 				return err
 			}
 			tag, err := commonTag([]*pb.Deployment{response.Deployment})
-			r.Kind = plan.Roll
+			r.Kind = kind.Roll.Word()
 			r.ImageTag = tag
 			return err
 		},

@@ -17,7 +17,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/internal/web/client"
@@ -26,7 +26,7 @@ import (
 func (a *app) roll() *cobra.Command {
 	return a.asking("roll DEPLOYMENT TAG", "Ask to roll a deployment to a tag", 2,
 		func(_ context.Context, _ client.Client, r *pb.CreateActionRequest, args []string) error {
-			r.Kind = plan.Roll
+			r.Kind = kind.Roll.Word()
 			r.ImageTag, r.ImageDigest, _ = strings.Cut(args[1], "@")
 			return nil
 		})
@@ -35,10 +35,10 @@ func (a *app) roll() *cobra.Command {
 func (a *app) restart() *cobra.Command {
 	cmd := a.asking("restart DEPLOYMENT", "Ask to restart a deployment", 1,
 		func(_ context.Context, _ client.Client, r *pb.CreateActionRequest, _ []string) error {
-			r.Kind = plan.Restart
+			r.Kind = kind.Restart.Word()
 			return nil
 		})
-	return a.inWaves(withBreakGlass(cmd), 0, ofKind(plan.Restart))
+	return a.inWaves(withBreakGlass(cmd), 0, ofKind(kind.Restart.Word()))
 }
 
 func (a *app) rollback() *cobra.Command {
@@ -66,20 +66,20 @@ func (a *app) rollback() *cobra.Command {
 					previous.Tag,
 				)
 			}
-			r.Kind = plan.Roll
+			r.Kind = kind.Roll.Word()
 			r.ImageTag = previous.Tag
 			r.ImageDigest = previous.Digest
 			r.Images = previous.Images
 			r.Revision = previous.Revision
 			return nil
 		})
-	return a.inWaves(withBreakGlass(cmd), 0, ofKind(release.Rollback))
+	return a.inWaves(withBreakGlass(cmd), 0, ofKind(release.RollbackWord))
 }
 
 func (a *app) run() *cobra.Command {
-	what := func(args []string) (kind, target string) {
+	what := func(args []string) (word, target string) {
 		if len(args) == 1 {
-			return plan.Job, args[0]
+			return kind.Job.Word(), args[0]
 		}
 		return args[0], args[1]
 	}

@@ -39,7 +39,7 @@ func (a *app) release() *cobra.Command {
 						r.Id,
 						release.Title(r),
 						release.Status(r),
-						askedBy(r),
+						release.AskedBy(r),
 						when(r.CreateTime),
 						text.Clip(r.Message, 80),
 					}
@@ -300,7 +300,7 @@ func (a *app) printRelease(r *pb.Release) {
 		"Image", r.Image,
 		"State", release.Status(r),
 		"Because", r.Message,
-		"Asked by", askedBy(r),
+		"Asked by", release.AskedBy(r),
 		"Reason", r.Reason,
 		"Approved by", strings.Join(r.ApprovedBy, ", "),
 		"Digest", r.PlanDigest,

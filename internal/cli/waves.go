@@ -92,13 +92,6 @@ func ofKind(kind string) func(context.Context, client.Client, *pb.CreateReleaseR
 	}
 }
 
-func askedBy(r *pb.Release) string {
-	if r.Channel != "" {
-		return "the channel " + r.Channel
-	}
-	return r.RequestedBy
-}
-
 func (a *app) printPreview(preview *pb.CreateReleaseResponse) {
 	a.say("%s: %s", release.Title(preview.Release), preview.Release.Message)
 	for i, wave := range preview.Release.Waves {

@@ -22,6 +22,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
@@ -140,13 +141,14 @@ func checkPlan(p *pb.Plan) string {
 		return fmt.Sprintf("its plan has %d bytes, and may have %d", size, maxPlan)
 	}
 	// A release that holds this deployment stores both, and a revert asks for the first.
-	from := plan.From(p)
-	for _, ref := range append(plan.Images(p), image.ParseAll(from.GetImages())...) {
+	effects := plan.EffectsOf(p)
+	from := effects.From.Proto()
+	for _, ref := range append(effects.To.Artifacts(), effects.From.Further...) {
 		if !validVersion(ref.Tag, ref.Digest) || ref.Repository != "" && !image.ValidRepository(ref.Repository) {
 			return "its plan names something that is no image"
 		}
 	}
-	back := &pb.Work{ActionId: "back", Deployment: "back", Kind: plan.Roll, ImageTag: cmp.Or(from.GetTag(), "none"),
+	back := &pb.Work{ActionId: "back", Deployment: "back", Kind: kind.Roll.Word(), ImageTag: cmp.Or(from.GetTag(), "none"),
 		ImageDigest: from.GetDigest(), Images: from.GetImages(), Revision: from.GetRevision()}
 	if action.CheckWork(back) != nil {
 		return "its plan replaces something that is no version"

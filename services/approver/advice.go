@@ -41,10 +41,9 @@ func (t txn) advise(a *stored.Approval, response *pb.GetApprovalResponse) {
 
 func (t txn) cautions(a *stored.Approval, record *fleet.Record) (cautions []string) {
 	work := a.Approval.Work
-	from := replaced(a.Approval.Plan, histories.Get(t.tx, record.ID))
-	newer := func(tag string) bool { return record.Versioning.Newer(tag, work.ImageTag) }
-	if i := slices.IndexFunc(from, newer); work.Kind == plan.Roll && i >= 0 {
-		cautions = append(cautions, fmt.Sprintf("This goes backwards, from %s to %s.", from[i], work.ImageTag))
+	effects := withHistory(plan.EffectsOf(a.Approval.Plan), histories.Get(t.tx, record.ID))
+	if from, back := effects.GoesBack(record.Order()); back {
+		cautions = append(cautions, fmt.Sprintf("This goes backwards, from %s to %s.", from.Tag, work.ImageTag))
 	}
 	_, why := schedule.Next(record.Maintenance, t.records.Freezes, record.Labels, t.now)
 	if why != "" && a.Approval.Override == "" {

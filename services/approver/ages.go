@@ -7,7 +7,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
@@ -20,14 +22,14 @@ const firstSeen ledger.Table[*timestamppb.Timestamp] = "first-seen"
 
 // sightings returns the keys of a Roll's digests in [firstSeen].
 func sightings(a *stored.Approval, record *fleet.Record) (keys []string) {
-	if a.Approval.Work.Kind != plan.Roll {
+	if !kind.TraitsOf(a.Approval.Work).MovesVersion {
 		return nil
 	}
 	witness := "any"
 	if a.Remote {
 		witness = record.Executor.Operator
 	}
-	for _, ref := range plan.Images(a.Approval.Plan) {
+	for _, ref := range plan.EffectsOf(a.Approval.Plan).To.Artifacts() {
 		if ref.Digest != "" {
 			keys = append(keys, ledger.Key(ref.Digest, witness))
 		}
@@ -57,10 +59,11 @@ func (t txn) youngest(a *stored.Approval, record *fleet.Record) (seen time.Time)
 
 // oldEnough returns from when the record's minimumAge lets a Roll start. Going back to what the deployment ran is exempt.
 func (t txn) oldEnough(a *stored.Approval, record *fleet.Record) (from time.Time, applies bool) {
-	if a.Approval.Work.Kind != plan.Roll || record.Verify == nil || record.Verify.MinimumAge == 0 {
+	if !kind.TraitsOf(a.Approval.Work).MovesVersion || record.Verify == nil || record.Verify.MinimumAge == 0 {
 		return from, false
 	}
-	if hasRun(histories.Get(t.tx, record.ID), a.Approval.Plan) {
+	ran := versionsOf(histories.Get(t.tx, record.ID).GetRan())
+	if plan.EffectsOf(a.Approval.Plan).To.HasRun(ran, version.Asked(a.Approval.Work)) {
 		return from, false
 	}
 	return t.youngest(a, record).Add(record.Verify.MinimumAge), true

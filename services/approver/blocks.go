@@ -13,6 +13,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/label"
@@ -25,10 +26,9 @@ import (
 // blocks is keyed by repository, tag and labels.
 const blocks ledger.Table[*pb.Block] = "blocks"
 
-func (t txn) checkBlocks(record *fleet.Record, refs ...image.Ref) error {
+func (t txn) checkBlocks(record *fleet.Record, v version.Version) error {
 	for _, b := range blocks.Scan(t.tx, ledger.Range{}) {
-		if record.Matches(b.Labels) &&
-			slices.ContainsFunc(refs, func(ref image.Ref) bool { return release.Covers(b, ref) }) {
+		if record.Matches(b.Labels) && v.BlockedBy(b) {
 			return status.Errorf(codes.FailedPrecondition,
 				"%s:%s is blocked, because %s reverted it: %.200s; `fleetlane blocks lift` ends that", b.Image,
 				b.ImageTag, b.BlockedBy, b.Reason)
@@ -41,7 +41,8 @@ func (t txn) checkBlocks(record *fleet.Record, refs ...image.Ref) error {
 func (t txn) block(revert *pb.Release, requester access.Principal) error {
 	parent := approvals.Get(t.tx, revert.Reverts)
 	bad := parent.GetApproval()
-	if !started(parent) || bad.Release.GetImage() != revert.Image || bad.Release.ImageTag != revert.ImageTag {
+	sameImage := bad.GetRelease().GetImage() == revert.Image && version.Tagged(revert).SameName(version.Tagged(bad.GetRelease()))
+	if !started(parent) || !sameImage {
 		return status.Error(codes.FailedPrecondition, "the approver knows no approved release of this image to revert")
 	}
 	authority := release.AuthorityOver(bad.Release, requester).Reverting(revert)
@@ -86,7 +87,7 @@ func (t txn) block(revert *pb.Release, requester access.Principal) error {
 		record := t.recordOf(a)
 		unstarted := a.Approval.State == waiting || a.Approval.State == approved && !a.Granted
 		covered := record != nil && authority.Covers(record.Labels)
-		if covered && unstarted && t.checkBlocks(record, plan.Images(a.Approval.Plan)...) != nil {
+		if covered && unstarted && t.checkBlocks(record, plan.EffectsOf(a.Approval.Plan).To) != nil {
 			t.end(a, withdrawn, b.BlockedBy, action.Because("its image was blocked", b.BlockedBy, b.Reason))
 		}
 	}
@@ -138,7 +139,7 @@ func (s *Service) LiftBlock(ctx context.Context, request *pb.LiftBlockRequest) (
 		refusal := status.Errorf(codes.NotFound, "%.200q is not blocked; `fleetlane blocks` shows what is",
 			request.Image+":"+request.ImageTag)
 		for key, b := range blocks.Scan(t.tx, ledger.Range{}) {
-			if !release.Covers(b, image.Ref{Repository: request.Image, Tag: request.ImageTag}) {
+			if !version.Tagged(request).In(request.Image).BlockedBy(b) {
 				continue
 			}
 			refusal = caller.Need(access.Approver, "all that the block covers", b.Labels)

@@ -7,6 +7,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
@@ -26,7 +27,7 @@ func rollBetween(from, to string) *pb.Approval {
 	if irreversible {
 		p.Steps = append(p.Steps, &pb.Step{Destructive: true, Kind: &pb.Step_RunJob{RunJob: &pb.RunJob{}}})
 	}
-	work := &pb.Work{Kind: plan.Roll, ImageTag: image.Parse(change.To).Tag, ImageDigest: chosen}
+	work := &pb.Work{Kind: "Roll", ImageTag: image.Parse(change.To).Tag, ImageDigest: chosen}
 	return &pb.Approval{Plan: p, Work: work}
 }
 
@@ -70,7 +71,7 @@ func TestBreakGlassNamesNoOtherContentForAFurtherImage(t *testing.T) {
 	for further, want := range map[string]bool{"": true, "r.test/b:1.0.0@sha256:x": false, "r.test/b:9.0.0": false} {
 		work := &pb.Work{ImageTag: "1.0.0", ImageDigest: "sha256:a", Images: strings.Fields(further)}
 		p := &pb.Plan{Image: "r.test/a:1.0.0@sha256:a", Images: []string{cmp.Or(further, "r.test/b:1.0.0@sha256:b")}}
-		if got := ranExactly(history, work, p); got != want {
+		if got := plan.EffectsOf(p).To.HasRun(versionsOf(history.Ran), version.Asked(work)); got != want {
 			t.Errorf("with %q it counts as having run: %v", further, got)
 		}
 	}

@@ -9,7 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/fleetlane/fleetlane/internal/change/approval"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
@@ -72,7 +73,7 @@ func (t txn) approveUnattended(a *stored.Approval) {
 	}
 	a.Approval.Unattended = true
 	a.Approval.Approvers = nil
-	if work.Kind == plan.Roll {
+	if kind.TraitsOf(work).MovesVersion {
 		t.move(a, approved, "runs unattended: the record pins "+work.ImageTag)
 	} else {
 		t.move(a, approved, "runs unattended: the instance asked for a restart")
@@ -115,7 +116,8 @@ func (t txn) reconsider(before *fleet.Fleet) {
 		case before != nil && before.Get(record.ID) == record:
 		case a.Approval.State == waiting, unstartedMember:
 			// Of all edits, only moving the pin stands in for a person.
-			t.evaluate(a, record, a.Approval.Unattended || a.PinnedTag != record.PinnedImageTag && work.ImageTag != "")
+			pinMoved := !version.Named(a.PinnedTag).SameName(record.Pin())
+			t.evaluate(a, record, a.Approval.Unattended || pinMoved && work.ImageTag != "")
 		}
 	}
 	for _, id := range releases {

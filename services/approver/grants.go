@@ -77,7 +77,7 @@ func (t txn) recheck(a *stored.Approval, record *fleet.Record) error {
 		}
 		return nil
 	}
-	if err := t.checkBlocks(record, plan.Images(a.Approval.Plan)...); err != nil {
+	if err := t.checkBlocks(record, plan.EffectsOf(a.Approval.Plan).To); err != nil {
 		return err
 	}
 	return t.checkWave(a)

@@ -6,14 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
-	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/retention"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
@@ -57,7 +57,7 @@ func (t txn) hold(a *stored.Approval) string {
 // again, it failed or was undone; and a tag that it goes back from was unwanted.
 func (t txn) placeHolds(approval *pb.Approval, record *fleet.Record) {
 	work := approval.Work
-	if work.Kind != plan.Roll {
+	if !kind.TraitsOf(work).MovesVersion {
 		return
 	}
 	place := func(tag, why string) {
@@ -72,13 +72,13 @@ func (t txn) placeHolds(approval *pb.Approval, record *fleet.Record) {
 		if history.LastGranted != work.ActionId { // An action may be granted again.
 			noteRoll(history, approval)
 		}
-		left := replaced(approval.Plan, history)
-		if len(left) == 0 && !plan.Observed(approval.Plan) {
-			left = []string{record.PinnedImageTag} // With nothing else known, it may be what runs.
+		effects := withHistory(plan.EffectsOf(approval.Plan), history)
+		if len(effects.Left) == 0 && !effects.Observed {
+			effects.Left = []version.Version{record.Pin()} // With nothing else known, it may be what runs.
 		}
-		for _, tag := range left {
-			if tag != "" && record.Versioning.Newer(tag, work.ImageTag) {
-				place(tag, fmt.Sprintf("action %s rolled back from %s", work.ActionId, tag))
+		for _, left := range effects.Left {
+			if record.Order().Newer(left, version.Asked(work)) {
+				place(left.Tag, fmt.Sprintf("action %s rolled back from %s", work.ActionId, left.Tag))
 			}
 		}
 	})
@@ -87,7 +87,7 @@ func (t txn) placeHolds(approval *pb.Approval, record *fleet.Record) {
 // remember takes in how a granted Roll ended.
 func (t txn) remember(approval *pb.Approval, ending pb.ActionState) {
 	work := approval.Work
-	if work.Kind != plan.Roll {
+	if !kind.TraitsOf(work).MovesVersion {
 		return
 	}
 	touched := ending == action.Done || ending == action.Failed
@@ -95,8 +95,7 @@ func (t txn) remember(approval *pb.Approval, ending pb.ActionState) {
 		settleRoll(h, work.ActionId, touched)
 		if ending == action.Done {
 			h.RolledTag = work.ImageTag
-			to := image.Parse(approval.Plan.Image)
-			addRan(h, &pb.Version{Tag: to.Tag, Digest: to.Digest, Images: approval.Plan.Images})
+			addRan(h, plan.EffectsOf(approval.Plan).To)
 		}
 	})
 	if touched {
@@ -118,64 +117,56 @@ func forgetDeployment(tx *ledger.Tx, deployment string) {
 // maxRan bounds the versions that are remembered of one deployment.
 const maxRan = 50
 
-func addRan(h *stored.History, v *pb.Version) {
-	if v.GetTag()+v.GetDigest() == "" {
+func addRan(h *stored.History, v version.Version) {
+	if !v.Known() {
 		return
 	}
-	h.Ran = slices.DeleteFunc(h.Ran, func(other *pb.Version) bool { return proto.Equal(other, v) })
-	h.Ran = append(h.Ran[max(0, len(h.Ran)-maxRan+1):], v)
+	h.Ran = slices.DeleteFunc(h.Ran, func(other *pb.Version) bool { return v.Equal(version.Of(other)) })
+	h.Ran = append(h.Ran[max(0, len(h.Ran)-maxRan+1):], v.Proto())
 }
 
-// hasRun reports whether the deployment is known to have run all the images of a plan.
-func hasRun(h *stored.History, p *pb.Plan) bool {
-	images := plan.Images(p)
-	return slices.ContainsFunc(h.GetRan(), func(v *pb.Version) bool { return sameContent(v, images) })
+// resemblesEarlier reports whether a plan goes to something like a version that the install has run.
+func resemblesEarlier(h *stored.History, p *pb.Plan) bool {
+	to := plan.EffectsOf(p).To
+	return slices.ContainsFunc(versionsOf(h.GetRan()), func(v version.Version) bool { return v.Resembles(to) })
 }
 
-// sameContent reports whether a version has all the images. One that it names by tag alone counts by its tag.
-func sameContent(v *pb.Version, images []image.Ref) bool {
-	return slices.EqualFunc(imagesOf(v, images), images, func(was, ref image.Ref) bool {
-		if was.Digest != "" {
-			return was.Digest == ref.Digest
-		}
-		return was.Tag == ref.Tag
-	})
-}
-
-// imagesOf returns what a version has in the repository of each of the images, of which the first is the record's own.
-func imagesOf(v *pb.Version, images []image.Ref) (own []image.Ref) {
-	all := append(image.ParseAll(v.Images), image.Ref{Repository: images[0].Repository, Tag: v.Tag, Digest: v.Digest})
-	for _, ref := range images {
-		was, named := ref.Find(all)
-		if !named {
-			was = image.Ref{Repository: ref.Repository, Tag: v.Tag}
-		}
-		own = append(own, was)
+func versionsOf(list []*pb.Version) (versions []version.Version) {
+	for _, v := range list {
+		versions = append(versions, version.Of(v))
 	}
-	return own
+	return versions
+}
+
+// withHistory has a plan that cannot see what it replaces leave the version of the last Roll that finished.
+func withHistory(effects plan.Effects, history *stored.History) plan.Effects {
+	if last := version.Named(history.GetRolledTag()); !effects.Observed && last.Known() {
+		effects.Left = append(effects.Left, last)
+	}
+	return effects
 }
 
 // noteRoll remembers what a Roll that is about to run leaves behind.
 func noteRoll(history *stored.History, approval *pb.Approval) {
 	work := approval.Work
-	from := plan.From(approval.Plan)
+	effects := plan.EffectsOf(approval.Plan)
+	asked := version.Asked(work)
 	history.BeforeGrant = &stored.History{
 		Ran:         slices.Clone(history.Ran),
 		Left:        slices.Clone(history.Left),
 		LastGranted: history.LastGranted,
 	}
 	history.LastGranted = work.ActionId
-	wanted := wantedBy(work)
+	wanted := func(v *pb.Version) bool { return asked.SameRevision(version.Of(v)) }
 	returns := slices.ContainsFunc(history.Left, wanted)
-	goesBack := !returns && hasRun(history, approval.Plan)
+	ranBefore := resemblesEarlier(history, approval.Plan)
 	history.Left = slices.DeleteFunc(history.Left, wanted)
-	left := &pb.Version{Tag: cmp.Or(from.GetTag(), history.RolledTag), Revision: from.GetRevision()}
-	if goesBack && (work.Revision != 0 || left.Tag != work.ImageTag) {
+	left := &pb.Version{Tag: cmp.Or(effects.From.Tag, history.RolledTag), Revision: effects.From.Revision}
+	if !returns && ranBefore && (asked.Revision != 0 || !asked.SameName(version.Of(left))) {
 		history.Left = append(history.Left[max(0, len(history.Left)-maxRan+1):], left)
 	}
-	addRan(history, from)
-	irreversible := func(step *pb.Step) bool { return step.GetRunJob() != nil && step.Destructive }
-	if slices.ContainsFunc(approval.Plan.Steps, irreversible) {
+	addRan(history, effects.From)
+	if effects.Irreversible {
 		history.Ran = nil // Nothing from before it may be gone back to on one person's word.
 	}
 }
@@ -192,9 +183,4 @@ func settleRoll(history *stored.History, id string, touched bool) {
 		history.Left = before.Left
 		history.LastGranted = before.LastGranted
 	}
-}
-
-// wantedBy returns a test for the version that a Roll goes to.
-func wantedBy(work *pb.Work) func(*pb.Version) bool {
-	return func(v *pb.Version) bool { return v.Tag == work.ImageTag && v.Revision == work.Revision }
 }

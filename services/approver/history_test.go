@@ -9,7 +9,6 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
@@ -30,8 +29,8 @@ func openLedger(t *testing.T) *ledger.Ledger {
 
 func approvalOfRoll(id, tag string) *pb.Approval {
 	return &pb.Approval{
-		Work: &pb.Work{ActionId: id, Deployment: "harbour", Kind: plan.Roll, ImageTag: tag},
-		Plan: &pb.Plan{Kind: plan.Roll, Image: "registry.test/portal:" + tag + "@sha256:" + id},
+		Work: &pb.Work{ActionId: id, Deployment: "harbour", Kind: "Roll", ImageTag: tag},
+		Plan: &pb.Plan{Kind: "Roll", Image: "registry.test/portal:" + tag + "@sha256:" + id},
 	}
 }
 

@@ -14,7 +14,9 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -32,6 +34,9 @@ const (
 // hold is the approver's own reason against the tag, if it has one.
 func whyPerson(a *stored.Approval, record *fleet.Record, history *stored.History, hold string, now time.Time) string {
 	work := a.Approval.Work
+	asked := version.Asked(work)
+	moves := kind.TraitsOf(work).MovesVersion
+	effects := withHistory(plan.EffectsOf(a.Approval.Plan), history)
 	switch {
 	case a.Member != nil && !a.Member.FollowsPin:
 		return "it is part of release " + a.Member.Release
@@ -39,23 +44,23 @@ func whyPerson(a *stored.Approval, record *fleet.Record, history *stored.History
 		return cmp.Or(work.RequestedBy, "a "+a.Approval.Origin) + " asked for it"
 	case a.NeedsPerson != "":
 		return a.NeedsPerson
-	case work.Kind != plan.Roll && work.Kind != plan.Restart:
+	case !kind.TraitsOf(work).Unattended:
 		return "only a Roll or Restart runs unattended"
-	case work.Kind == plan.Roll && work.ImageTag != record.PinnedImageTag:
+	case moves && !asked.SameName(record.Pin()):
 		return fmt.Sprintf("the record does not pin %s", work.ImageTag)
-	case action.Exact(work):
+	case asked.Exact():
 		return "it names content by digest, which the pin does not vouch for"
 	case !record.Approval.Unattended:
 		return "the record sets approval.unattended to false"
 	case record.UpdatePolicy == tags.None:
 		return "the record's updatePolicy is None"
-	case plan.Destructive(a.Approval.Plan) && record.Migration == nil:
+	case effects.Destroys && record.Migration == nil:
 		return "its plan deletes something"
 	case hold != "":
 		return hold
 	}
-	for _, from := range replaced(a.Approval.Plan, history) {
-		if doubt := record.Versioning.Doubt(from, work.ImageTag); doubt != "" && work.Kind == plan.Roll {
+	for _, from := range effects.Left {
+		if doubt := record.Order().Doubt(from, asked); doubt != "" && moves {
 			return doubt
 		}
 	}
@@ -64,15 +69,6 @@ func whyPerson(a *stored.Approval, record *fleet.Record, history *stored.History
 		return fmt.Sprintf("%d actions already ran unattended within the hour", budget)
 	}
 	return ""
-}
-
-// replaced returns the tags that a Roll moves away from, as far as they are known.
-func replaced(p *pb.Plan, history *stored.History) (from []string) {
-	from = plan.Left(p)
-	if !plan.Observed(p) && history.GetRolledTag() != "" {
-		from = append(from, history.RolledTag)
-	}
-	return from
 }
 
 func recent(history *stored.History, now time.Time) []*timestamppb.Timestamp {
@@ -111,8 +107,6 @@ func mayApprove(p access.Principal, a *stored.Approval, record *fleet.Record) er
 // checkPlan says how p is not a plan for work. People are shown both, and the
 // grant binds only the plan, so the two must agree.
 func checkPlan(work *pb.Work, p *pb.Plan, record *fleet.Record) error {
-	to := image.Parse(p.GetImage())
-	otherDigest := work.ImageDigest != "" && to.Digest != work.ImageDigest
 	if p.GetKind() != work.Kind || p.GetDeployment() != work.Deployment {
 		return fmt.Errorf("the plan is for %q on %q, not for %s on %s", p.GetKind(), p.GetDeployment(), work.Kind,
 			work.Deployment)
@@ -120,31 +114,18 @@ func checkPlan(work *pb.Work, p *pb.Plan, record *fleet.Record) error {
 	if err := plan.Check(p); err != nil {
 		return err
 	}
+	to := plan.EffectsOf(p).To
+	asked := version.Asked(work).In(record.Image)
+	asked.Further = record.Further(work.ImageTag, work.Images)
 	switch {
-	case work.Kind != plan.Roll:
-		return nil
-	case p.DigestChosen && work.ImageDigest == "":
+	case !kind.TraitsOf(work).MovesVersion:
+	case p.DigestChosen && asked.Digest == "":
 		return errors.New("the plan is for content named by digest, and the request is not")
-	case to.Repository != record.Image, to.Tag != work.ImageTag, otherDigest:
-		return fmt.Errorf("the plan rolls %q, but the request and the record say %s", p.Image,
-			image.Ref{Repository: record.Image, Tag: work.ImageTag, Digest: work.ImageDigest})
-	}
-	return checkFurtherImages(work, p, record)
-}
-
-// checkFurtherImages also finds an operator from before `images`, which would roll only the first.
-func checkFurtherImages(work *pb.Work, p *pb.Plan, record *fleet.Record) error {
-	wanted := record.Further(work.ImageTag, work.Images)
-	agree := slices.EqualFunc(wanted, image.ParseAll(p.Images), func(want, planned image.Ref) bool {
-		want.Digest = cmp.Or(want.Digest, planned.Digest)
-		return want == planned
-	})
-	if !agree {
-		return fmt.Errorf(
-			"the plan rolls the further images %q, but the request and the record say %q",
-			p.Images,
-			image.Strings(wanted),
-		)
+	case !to.Own().Fulfils(asked.Own()):
+		return fmt.Errorf("the plan rolls %q, but the request and the record say %s", p.Image, asked.Artifacts()[0])
+	case !to.Fulfils(asked): // An operator from before `images` would roll only the first.
+		return fmt.Errorf("the plan rolls the further images %q, but the request and the record say %q", p.Images,
+			image.Strings(asked.Further))
 	}
 	return nil
 }

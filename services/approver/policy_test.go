@@ -32,9 +32,9 @@ func newSituation() *situation {
 	return &situation{
 		Approval: &stored.Approval{Approval: &pb.Approval{
 			Origin: action.OriginSelfUpdate,
-			Work:   &pb.Work{Kind: plan.Roll, Deployment: "a", ImageTag: "1.1.0"},
+			Work:   &pb.Work{Kind: "Roll", Deployment: "a", ImageTag: "1.1.0"},
 			Plan: &pb.Plan{
-				Kind: plan.Roll, Deployment: "a", Image: change.To,
+				Kind: "Roll", Deployment: "a", Image: change.To,
 				Steps: []*pb.Step{{Kind: &pb.Step_SetImages{SetImages: patch}}},
 			},
 		}},
@@ -62,7 +62,7 @@ func TestWhoMustApprove(t *testing.T) {
 		why    string
 	}{
 		"the pinned tag": {func(*situation) {}, nobody},
-		"a restart":      {func(s *situation) { *s.work() = pb.Work{Kind: plan.Restart} }, nobody},
+		"a restart":      {func(s *situation) { *s.work() = pb.Work{Kind: "Restart"} }, nobody},
 		"another tag":    {func(s *situation) { s.record.PinnedImageTag = "1.0.0" }, "does not pin"},
 		"a request":      {func(s *situation) { s.Approval.Approval.Origin = action.OriginRequest }, "asked for it"},
 		"no origin":      {func(s *situation) { s.Approval.Approval.Origin = "" }, "asked for it"},

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/approval"
+	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
@@ -53,7 +53,8 @@ func (t txn) evaluateRelease(parent *stored.Approval) {
 	slices.Sort(voters)
 	parent.Approval.Approvers = slices.Compact(voters)
 
-	if len(short) == 0 && (len(parent.Approval.Approvers) > 0 || parent.Approval.Release.FollowsPins) {
+	followsPins := release.TriggerOf(parent.Approval.Release) == release.MovedPins
+	if len(short) == 0 && (len(parent.Approval.Approvers) > 0 || followsPins) {
 		t.approveRelease(parent, members)
 	} else {
 		if parent.Approval.State == approved {
@@ -98,9 +99,7 @@ func (t txn) reevaluateRelease(id string) {
 	parent := approvals.Get(t.tx, id)
 	undecidedOrRunning := parent.GetApproval().GetState() == waiting || parent.GetApproval().GetState() == approved
 	if undecidedOrRunning && !parent.Closed &&
-		(len(parent.Approval.Votes) > 0 || needsNoVote(parent.Approval.Release)) {
+		(len(parent.Approval.Votes) > 0 || release.NeedsNoVote(parent.Approval.Release)) {
 		t.evaluateRelease(parent)
 	}
 }
-
-func needsNoVote(r *pb.Release) bool { return r.GetFollowsPins() || r.GetBreakGlass() }

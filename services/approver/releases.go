@@ -9,8 +9,11 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/access"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
@@ -105,7 +108,7 @@ func (s *Service) OpenRelease(ctx context.Context, request *pb.OpenReleaseReques
 		err := t.open(&pb.Approval{
 			Work: &pb.Work{
 				ActionId:    r.Id,
-				Kind:        release.Kind,
+				Kind:        release.ApprovalKind,
 				ImageTag:    r.ImageTag,
 				Reason:      r.Reason,
 				RequestedBy: r.RequestedBy,
@@ -122,7 +125,7 @@ func (s *Service) OpenRelease(ctx context.Context, request *pb.OpenReleaseReques
 				Wave:        wave,
 				RequestedBy: r.RequestedBy,
 				CatchUp:     r.Waves[wave-1].CatchUp,
-				FollowsPin:  r.FollowsPins,
+				FollowsPin:  release.TriggerOf(r) == release.MovedPins,
 			}
 			if wave > 1 {
 				place.Soak = r.Waves[wave-2].Soak
@@ -131,7 +134,7 @@ func (s *Service) OpenRelease(ctx context.Context, request *pb.OpenReleaseReques
 				return err
 			}
 		}
-		if r.Reverts != "" {
+		if release.KindOf(r) == release.Revert {
 			return t.block(r, requester)
 		}
 		return nil
@@ -140,14 +143,8 @@ func (s *Service) OpenRelease(ctx context.Context, request *pb.OpenReleaseReques
 
 // requesterOf verifies who asks for a release. One of a channel has nobody: like an announcement, it chooses only a tag.
 func (s *Service) requesterOf(ctx context.Context, r *pb.Release) (nobody access.Principal, err error) {
-	switch {
-	case r.Channel == "" && !r.FollowsPins:
+	if release.TriggerOf(r) == release.Request {
 		return s.requester(ctx, r.RequestedBy)
-	case r.Channel == "" || r.RequestedBy != "" || r.Reverts != "":
-		return nobody, status.Error(
-			codes.InvalidArgument,
-			"a channel's release has no requester and reverts nothing, and no other follows pins",
-		)
 	}
 	return nobody, nil
 }
@@ -162,16 +159,12 @@ func (t txn) addMember(r *pb.Release, m *pb.Member, place *stored.Member, reques
 	if err := action.CheckWork(work); err != nil {
 		return err
 	}
-	if err := requester.Need(access.Requester, record.ID, record.Labels); err != nil && r.Channel == "" {
-		return err
+	if release.TriggerOf(r) == release.Request {
+		if err := requester.Need(access.Requester, record.ID, record.Labels); err != nil {
+			return err
+		}
 	}
-	otherTag := r.Reverts == "" && (work.ImageTag != r.ImageTag || r.Channel != "" && action.Exact(work))
-	if release.RollsOneTag(r) && (!image.Ref{Repository: r.Image}.In(record.Image) || otherTag) {
-		return status.Errorf(codes.FailedPrecondition, "the member %s is not a Roll of the release's image", record.ID)
-	}
-	// In a revert, a blocked way back refuses its member alone.
-	err := t.checkBlocks(record, image.Ref{Repository: record.Image, Tag: work.ImageTag})
-	if err != nil && r.Reverts == "" && release.RollsOneTag(r) {
+	if err := t.checkMember(r, work, record); err != nil {
 		return err
 	}
 	a := approvals.Get(t.tx, m.ActionId)
@@ -193,9 +186,25 @@ func (t txn) addMember(r *pb.Release, m *pb.Member, place *stored.Member, reques
 	return nil
 }
 
+// checkMember says how a member's work is not what its release is about.
+func (t txn) checkMember(r *pb.Release, work *pb.Work, record *fleet.Record) error {
+	asked := version.Asked(work).In(record.Image)
+	stray := status.Errorf(codes.FailedPrecondition, "the member %s is not a Roll of the release's image", record.ID)
+	if release.TraitsOf(r).AboutOneTag && !(image.Ref{Repository: r.Image}).In(record.Image) {
+		return stray
+	}
+	if release.KindOf(r) != release.Roll {
+		return nil // Where members go back, a blocked version refuses its member alone.
+	}
+	if !asked.SameName(version.Tagged(r)) || release.TriggerOf(r) != release.Request && asked.Exact() {
+		return stray
+	}
+	return t.checkBlocks(record, version.Tagged(r).In(record.Image))
+}
+
 // canTakeIn reports whether a is an announced Roll that still waits, and does what a member's work asks for.
 func canTakeIn(a *stored.Approval, work *pb.Work) bool {
-	same := a.Approval.Work.Deployment == work.Deployment && a.Approval.Work.ImageTag == work.ImageTag
+	same := a.Approval.Work.Deployment == work.Deployment && version.Tagged(a.Approval.Work).SameName(version.Tagged(work))
 	return same && announced(a) && a.Approval.State == waiting && a.Member == nil
 }
 
@@ -215,10 +224,9 @@ func (s *Service) SealRelease(ctx context.Context, request *pb.SealReleaseReques
 		for _, m := range release.Members(parent.Approval.Release) {
 			switch a := approvals.Get(t.tx, m.ActionId); a.GetApproval().GetState() {
 			case waiting:
-				to := image.Parse(a.Approval.Plan.Image)
 				m.PlanDigest = a.Approval.PlanDigest
 				if m.To != nil {
-					m.To = &pb.Version{Tag: to.Tag, Digest: to.Digest}
+					m.To = plan.EffectsOf(a.Approval.Plan).To.Own().Proto()
 				}
 				if expiry == nil || a.Approval.ExpireTime.AsTime().Before(expiry.AsTime()) {
 					expiry = a.Approval.ExpireTime

@@ -131,7 +131,7 @@ func (s *Service) SubmitPlan(ctx context.Context, request *pb.SubmitPlanRequest)
 		if err := checkPlan(work, request.Plan, record); err != nil {
 			return status.Error(codes.FailedPrecondition, err.Error())
 		}
-		if err := t.checkBlocks(record, plan.Images(request.Plan)...); err != nil {
+		if err := t.checkBlocks(record, plan.EffectsOf(request.Plan).To); err != nil {
 			return err
 		}
 		if err := t.checkBreakGlass(a, request.Plan, record); err != nil {

@@ -1,11 +1,11 @@
 package approver
 
 import (
-	"google.golang.org/protobuf/proto"
-
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
 
@@ -13,13 +13,12 @@ import (
 // to this very version, and no other Roll may have been granted since.
 func (t txn) wayBack(work *pb.Work, undoes string) *stored.Approval {
 	done := approvals.Get(t.tx, undoes)
-	p := done.GetApproval().GetPlan()
-	asked := &pb.Version{Tag: work.ImageTag, Digest: work.ImageDigest, Images: work.Images, Revision: work.Revision}
+	effects := plan.EffectsOf(done.GetApproval().GetPlan())
 	latest := histories.Get(t.tx, work.Deployment).GetLastGranted() == undoes
-	if done.GetMember() == nil || !plan.HasWayBack(p) || !latest ||
-		work.Kind != plan.Roll ||
+	if done.GetMember() == nil || !effects.UndoesItself || !latest ||
+		!kind.TraitsOf(work).MovesVersion ||
 		work.RequestedBy != "" ||
-		!proto.Equal(plan.From(p), asked) {
+		!effects.From.Equal(version.Asked(work)) {
 		return nil
 	}
 	approvers := done.Approval.Approvers

@@ -16,7 +16,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/grant"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/runlog"
@@ -186,7 +186,7 @@ func (s *Service) launch(ctx context.Context, id string, stop error) error {
 	ctx, cancel := context.WithCancelCause(life)
 	r := &runner{Service: s, run: run, deployment: run.Work.Deployment, life: life, done: make(chan struct{})}
 	r.confirmed = make(chan struct{})
-	r.roll = run.Work.Kind == plan.Roll
+	r.roll = kind.TraitsOf(run.Work).MovesVersion
 	r.proposing.Store(run.Proposal != "")
 	r.stop = func(cause error) {
 		cancel(cause)

@@ -8,7 +8,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/github"
 	"github.com/fleetlane/fleetlane/internal/kube"
@@ -38,7 +38,7 @@ func newExecutors(cfg Config, access registry.Access) map[string]executor.Factor
 	}
 	for name, own := range all {
 		all[name] = func(j executor.Job) executor.Executor {
-			if j.Work.GetKind() == plan.Job {
+			if kind.Of(j.Work) == kind.Job {
 				return job.New(clusters, j, own(j))
 			}
 			return own(j)

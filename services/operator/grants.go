@@ -8,8 +8,8 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
-	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/grant"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/change/vote"
 	"github.com/fleetlane/fleetlane/wire"
 )
@@ -24,7 +24,7 @@ func (s *Service) checkGrant(ctx context.Context, work *pb.Work, g *pb.Grant) (s
 	if err != nil {
 		return "", err
 	}
-	if action.Exact(work) && len(g.Approvers) == 0 {
+	if version.Asked(work).Exact() && len(g.Approvers) == 0 {
 		return "", errors.New("only a person's approval covers a digest of the requester's choosing")
 	}
 	l, err := s.readLimits(ctx)

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,10 +111,8 @@ func (r *runner) checkLimitsAgain(ctx context.Context, job executor.Job) error {
 	}
 	return executor.Persist(context.WithoutCancel(ctx), r.report, func(context.Context) error {
 		job, err := r.withLimits(ctx, job)
-		for _, step := range r.run.Plan.Steps {
-			if commit := step.GetCommitValues(); commit != nil && err == nil {
-				err = job.Limits.AllowSource(commit.Repository)
-			}
+		for _, source := range plan.EffectsOf(r.run.Plan).Sources {
+			err = cmp.Or(err, job.Limits.AllowSource(source))
 		}
 		if retry.IsTransient(err) && ctx.Err() != nil {
 			return context.Cause(ctx)

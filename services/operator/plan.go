@@ -13,7 +13,9 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -89,7 +91,7 @@ func assemble(ctx context.Context, e executor.Executor, job executor.Job) (*pb.P
 		Executor:     record.Executor.Name(),
 		DigestChosen: job.Work.ImageDigest != "",
 	}
-	if p.Kind == plan.Roll {
+	if kind.TraitsOf(p).MovesVersion {
 		p.Image = job.Image.String()
 		p.Images = image.Strings(job.Further)
 	}
@@ -101,11 +103,11 @@ func assemble(ctx context.Context, e executor.Executor, job executor.Job) (*pb.P
 			return nil, err
 		}
 	}
-	if health := record.Health; health != nil && p.Kind != plan.Job {
+	if health := record.Health; health != nil && kind.TraitsOf(p).ReplacesPods {
 		check := &pb.CheckHealth{Url: health.URL, Timeout: durationpb.New(health.Patience())}
 		p.Steps = append(p.Steps, &pb.Step{Kind: &pb.Step_CheckHealth{CheckHealth: check}})
 	}
-	if reverser, ok := e.(executor.Reverser); ok && record.Rollback == fleet.RollbackAuto && p.Kind == plan.Roll {
+	if reverser, ok := e.(executor.Reverser); ok && record.Rollback == fleet.RollbackAuto && kind.TraitsOf(p).MovesVersion {
 		addWayBack(reverser, record, p)
 	}
 	if signers := job.Limits.Signers; signers != nil {
@@ -122,16 +124,15 @@ func assemble(ctx context.Context, e executor.Executor, job executor.Job) (*pb.P
 
 // addMigration puts the record's migration ahead of the steps in p, or says why it does not run.
 func addMigration(ctx context.Context, migrator executor.Migrator, record *fleet.Record, p *pb.Plan) error {
-	changes := plan.Changes(p.Steps...)
-	backwards := slices.ContainsFunc(changes, func(c plan.Change) bool {
-		if p.DigestChosen {
-			// Tags such as Git hashes have no order, but only a way back names a digest.
-			return !record.Versioning.Newer(c.To.Tag, c.From.Tag)
-		}
-		return record.Versioning.Newer(c.From.Tag, c.To.Tag)
-	})
+	effects := plan.EffectsOf(p)
+	_, backwards := effects.GoesBack(record.Order())
+	if p.DigestChosen {
+		// Tags such as Git hashes have no order, but only a way back names a digest.
+		notOlder := func(from version.Version) bool { return !record.Order().Newer(effects.To, from) }
+		backwards = slices.ContainsFunc(effects.Left, notOlder)
+	}
 	switch {
-	case len(changes) == 0:
+	case len(effects.Left) == 0:
 	case backwards && record.Migration.Irreversible:
 		p.Steps[0].Destructive = true
 		p.Notes = append(p.Notes, "Warning: this goes back, but the record's migration is irreversible. "+
@@ -150,7 +151,7 @@ func addMigration(ctx context.Context, migrator executor.Migrator, record *fleet
 }
 
 func addWayBack(reverser executor.Reverser, record *fleet.Record, p *pb.Plan) {
-	if record.Migration != nil && plan.Destructive(p) {
+	if record.Migration != nil && plan.EffectsOf(p).Destroys {
 		p.Notes = append(p.Notes, "There is no automatic rollback, because the record's migration is irreversible.")
 		return
 	}

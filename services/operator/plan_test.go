@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
@@ -58,7 +57,7 @@ func TestHowAPlanIsPutTogether(t *testing.T) {
 		{"back over that", irreversible, "1.1.0", "1.0.0", "", "patch!", "may not work on the migrated data"},
 	} {
 		job := executor.Job{
-			Work:   &pb.Work{Kind: plan.Roll, ImageTag: c.tag, ImageDigest: c.digest},
+			Work:   &pb.Work{Kind: "Roll", ImageTag: c.tag, ImageDigest: c.digest},
 			Record: &c.record,
 			Image:  image.Ref{Repository: "r.test/web", Tag: c.tag, Digest: c.digest},
 		}

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
@@ -26,7 +26,7 @@ func Rehearser(cfg Config) func(context.Context, *fleet.Record) error {
 			}
 		}
 		tag := cmp.Or(seen.GetRunning().GetTag(), record.PinnedImageTag, "latest")
-		job.Work = &pb.Work{Kind: plan.Roll, Deployment: record.ID, ImageTag: tag}
+		job.Work = &pb.Work{Kind: kind.Roll.Word(), Deployment: record.ID, ImageTag: tag}
 		job.Image = image.Ref{Repository: record.Image, Tag: tag}
 		job.Further = record.Further(tag, nil)
 		_, _, err = s.plan(ctx, job)

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/fleetlane/fleetlane/internal/background/retry"
-	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
@@ -19,17 +19,17 @@ import (
 // resolveImage returns a Roll's job with the digests that its tag has now, if the record pins digests.
 func (s *Service) resolveImage(ctx context.Context, job executor.Job) (_ executor.Job, err error) {
 	untagged := func(ref image.Ref) bool { return ref.Tag+ref.Digest == "" }
-	switch kind := job.Work.Kind; {
-	case plan.OnLane(kind):
-		err = fmt.Errorf("an operator runs Roll and Restart, not %s", kind)
-	case kind != plan.Roll:
+	switch traits := kind.TraitsOf(job.Work); {
+	case !traits.ByOperator:
+		err = fmt.Errorf("an operator runs Roll and Restart, not %s", job.Work.Kind)
+	case !traits.MovesVersion:
 	case job.Record.Image == "":
 		err = fmt.Errorf("the record of %s has no image; name the repository", job.Record.ID)
 	case slices.ContainsFunc(job.Further, untagged):
 		err = errors.New("the record's further images need a tag; name one beside the digest")
 	case job.Record.PinDigest:
 		images := job.Images()
-		err = s.resolveAll(ctx, images, !action.Exact(job.Work))
+		err = s.resolveAll(ctx, images, !version.Asked(job.Work).Exact())
 		job.Image = images[0]
 		job.Further = images[1:]
 	}

@@ -18,6 +18,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -73,9 +74,9 @@ func (r *runner) execute(ctx context.Context) *pb.RunEvent {
 		return r.goBack(ctx, e, job.Record)
 	}
 	message := "restarted"
-	if plan.Unseen(r.run.Plan) {
+	if plan.EffectsOf(r.run.Plan).Unseen {
 		message = "committed " + r.run.Plan.Image + "; it was not seen to run, because the record has no observe"
-	} else if job.Work.Kind == plan.Job {
+	} else if kind.Of(job.Work) == kind.Job {
 		message = "the job " + job.Work.Target + " has completed"
 	} else if r.roll {
 		message = "rolled to " + r.run.Plan.Image
@@ -109,7 +110,7 @@ func (r *runner) withTimeout(
 	start := cmp.Or(r.run.MergeTime, r.run.FailureTime, r.run.StartTime).AsTime()
 	timeout := record.Executor.Timeout
 	cause := fmt.Errorf("it passed the record's executor.timeout of %s", timeout)
-	if plan.AwaitsMerge(step) {
+	if plan.EffectsOfStep(step).AwaitsMerge {
 		timeout = record.Approval.ExpiresAfter
 		cause = fmt.Errorf("nobody merged it within the record's approval.expiresAfter of %s", timeout)
 	}
@@ -136,7 +137,8 @@ func (r *runner) steps(
 // canGoBack reports whether the plan has a way back, and the run may have changed an image.
 func (r *runner) canGoBack() bool {
 	begun := r.run.Plan.Steps[:r.run.StartedStep]
-	return plan.HasWayBack(r.run.Plan) && slices.ContainsFunc(begun, plan.SetsImages)
+	setsVersion := func(step *pb.Step) bool { return plan.EffectsOfStep(step).SetsVersion }
+	return plan.EffectsOf(r.run.Plan).UndoesItself && slices.ContainsFunc(begun, setsVersion)
 }
 
 // turnBack stores that the run goes on with its way back.
@@ -233,7 +235,7 @@ func (r *runner) step(ctx context.Context, e executor.Executor, step *pb.Step) e
 		return fmt.Errorf("%s: %w", step.Name, err)
 	}
 	r.run.FinishedStep = step.Number
-	if plan.AwaitsMerge(step) {
+	if plan.EffectsOfStep(step).AwaitsMerge {
 		r.run.MergeTime = timestamppb.New(r.cfg.Clock())
 		r.setProposal("")
 	}
@@ -324,8 +326,8 @@ func (r *runner) ending(ctx context.Context, cause error) *pb.RunEvent {
 
 func (r *runner) finish(last *pb.RunEvent) {
 	r.emit(last, func(tx *ledger.Tx) {
-		if to := image.Parse(r.run.Plan.GetImage()); last.Result == action.Done && to.Tag+to.Digest != "" {
-			rolled.Put(tx, r.deployment, &pb.Version{Tag: to.Tag, Digest: to.Digest})
+		if to := plan.EffectsOf(r.run.Plan).To; last.Result == action.Done && to.Known() {
+			rolled.Put(tx, r.deployment, to.Own().Proto())
 		}
 	})
 }

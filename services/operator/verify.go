@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/fleetlane/fleetlane/internal/background/retry"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/oci/cosign"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/text"
@@ -25,7 +25,7 @@ func (s *Service) verifyImages(ctx context.Context, job executor.Job) (evidence 
 		keys = append(keys, job.Record.Verify.CosignKey)
 	}
 	for _, key := range slices.Compact(keys) {
-		if key == "" || job.Work.Kind != plan.Roll {
+		if key == "" || !kind.TraitsOf(job.Work).MovesVersion {
 			continue
 		}
 		for _, ref := range job.Images() {

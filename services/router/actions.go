@@ -11,6 +11,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/store/audit"
@@ -236,7 +237,7 @@ func wanted(request *pb.ListActionsRequest, a *pb.Action) bool {
 	period := audit.PeriodOf(request)
 	return (request.State == 0 || a.State == request.State) &&
 		(!request.OutsideReleases || a.Release == "") &&
-		(request.ImageTag == "" || a.ImageTag == request.ImageTag) &&
+		(request.ImageTag == "" || version.Tagged(a).SameName(version.Tagged(request))) &&
 		(request.Kind == "" || strings.EqualFold(a.Kind, request.Kind)) &&
 		report.Involves(request.Person, a.RequestedBy, a.ApprovedBy) &&
 		period.Holds(a.CreateTime.AsTime())

@@ -7,9 +7,8 @@ import (
 	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
-	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
 
@@ -41,18 +40,18 @@ func (s *Service) readBlocks(ctx context.Context) blockList {
 
 // flag reports whether the deployment runs a blocked image, or may after a failed Roll to one.
 func (blocks blockList) flag(record *fleet.Record, state *stored.Deployment) bool {
-	running := image.Ref{Repository: record.Image, Tag: version(state), Digest: state.GetRunning().GetDigest()}
-	failed := image.Ref{Repository: record.Image, Tag: state.GetFailedTag()}
-	return slices.ContainsFunc(blocks, func(b *pb.Block) bool {
-		covered := func(ref image.Ref) bool { return release.Covers(b, ref) }
-		return record.Matches(b.Labels) &&
-			slices.ContainsFunc(append(record.Further(running.Tag, nil), running, failed), covered)
-	})
+	if len(blocks) == 0 {
+		return false
+	}
+	running := shown(state)
+	running.Digest = state.GetRunning().GetDigest()
+	running.Further = record.Further(running.Tag, nil)
+	return blocks.cover(record, running) || blocks.cover(record, version.Named(state.GetFailedTag()))
 }
 
-// cover reports whether a tag of the record's image is blocked for it.
-func (blocks blockList) cover(record *fleet.Record, tag string) bool {
+// cover reports whether a version is blocked for a record.
+func (blocks blockList) cover(record *fleet.Record, v version.Version) bool {
 	return slices.ContainsFunc(blocks, func(b *pb.Block) bool {
-		return record.Matches(b.Labels) && release.Covers(b, image.Ref{Repository: record.Image, Tag: tag})
+		return record.Matches(b.Labels) && v.In(record.Image).BlockedBy(b)
 	})
 }

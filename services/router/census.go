@@ -113,7 +113,7 @@ func (c *census) countAll(tx *ledger.Tx, basis censusBasis, now time.Time) {
 
 func (c *census) enter(record *fleet.Record, state *stored.Deployment, now time.Time) {
 	entry := censusEntry{
-		version:        version(state),
+		version:        shown(state).Tag,
 		silent:         silent(record, state, c.basis.firstStarted, now),
 		drifted:        drifted(record, state),
 		changedOutside: state.GetOutsideChange() != "",

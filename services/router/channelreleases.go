@@ -13,6 +13,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/approval"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/channels"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -35,6 +36,8 @@ const pinMark = "="
 
 // reofferAfter is how long after a release that could not be planned its tag is offered again.
 const reofferAfter = 10 * time.Minute
+
+func followsPins(r *pb.Release) bool { return release.TriggerOf(r) == release.MovedPins }
 
 func recordsOf(c channels.Channel, records *fleet.Fleet) []*fleet.Record {
 	return slices.DeleteFunc(slices.Clone(records.Records), func(r *fleet.Record) bool {
@@ -63,7 +66,7 @@ func (s *Service) releaseNewTags(ctx context.Context, c channels.Channel, listed
 			if _, asked := answers[q]; !asked {
 				answers[q] = routing.Next(record, q.installed, listed)
 			}
-			if tag := answers[q]; tag != "" && !t.offered(c, tag) && !blocks.cover(record, tag) &&
+			if tag := answers[q]; tag != "" && !t.offered(c, tag) && !blocks.cover(record, version.Named(tag)) &&
 				t.wants(record, tag) {
 				due[tag] = append(due[tag], record)
 			}
@@ -101,7 +104,7 @@ func (t txn) dueAgain(id string) bool {
 // wants reports whether a deployment has not had the tag already, nor been refused it, and is not on its way there.
 func (t txn) wants(record *fleet.Record, tag string) bool {
 	state := deployments.Get(t.tx, record.ID)
-	if state.GetRolledBack() && state.Previous.GetTag() == tag || lastRoll(t.tx, record.ID, tag) != nil {
+	if wasUndone(state, version.Named(tag)) || lastRoll(t.tx, record.ID, tag) != nil {
 		return false
 	}
 	return !t.onItsWay(record, tag)
@@ -110,7 +113,8 @@ func (t txn) wants(record *fleet.Record, tag string) bool {
 // onItsWay reports whether a deployment has an open Roll to the tag that a release cannot take in.
 func (t txn) onItsWay(record *fleet.Record, tag string) bool {
 	return slices.ContainsFunc(openOf(t.tx, record.ID), func(a *pb.Action) bool {
-		return a.ImageTag == tag && !a.DryRun && (a.Release != "" || !action.Routed(a) || a.State != action.Awaiting)
+		mayBeTakenIn := a.Release == "" && action.Routed(a) && a.State == action.Awaiting
+		return version.Tagged(a).SameName(version.Named(tag)) && !a.DryRun && !mayBeTakenIn
 	})
 }
 
@@ -134,8 +138,8 @@ func (s *Service) followPins(ctx context.Context, c channels.Channel) error {
 			case last == pinMark+pin && !t.dueAgain(opened):
 			case last == "",
 				pin == "",
-				pin == deployments.Get(t.tx, record.ID).GetRunning().GetTag(),
-				blocks.cover(record, pin):
+				record.Pin().SameName(version.Of(deployments.Get(t.tx, record.ID).GetRunning())),
+				blocks.cover(record, record.Pin()):
 				see(t, record, "")
 			default:
 				moved[pin] = append(moved[pin], record)
@@ -169,7 +173,7 @@ func (s *Service) openForChannel(
 		return err
 	}
 	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error { return s.newTxn(tx).fillWaves(c, r, records) })
-	if err != nil || len(r.Waves) == 0 && !r.FollowsPins {
+	if err != nil || len(r.Waves) == 0 && !followsPins(r) {
 		return err
 	}
 	store := func(t txn) error {
@@ -222,8 +226,8 @@ func (s *Service) supersede(ctx context.Context, c channels.Channel, next *pb.Re
 	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
 		for _, record := range records {
 			for _, a := range briefsOf(tx, record.ID) {
-				older := record.Versioning.Newer(next.ImageTag, a.ImageTag) ||
-					next.FollowsPins && a.ImageTag == next.ImageTag
+				older := record.Order().Newer(version.Tagged(next), version.Tagged(a)) ||
+					followsPins(next) && version.Tagged(a).SameName(version.Tagged(next))
 				if id := actions.Get(tx, a.Id).Action.Release; older && id != "" && outdated[id] == nil {
 					outdated[id] = releases.Get(tx, id).GetRelease()
 				}
@@ -235,7 +239,7 @@ func (s *Service) supersede(ctx context.Context, c channels.Channel, next *pb.Re
 		return err
 	}
 	for _, r := range outdated {
-		if r.GetChannel() != c.Name || r.Wave > 0 || r.FollowsPins && !next.FollowsPins {
+		if r.GetChannel() != c.Name || r.Wave > 0 || followsPins(r) && !followsPins(next) {
 			continue
 		}
 		why := fmt.Sprintf("superseded by release %s, of %s", next.Id, next.ImageTag)

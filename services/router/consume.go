@@ -12,7 +12,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/config/channels"
 	"github.com/fleetlane/fleetlane/internal/store/consumer"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
@@ -140,7 +140,7 @@ func (t txn) noteLateReport(delivery *pb.Delivery) {
 		return
 	}
 	a := actions.Get(t.tx, path.Base(report.Action))
-	if a == nil || a.Action.Deployment != record.ID || !plan.OnLane(a.Action.Kind) {
+	if a == nil || a.Action.Deployment != record.ID || !kind.TraitsOf(a.Action).OnLane {
 		return
 	}
 	line := fmt.Sprintf("late report %d from the instance: %s: %s", report.Sequence, report.Status, report.Message)

@@ -13,8 +13,9 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/schedule"
 	"github.com/fleetlane/fleetlane/internal/mesh"
@@ -100,7 +101,7 @@ func requested(request *pb.CreateReleaseRequest, by string) *pb.Release {
 		BreakGlass:  request.BreakGlass,
 		Waves:       blankWaves(request.Waves),
 	}
-	if request.Kind != plan.Roll {
+	if kind.Of(request) != kind.Roll {
 		r.Kind = request.Kind
 	}
 	return r
@@ -170,10 +171,10 @@ func (t txn) choose(r *pb.Release) (unselected []string, err error) {
 // newMember takes in an announced Roll that waits for the same tag.
 func (t txn) newMember(r *pb.Release, record *fleet.Record) (*pb.Member, error) {
 	m := &pb.Member{Deployment: record.ID, ActionId: action.NewID()}
-	if r.Kind == release.Rollback {
+	if release.KindOf(r) == release.Rollback {
 		state := deployments.Get(t.tx, record.ID)
 		m.To = state.GetPrevious()
-		if m.To.GetTag()+m.To.GetDigest() == "" || state.RolledBack {
+		if !version.Of(m.To).Known() || state.RolledBack {
 			return &pb.Member{
 				Deployment: record.ID,
 				State:      action.Refused,
@@ -181,12 +182,15 @@ func (t txn) newMember(r *pb.Release, record *fleet.Record) (*pb.Member, error) 
 			}, nil
 		}
 	}
-	if !release.RollsOneTag(r) {
+	if release.KindOf(r) != release.Roll {
 		return m, nil
 	}
 	m.To = &pb.Version{Tag: r.ImageTag}
 	for _, a := range openOf(t.tx, record.ID) {
-		if a.ImageTag == r.ImageTag && a.Release != "" {
+		if !version.Tagged(a).SameName(version.Tagged(r)) {
+			continue
+		}
+		if a.Release != "" {
 			return nil, status.Errorf(
 				codes.FailedPrecondition,
 				"release %s already rolls %s to %s; resume or cancel that",
@@ -195,7 +199,7 @@ func (t txn) newMember(r *pb.Release, record *fleet.Record) (*pb.Member, error) 
 				r.ImageTag,
 			)
 		}
-		if a.ImageTag == r.ImageTag && action.Routed(a) && a.State == action.Awaiting {
+		if action.Routed(a) && a.State == action.Awaiting {
 			m.ActionId = a.Id
 		}
 	}
@@ -217,10 +221,10 @@ func (s *Service) preview(ctx context.Context, r *pb.Release) error {
 			}
 			m.From = deployments.Get(tx, record.ID).GetRunning()
 			m.Away = s.remotes.away(record.Executor.Operator)
-			if m.To != nil && record.Versioning.Newer(m.From.GetTag(), m.To.Tag) {
+			if record.Order().Newer(version.Of(m.From), version.Of(m.To)) {
 				m.Notes = append(m.Notes, "This is a downgrade, from "+m.From.Tag+".")
 			}
-			if blocks.cover(record, m.To.GetTag()) {
+			if blocks.cover(record, version.Named(m.To.GetTag())) {
 				m.Notes = append(m.Notes, "The image is blocked.")
 			}
 			if _, why := schedule.Next(record.Maintenance, t.records.Freezes, record.Labels, t.now); why != "" {

@@ -12,6 +12,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/label"
@@ -79,7 +80,7 @@ func filters(request *pb.ListDeploymentsRequest) bool {
 
 func (s *Service) selects(request *pb.ListDeploymentsRequest, r *fleet.Record, state *stored.Deployment) bool {
 	switch {
-	case request.Version != nil && version(state) != *request.Version:
+	case request.Version != nil && !shown(state).SameName(version.Named(*request.Version)):
 		return false
 	case request.OnlyDrifted && !drifted(r, state):
 		return false
@@ -89,7 +90,7 @@ func (s *Service) selects(request *pb.ListDeploymentsRequest, r *fleet.Record, s
 		return false
 	}
 	return request.Search == "" ||
-		text.Finds(request.Search, r.ID, r.Image, r.PinnedImageTag, version(state), label.Format(r.Labels))
+		text.Finds(request.Search, r.ID, r.Image, r.PinnedImageTag, shown(state).Tag, label.Format(r.Labels))
 }
 
 // GetDeployment implements [pb.RouterServiceServer].
@@ -144,7 +145,7 @@ func (s *Service) describe(tx *ledger.Tx, r *fleet.Record, state *stored.Deploym
 	d.MixedTags = mixedTags(r, state)
 	d.OutsideChange = state.GetOutsideChange()
 	announced := state.GetAnnouncedTag()
-	if version(state) == "" || r.Versioning.Newer(announced, version(state)) {
+	if !shown(state).Known() || r.Order().Newer(version.Named(announced), shown(state)) {
 		d.AvailableVersion = announced
 	}
 	for _, id := range open.Scan(tx, ledger.Under(r.ID)) {

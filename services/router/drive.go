@@ -13,6 +13,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/mesh"
@@ -122,7 +123,7 @@ func (s *Service) showWait(ctx context.Context, was *stored.Action, message stri
 
 // takesProcess reports whether a's run is a process of its operator's.
 func takesProcess(a *pb.Action, record *fleet.Record) bool {
-	return record != nil && !plan.OnLane(a.Kind) && record.Executor.TakesProcess()
+	return record != nil && !kind.TraitsOf(a).OnLane && record.Executor.TakesProcess()
 }
 
 // takeSlot reports whether a may start now. If not, its driver is woken when it

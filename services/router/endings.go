@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
@@ -23,10 +24,10 @@ import (
 func (t txn) recordEnding(ended *stored.Action) {
 	a := ended.Action
 	ran := a.State == action.Done || a.State == action.Failed
-	if plan.OnLane(a.Kind) || a.Kind == plan.Job || !ran && a.State != action.Rejected {
+	if !kind.TraitsOf(a).ReplacesPods || !ran && a.State != action.Rejected {
 		return
 	}
-	roll := a.Kind == plan.Roll
+	roll := kind.TraitsOf(a).MovesVersion
 	t.amendDeployment(a.Deployment, func(state *stored.Deployment) {
 		if ran {
 			state.LastRunTime = a.EndTime
@@ -37,7 +38,7 @@ func (t txn) recordEnding(ended *stored.Action) {
 			t.noteRoll(state, ended)
 		}
 	})
-	if ran && plan.Observed(a.Plan) || ran && !roll {
+	if ran && plan.EffectsOf(a.Plan).Observed || ran && !roll {
 		t.schedule(observeDeployment, a.Deployment)
 	}
 	if !roll {
@@ -70,7 +71,7 @@ func supersededBy(a *pb.Action) string {
 
 // replaces returns the version that a Roll is about to move away from, or nil if that is unknown.
 func replaces(a *pb.Action, state *stored.Deployment) *pb.Version {
-	return cmp.Or(plan.From(a.Plan), state.GetRunning())
+	return cmp.Or(plan.EffectsOf(a.Plan).From.Proto(), state.GetRunning())
 }
 
 // noteRoll keeps track of what a deployment runs, and of where a rollback goes.
@@ -78,10 +79,10 @@ func (t txn) noteRoll(state *stored.Deployment, ended *stored.Action) {
 	a := ended.Action
 	from := ended.Replaces
 	to := &pb.Version{Tag: a.ImageTag, Digest: image.Parse(a.Plan.GetImage()).Digest}
-	moved := from != nil && !proto.Equal(from, to)
+	moved := from != nil && !version.Of(from).Equal(version.Of(to))
 	if a.State == action.Done {
 		if moved {
-			state.RolledBack = t.goesBack(a, from, state)
+			state.RolledBack = t.goesBack(a, version.Of(from), state)
 			state.Previous = from
 		}
 		if !ended.Partial {
@@ -98,7 +99,7 @@ func (t txn) noteRoll(state *stored.Deployment, ended *stored.Action) {
 	}
 	// Only an executor that sees what runs shows the failed version as running. A
 	// version that itself only got there by failing is no place to go back to.
-	if moved && plan.Observed(a.Plan) && state.FailedTag == "" {
+	if moved && plan.EffectsOf(a.Plan).Observed && state.FailedTag == "" {
 		state.RolledBack = false
 		state.Previous = from
 	}
@@ -106,30 +107,36 @@ func (t txn) noteRoll(state *stored.Deployment, ended *stored.Action) {
 }
 
 // goesBack reports whether a Roll that left a version undid that, rather than succeeded it.
-func (t txn) goesBack(a *pb.Action, from *pb.Version, state *stored.Deployment) bool {
+func (t txn) goesBack(a *pb.Action, from version.Version, state *stored.Deployment) bool {
 	record := cmp.Or(t.records.Recent(a.Deployment), &fleet.Record{})
-	if order, ordered := record.Versioning.Compare(a.ImageTag, from.Tag); ordered && order != 0 {
+	to := version.Asked(a)
+	if order, ordered := record.Order().Compare(to, from); ordered && order != 0 {
 		return order < 0
 	}
-	if from.Revision != 0 && from.Tag == a.ImageTag {
-		return a.Revision != 0
+	if from.Revision != 0 && from.SameName(to) {
+		return to.Revision != 0
 	}
-	return !state.RolledBack && state.Previous != nil && state.Previous.Tag == a.ImageTag
+	return !state.RolledBack && state.Previous != nil && version.Of(state.Previous).SameName(to)
+}
+
+// wasUndone reports whether a deployment's last Roll went back from a version.
+func wasUndone(state *stored.Deployment, v version.Version) bool {
+	return state.GetRolledBack() && v.Tag != "" && v.SameName(version.Of(state.Previous))
 }
 
 // mayHaveChanged reports whether a failed run got as far as changing an image, as far as is known.
 func mayHaveChanged(p *pb.Plan) bool {
-	if !plan.Observed(p) {
+	if !plan.EffectsOf(p).Observed {
 		return true
 	}
 	return slices.ContainsFunc(plan.Forward(p), func(step *pb.Step) bool {
-		return plan.SetsImages(step) && step.Outcome != pb.StepOutcome_STEP_OUTCOME_SKIPPED
+		return plan.EffectsOfStep(step).SetsVersion && step.Outcome != pb.StepOutcome_STEP_OUTCOME_SKIPPED
 	})
 }
 
 // warnIfUndone tells a plan's approver if the deployment was rolled back from its tag.
 func warnIfUndone(p *pb.Plan, a *pb.Action, state *stored.Deployment) {
-	if state.GetRolledBack() && a.ImageTag != "" && a.ImageTag == state.Previous.GetTag() {
+	if wasUndone(state, version.Tagged(a)) {
 		p.Notes = append(
 			p.Notes,
 			fmt.Sprintf("Warning: this deployment was rolled back from %s, and this goes there again.", a.ImageTag),

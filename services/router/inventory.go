@@ -2,14 +2,14 @@ package router
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/observe"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/keyring"
-	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/services/router/internal/routing"
@@ -55,50 +55,38 @@ func (t txn) heard(deployment string, delivery *pb.Delivery, reported, announced
 	})
 }
 
-// version returns what a deployment is shown to run. No decision rests on it.
-func version(state *stored.Deployment) string {
+// shown returns what a deployment is shown to run. No decision rests on it.
+func shown(state *stored.Deployment) version.Version {
 	tag, _, _ := strings.Cut(cmp.Or(state.GetRunning().GetTag(), state.GetReportedVersion()), "+")
-	return tag
+	return version.Named(tag)
+}
+
+// lastLook returns what the executor last saw of a deployment.
+func lastLook(state *stored.Deployment) observe.Observation {
+	return observe.Observation{
+		At:        state.GetLookTime().AsTime(),
+		Running:   version.Of(state.GetRunning()),
+		Places:    state.GetFacts(),
+		Readiness: state.GetReadiness(),
+	}
 }
 
 // mixedTags returns the tags of the record's images in the last look, if they are not all the same.
 func mixedTags(record *fleet.Record, state *stored.Deployment) []string {
-	var tags []string
-	for _, fact := range state.GetFacts() {
-		for _, ref := range image.ParseAll(strings.Fields(fact)) {
-			own := ref.In(record.Image) || slices.ContainsFunc(record.Images, ref.In)
-			if own && ref.Tag != "" && !slices.Contains(tags, ref.Tag) {
-				tags = append(tags, ref.Tag)
-			}
-		}
-	}
-	if len(tags) < 2 {
-		return nil
-	}
-	slices.Sort(tags)
-	return tags
+	return lastLook(state).MixedTags(record.Repositories())
 }
 
 func drifted(record *fleet.Record, state *stored.Deployment) bool {
 	if mixedTags(record, state) != nil {
 		return true
 	}
-	if differ(version(state), record.PinnedImageTag) || state.GetOutsideChange() != "" {
+	if shown(state).Contradicts(record.Pin()) || state.GetOutsideChange() != "" {
 		return true
 	}
 	// Without an executor that sees, only the instance can say that a Roll did not take.
 	reportedSince := state.GetReportTime().AsTime().After(state.GetLastRunTime().AsTime())
 	return reportedSince && !record.Executor.Abilities().Observe &&
-		differ(state.Running.GetTag(), state.ReportedVersion)
-}
-
-// differ reports whether two versions are both known, and are not the same.
-func differ(a, b string) bool {
-	bare := func(version string) string {
-		version, _, _ = strings.Cut(version, "+")
-		return strings.TrimPrefix(version, "v")
-	}
-	return a != "" && b != "" && bare(a) != bare(b)
+		version.Of(state.Running).Contradicts(version.Named(state.ReportedVersion))
 }
 
 // lastHeard counts the silence of an instance that was never heard from the given start.

@@ -8,13 +8,14 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/observe"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/notify"
 	"github.com/fleetlane/fleetlane/internal/store/audit/report"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/text"
-	"github.com/fleetlane/fleetlane/services/router/internal/drift"
 )
 
 // remoteChangePause bounds how fast a remote operator can make the journal grow.
@@ -38,7 +39,7 @@ func (t txn) noteLook(deployment string, seen *pb.ObserveResponse, problem error
 		if t.mayShowAction(deployment, state, asked) {
 			return
 		}
-		if change := drift.Outside(state, seen); change != "" {
+		if change := observe.Of(seen, nil, asked).ChangedSince(lastLook(state), version.Named(state.ExpectedTag)); change != "" {
 			remote := t.remotes.has(record.Executor.Operator)
 			if remote && t.now.Sub(state.OutsideChangeTime.AsTime()) < remoteChangePause {
 				return // A later look reports it.

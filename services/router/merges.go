@@ -41,7 +41,7 @@ func (s *Service) displaceProposal(ctx context.Context, a *stored.Action, open [
 func (t txn) unseenMembers(r *pb.Release) string {
 	unseen := slices.DeleteFunc(
 		t.membersOf(r.Waves...),
-		func(a *pb.Action) bool { return a.State != action.Done || !plan.Unseen(a.Plan) },
+		func(a *pb.Action) bool { return a.State != action.Done || !plan.EffectsOf(a.Plan).Unseen },
 	)
 	if len(unseen) == 0 {
 		return ""

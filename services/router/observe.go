@@ -12,13 +12,13 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/store/consumer"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
@@ -71,10 +71,10 @@ func (s *Service) observe(ctx context.Context, deployment string) error {
 		t.noteLook(deployment, seen, problem, asked)
 		state := deployments.Get(t.tx, deployment)
 		// A Roll that finished since the question was put is the later word.
-		if seen.GetRunning() != nil && !proto.Equal(seen.Running, state.GetRunning()) &&
+		if seen.GetRunning() != nil && !version.Of(seen.Running).Equal(version.Of(state.GetRunning())) &&
 			asked.After(state.GetObserveTime().AsTime()) {
 			t.amendDeployment(deployment, func(state *stored.Deployment) {
-				if state.Running != nil && seen.Running.Tag != state.FailedTag &&
+				if state.Running != nil && !version.Of(seen.Running).SameName(version.Named(state.FailedTag)) &&
 					!t.mayShowAction(deployment, state, asked) {
 					state.FailedTag = "" // Something else has changed the deployment since.
 				}
@@ -130,7 +130,7 @@ func (s *Service) askOperator(
 	defer cancel()
 	seen, err := client.Observe(ctx, request, grpc.WaitForReady(true))
 	for _, a := range waiting {
-		if !request.CheckRegistry && record.Versioning.Newer(seen.GetRunning().GetTag(), a.Tag) {
+		if !request.CheckRegistry && record.Order().Newer(version.Of(seen.GetRunning()), version.Named(a.Tag)) {
 			request.CheckRegistry = true
 			if checked, err := client.Observe(ctx, request); err == nil {
 				seen = checked
@@ -161,18 +161,18 @@ func (t txn) route(
 		Last:   lastRoll(t.tx, deployment, a.Tag),
 		Digest: seen.GetDigests()[a.Tag],
 	}
-	situation.Withdrawn = seen.GetWithdrawn() && proto.Equal(seen.Running, situation.State.GetRunning())
+	situation.Withdrawn = seen.GetWithdrawn() && version.Of(seen.Running).Equal(version.Of(situation.State.GetRunning()))
 	v, needsPerson := routing.Decide(a, record, situation)
 	if v.Decided() {
 		return v
 	}
 
 	opened := &pb.Action{
-		Id: action.NewID(), Deployment: deployment, Kind: plan.Restart, Origin: action.OriginSelfUpdate,
+		Id: action.NewID(), Deployment: deployment, Kind: kind.Restart.Word(), Origin: action.OriginSelfUpdate,
 		Reason: cmp.Or(a.Reason, "the instance announced that it needs a restart"),
 	}
 	if a.Tag != "" {
-		opened.Kind = plan.Roll
+		opened.Kind = kind.Roll.Word()
 		opened.ImageTag = a.Tag
 		opened.Reason = "the instance announced " + a.Tag
 	}

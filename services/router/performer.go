@@ -9,7 +9,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
@@ -38,7 +38,7 @@ func workFor(a *pb.Action) *pb.Work {
 
 // performerName returns the service that is to run a.
 func performerName(a *pb.Action, record *fleet.Record) string {
-	if plan.OnLane(a.Kind) {
+	if kind.TraitsOf(a).OnLane {
 		return service.Lane
 	}
 	return record.Executor.Operator

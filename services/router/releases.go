@@ -1,7 +1,6 @@
 package router
 
 import (
-	"cmp"
 	"context"
 	"maps"
 
@@ -11,6 +10,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/config/access"
@@ -41,7 +41,7 @@ func noRelease(id string) error { return status.Errorf(codes.NotFound, "there is
 func (s *Service) openRelease(ctx context.Context, draft *stored.Release, first func(txn) error) error {
 	r := draft.Release
 	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		if r.Reverts == "" && len(maps.Collect(liveReleases.Scan(tx, ledger.Range{}))) >= maxLiveReleases {
+		if !release.TraitsOf(r).Urgent && len(maps.Collect(liveReleases.Scan(tx, ledger.Range{}))) >= maxLiveReleases {
 			return status.Errorf(codes.ResourceExhausted, "%d releases are open; decide or cancel some",
 				maxLiveReleases)
 		}
@@ -94,7 +94,7 @@ func (s *Service) openRelease(ctx context.Context, draft *stored.Release, first 
 			current,
 			release.Planning,
 			r.RequestedBy,
-			action.Because("requested", cmp.Or(r.RequestedBy, "the channel "+r.Channel), r.Reason),
+			action.Because("requested", release.AskedBy(r), r.Reason),
 		)
 		describeMembers(t.tx, r)
 		return nil
@@ -109,7 +109,7 @@ func describeMembers(tx *ledger.Tx, r *pb.Release) {
 			continue // It is past retention.
 		}
 		m.From = a.Replaces
-		if a.Action.StartTime == nil && a.Action.Kind == plan.Roll {
+		if a.Action.StartTime == nil && kind.TraitsOf(a.Action).MovesVersion {
 			m.From = replaces(a.Action, deployments.Get(tx, m.Deployment))
 		}
 		m.State = a.Action.State
@@ -118,7 +118,7 @@ func describeMembers(tx *ledger.Tx, r *pb.Release) {
 		if m.SoakFailure != "" {
 			m.Message = m.SoakFailure
 		}
-		m.Destructive = plan.Destructive(a.Action.Plan)
+		m.Destructive = plan.EffectsOf(a.Action.Plan).Destroys
 	}
 }
 

@@ -124,7 +124,7 @@ func (t txn) takeReleaseApproval(approval *pb.Approval) {
 	if to == release.Awaiting {
 		current.Lapse = message
 	}
-	if to == release.Running && r.Wave == 0 && r.BreakGlass && r.Reverts == "" { // A revert has had its review from the start.
+	if to == release.Running && r.Wave == 0 && r.BreakGlass {
 		t.openReview(reviewOfRelease(r))
 	}
 	if to == release.Running {

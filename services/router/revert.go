@@ -11,6 +11,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/mesh"
@@ -50,19 +51,25 @@ func (s *Service) RevertRelease(
 		&stored.Release{Release: revert},
 		func(t txn) error { return t.stopForRevert(revert, caller) },
 	)
+	if refuses(err) && revert.BreakGlass {
+		_ = s.decide(context.WithoutCancel(ctx), func(t txn) error { // If this fails, one review too many opens.
+			t.dropExpectedReview(revert.Id)
+			return nil
+		})
+	}
 	return &pb.RevertReleaseResponse{Release: revert}, err
 }
 
-// planRevert fills in a revert's image and members, or says why there can be none. It writes nothing.
+// planRevert fills in a revert's image and members, or says why there can be none.
 func (t txn) planRevert(revert *pb.Release, caller access.Principal) error {
 	bad := releases.Get(t.tx, revert.Reverts).GetRelease()
 	if bad == nil {
 		return noRelease(revert.Reverts)
 	}
-	if bad.Reverts != "" || bad.Wave == 0 {
+	if release.KindOf(bad) == release.Revert || bad.Wave == 0 {
 		return status.Errorf(codes.FailedPrecondition, "release %s is itself a revert, or never started", bad.Id)
 	}
-	if !release.RollsOneTag(bad) {
+	if !release.TraitsOf(bad).Revertible {
 		return status.Errorf(
 			codes.FailedPrecondition,
 			"release %s rolled no image, so there is nothing to revert",
@@ -95,6 +102,10 @@ func (t txn) planRevert(revert *pb.Release, caller access.Principal) error {
 			"release %s has already been reverted by %s, which is %s, and no install that %s covers is left to take back",
 			bad.Id, earlier.Id, release.Status(earlier), caller.Name)
 	}
+	// The block and the stop stand whatever becomes of the members, so the review does not wait for their plans.
+	if revert.BreakGlass {
+		t.expectReview(t.reviewOfRevert(revert, bad, authority))
+	}
 	return release.Check(revert)
 }
 
@@ -124,23 +135,40 @@ func (t txn) stopForRevert(revert *pb.Release, caller access.Principal) error {
 		t.moveRelease(bad, release.Cancelled, caller.Name, why)
 	default:
 		t.withdrawFromSoak(bad, authority, "the revert "+revert.Id+" takes it back")
+		t.forgiveStopped(bad, authority)
 	}
 	releases.Put(t.tx, revert.Reverts, bad)
 	for _, a := range t.openWithin(authority, bad.Release) {
 		t.stop(actions.Get(t.tx, a.Id), caller.Name, why)
 	}
-	// The block and the stop stand whatever becomes of the members, so the review does not wait for their plans.
-	if revert.BreakGlass {
-		review := reviewOfRelease(revert)
-		review.Deployments = nil
-		for _, m := range release.Members(bad.Release) {
-			if authority.Covers(t.labels(m.Deployment)) {
-				review.Deployments = append(review.Deployments, m.Deployment)
-			}
-		}
-		t.openReview(review)
-	}
+	t.openExpectedReview(revert.Id)
 	return nil
+}
+
+// forgiveStopped keeps the running members that a revert is about to stop from failing the last wave.
+// No later wave needs protecting, and a failed release would no longer watch the other members.
+func (t txn) forgiveStopped(current *stored.Release, authority release.Authority) {
+	r := current.Release
+	if int(r.Wave) < len(r.Waves) {
+		return
+	}
+	for _, a := range t.openWithin(authority, r) {
+		if a.State == action.Running {
+			current.Forgiven = max(current.Forgiven, r.Waves[r.Wave-1].ToleratedFailures) + 1
+		}
+	}
+}
+
+// reviewOfRevert is about all the installs on which a revert blocks the image and stops the release.
+func (t txn) reviewOfRevert(revert, bad *pb.Release, authority release.Authority) *pb.Review {
+	review := reviewOfRelease(revert)
+	review.Deployments = nil
+	for _, m := range release.Members(bad) {
+		if authority.Covers(t.labels(m.Deployment)) {
+			review.Deployments = append(review.Deployments, m.Deployment)
+		}
+	}
+	return review
 }
 
 // withdrawFromSoak has the rolled members that an authority covers fail a soak that a later wave waits for.
@@ -176,10 +204,10 @@ func (t txn) waysBack(bad *pb.Release, wanted func(*fleet.Record) bool) *pb.Wave
 		if record := t.records.Recent(m.Deployment); record == nil || !wanted(record) {
 			continue
 		}
-		to, needed := wayBack(bad.ImageTag, waves.Member{
-			Roll:      actions.Get(t.tx, m.ActionId),
-			State:     deployments.Get(t.tx, m.Deployment),
-			LastToTag: lastRolls.Get(t.tx, ledger.Key(m.Deployment, bad.ImageTag)).GetState(),
+		to, needed := wayBack(version.Tagged(bad), waves.Member{
+			Roll:       actions.Get(t.tx, m.ActionId),
+			State:      deployments.Get(t.tx, m.Deployment),
+			LastEnding: lastRolls.Get(t.tx, ledger.Key(m.Deployment, bad.ImageTag)).GetState(),
 		})
 		switch {
 		case !needed:
@@ -199,12 +227,12 @@ func (t txn) waysBack(bad *pb.Release, wanted func(*fleet.Record) bool) *pb.Wave
 
 // stillOnBlockedImage returns the members of a revert that were not taken back, and have not moved on either.
 func (t txn) stillOnBlockedImage(r *pb.Release) (left []string) {
-	if r.Reverts == "" {
+	if release.KindOf(r) != release.Revert {
 		return nil
 	}
 	for _, m := range r.Waves[0].Members {
 		state := deployments.Get(t.tx, m.Deployment)
-		if m.State != action.Done && !waves.MovedOn(r.ImageTag, state) {
+		if m.State != action.Done && !waves.MovedOn(version.Tagged(r), state) {
 			left = append(left, m.Deployment)
 		}
 	}
@@ -213,7 +241,7 @@ func (t txn) stillOnBlockedImage(r *pb.Release) (left []string) {
 
 // revertedTag returns the tag that a takes back as a member of a revert, or "".
 func (t txn) revertedTag(a *pb.Action) string {
-	if r := t.releaseOf(a); r.GetReverts() != "" {
+	if r := t.releaseOf(a); release.KindOf(r) == release.Revert {
 		return r.ImageTag
 	}
 	return ""

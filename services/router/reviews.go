@@ -26,6 +26,8 @@ const (
 	reviews      ledger.Table[*pb.Review] = "reviews"
 	reviewsByAge ledger.Index             = "reviews-by-age"
 	reminders    ledger.Timers            = "review-reminders"
+	// expectedReviews holds, by id, those of break-glass that the approver is being asked to take.
+	expectedReviews ledger.Table[*pb.Review] = "expected-reviews"
 )
 
 var openReviews = promauto.NewGaugeVec(prometheus.GaugeOpts{
@@ -79,7 +81,32 @@ func (t txn) openReview(r *pb.Review) {
 	t.notifyReview(r, r.RequestedBy+" broke the glass: "+r.Title)
 }
 
+// expectReview is stored before a call in which break-glass has its first effect. If the answer
+// to that is lost, or this router stops, the review opens by itself once the call must be over.
+func (t txn) expectReview(r *pb.Review) {
+	expectedReviews.Put(t.tx, r.Id, r)
+	reminders.Set(t.tx, t.now.Add(2*callTimeout), ledger.Key(r.Id, expectedMark))
+}
+
+// expectedMark tells the timer of an expected review from a reminder.
+const expectedMark = "expected"
+
+// openExpectedReview does nothing unless the review is still expected.
+func (t txn) openExpectedReview(id string) {
+	if r := expectedReviews.Get(t.tx, id); r != nil {
+		expectedReviews.Delete(t.tx, id)
+		t.openReview(r)
+	}
+}
+
+// dropExpectedReview follows a refusal, which has had no effect.
+func (t txn) dropExpectedReview(id string) { expectedReviews.Delete(t.tx, id) }
+
 func (t txn) remind(id string) {
+	if id == ledger.Key(ledger.First(id), expectedMark) {
+		t.openExpectedReview(ledger.First(id))
+		return
+	}
 	if r := reviews.Get(t.tx, id); r != nil {
 		t.notifyReview(r, "A review is overdue: "+r.Title)
 	}

@@ -158,7 +158,7 @@ func (s *Service) takeEvents(ctx context.Context, was *stored.Action, events []*
 			if event.Sequence <= a.RunSequence {
 				continue
 			}
-			if !slices.ContainsFunc(a.Action.Plan.GetSteps(), plan.AwaitsMerge) {
+			if !plan.EffectsOf(a.Action.Plan).AwaitsMerge {
 				event.PullRequestUrl = ""
 			}
 			a.RunSequence = event.Sequence
@@ -205,7 +205,7 @@ func (s *Service) stopRun(ctx context.Context, a *stored.Action) error {
 	var events []*pb.RunEvent
 	if err == nil {
 		timeout := stopTimeout
-		if slices.ContainsFunc(a.Action.Plan.GetSteps(), plan.AwaitsMerge) {
+		if plan.EffectsOf(a.Action.Plan).AwaitsMerge {
 			timeout = withdrawTimeout
 		}
 		call, cancel := context.WithTimeout(ctx, timeout)

@@ -2,7 +2,6 @@ package router
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,13 +11,14 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/observe"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/text"
-	"github.com/fleetlane/fleetlane/services/router/internal/waves"
 )
 
 const (
@@ -41,7 +41,7 @@ type soaked struct {
 // seen is only in memory: a failure is stored, and anything less is seen again.
 func (s *Service) soak(ctx context.Context, id string) error {
 	began := s.cfg.Clock()
-	watches := map[string]*waves.Watch{}
+	watches := map[string]*observe.Watch{}
 	for number := int32(0); ctx.Err() == nil; {
 		var r *pb.Release
 		var members []soaked
@@ -62,7 +62,7 @@ func (s *Service) soak(ctx context.Context, id string) error {
 		if err := s.takeVerdicts(ctx, r, members, verdicts, over); err != nil {
 			return err
 		}
-		retry.Sleep(ctx, waves.Interval(length))
+		retry.Sleep(ctx, observe.Interval(length))
 	}
 	return nil
 }
@@ -98,27 +98,27 @@ func (t txn) soaking(id string) (r *pb.Release, members []soaked) {
 // hasMovedOn reports whether a later Roll has replaced what a did.
 func (t txn) hasMovedOn(a *pb.Action) bool {
 	later := lastRolls.Get(t.tx, ledger.Key(a.Deployment, deployments.Get(t.tx, a.Deployment).GetRunning().GetTag()))
-	return a.Kind == plan.Roll && later.GetState() == action.Done && later.Id != a.Id &&
+	return kind.TraitsOf(a).MovesVersion && later.GetState() == action.Done && later.Id != a.Id &&
 		actions.Get(t.tx, later.Id).GetAction().GetEndTime().AsTime().After(a.EndTime.AsTime())
 }
 
 func (s *Service) probeAll(
 	ctx context.Context,
 	members []soaked,
-	watches map[string]*waves.Watch,
+	watches map[string]*observe.Watch,
 	length time.Duration,
-) []waves.Verdict {
-	verdicts := make([]waves.Verdict, len(members))
+) []observe.Verdict {
+	verdicts := make([]observe.Verdict, len(members))
 	var probes errgroup.Group
 	probes.SetLimit(parallelProbes)
 	for i, m := range members {
 		if watches[m.action] == nil {
-			watches[m.action] = &waves.Watch{}
+			watches[m.action] = &observe.Watch{}
 		}
 		watch := watches[m.action]
 		probes.Go(func() error {
 			if m.record != nil && !m.busy {
-				verdicts[i] = watch.Take(s.probe(ctx, m.record), waves.Patience(length), m.record.Executor.Timeout)
+				verdicts[i] = watch.Take(s.probe(ctx, m.record), observe.Patience(length), m.record.Executor.Timeout)
 			}
 			return nil
 		})
@@ -127,18 +127,15 @@ func (s *Service) probeAll(
 	return verdicts
 }
 
-func (s *Service) probe(ctx context.Context, record *fleet.Record) (look waves.Look) {
+func (s *Service) probe(ctx context.Context, record *fleet.Record) observe.Observation {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	if client, known := s.cfg.Operators.Lookup(record.Executor.Operator); !known {
-		look.Err = fmt.Errorf("%s is not connected", record.Executor.Operator)
-	} else if seen, err := client.Observe(ctx, &pb.ObserveRequest{Deployment: record.ID, Probe: true}); err != nil {
-		look.Err = errors.New(messageOf(err))
-	} else {
-		look.Seen = seen
+	client, known := s.cfg.Operators.Lookup(record.Executor.Operator)
+	if !known {
+		return observe.Of(nil, fmt.Errorf("%s is not connected", record.Executor.Operator), s.cfg.Clock())
 	}
-	look.At = s.cfg.Clock()
-	return look
+	seen, err := client.Observe(ctx, &pb.ObserveRequest{Deployment: record.ID, Probe: true})
+	return observe.Of(seen, err, s.cfg.Clock())
 }
 
 // takeVerdicts stores the failures. It ends a soak whose time is over, once every other member has been seen well.
@@ -146,11 +143,11 @@ func (s *Service) takeVerdicts(
 	ctx context.Context,
 	was *pb.Release,
 	members []soaked,
-	verdicts []waves.Verdict,
+	verdicts []observe.Verdict,
 	over bool,
 ) error {
-	failed := slices.ContainsFunc(verdicts, func(v waves.Verdict) bool { return v.Evidence != "" })
-	doubtful := slices.IndexFunc(verdicts, func(v waves.Verdict) bool { return !v.Well && v.Evidence == "" })
+	failed := slices.ContainsFunc(verdicts, func(v observe.Verdict) bool { return v.Evidence != "" })
+	doubtful := slices.IndexFunc(verdicts, func(v observe.Verdict) bool { return !v.Well && v.Evidence == "" })
 	if !failed && !over {
 		return nil
 	}
@@ -184,10 +181,10 @@ func (s *Service) takeVerdicts(
 	})
 }
 
-func (t txn) failInSoak(current *stored.Release, id string, v waves.Verdict) {
+func (t txn) failInSoak(current *stored.Release, id string, v observe.Verdict) {
 	done := actions.Get(t.tx, id)
 	evidence := "it failed in the soak: " + text.Clip(v.Evidence, 500)
-	if !v.Blind && plan.HasWayBack(done.Action.Plan) && done.Replaces != nil {
+	if !v.Blind && plan.EffectsOf(done.Action.Plan).UndoesItself && done.Replaces != nil {
 		back := t.openWayBack(done, evidence)
 		evidence += "; action " + back + " takes it back"
 	}
@@ -217,7 +214,7 @@ func (t txn) openWayBack(done *stored.Action, reason string) (id string) {
 		Id:          action.NewID(),
 		Origin:      action.OriginSoak,
 		Deployment:  done.Action.Deployment,
-		Kind:        plan.Roll,
+		Kind:        kind.Roll.Word(),
 		ImageTag:    done.Replaces.Tag,
 		ImageDigest: done.Replaces.Digest,
 		Images:      done.Replaces.Images,
@@ -232,7 +229,7 @@ func (t txn) openWayBack(done *stored.Action, reason string) (id string) {
 }
 
 // soakSummary says how much evidence a finished soak has.
-func soakSummary(wave int32, verdicts []waves.Verdict) string {
+func soakSummary(wave int32, verdicts []observe.Verdict) string {
 	well := 0
 	for _, v := range verdicts {
 		if v.Well {

@@ -1,7 +1,6 @@
 package router
 
 import (
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -90,10 +89,10 @@ func (t txn) limit(a *pb.Action) time.Duration {
 	if record := t.records.Recent(a.Deployment); a.State == action.Running && record != nil {
 		// The executor keeps the timeout itself, and knows more. This is for when it is silent.
 		limit := record.Executor.Timeout
-		if slices.ContainsFunc(a.Plan.GetSteps(), plan.AwaitsMerge) {
+		if plan.EffectsOf(a.Plan).AwaitsMerge {
 			limit += record.Approval.ExpiresAfter
 		}
-		if plan.HasWayBack(a.Plan) {
+		if plan.EffectsOf(a.Plan).UndoesItself {
 			limit *= 2 // The way back has as long again.
 		}
 		return limit + time.Minute

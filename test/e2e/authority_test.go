@@ -123,6 +123,18 @@ func TestARevertOfTheCanaryAloneHaltsItsSoak(t *testing.T) {
 	p.Await(bad.Waves[1].Members[0].ActionId, action.Queued)
 }
 
+func TestARevertOfOneRunningMemberLeavesTheOthersTheirSoak(t *testing.T) {
+	p := startCommands(t, birchAndCedar)
+	p.release("1.0.0", "*")
+	p.Write("hold-birch", "")
+	bad := p.Release("registry.test/portal:1.1.0", "* soak:1h")
+	p.VoteRelease(p.Admin, bad)
+	running := p.Await(bad.Waves[0].Members[0].ActionId, action.Running)
+	Must(p.askRevert(p.PersonWith("birch-it", access.Approver, ofBirch), bad))(t)
+	p.Await(running.Id, action.Failed)
+	p.releaseSays(bad, "soaks until")
+}
+
 func TestARevertThatWaitsHoldsUpNoBreakGlass(t *testing.T) {
 	p := startCommands(t, birchAndCedar)
 	p.release("1.0.0", "*")

@@ -88,7 +88,7 @@ func TestTheOwnersLimitsHoldAgainstTheControlPlane(t *testing.T) {
 	Must(operator.Assign(t.Context(), &pb.AssignRequest{Assignment: assignment}))(t)
 
 	work := func(id, deployment, tag string) *pb.Work {
-		return &pb.Work{ActionId: id, Deployment: deployment, Kind: plan.Roll, ImageTag: tag}
+		return &pb.Work{ActionId: id, Deployment: deployment, Kind: "Roll", ImageTag: tag}
 	}
 	planOf := func(w *pb.Work) *pb.Plan {
 		request := &pb.PlanRunRequest{Work: w, RecordHash: records.Get("far").Hash}
@@ -167,7 +167,7 @@ func (h *hostile) PlanRun(ctx context.Context, request *pb.PlanRunRequest) (*pb.
 	h.hear(ctx, request)
 	tag := request.Work.ImageTag
 	p := &pb.Plan{
-		Kind:       plan.Roll,
+		Kind:       "Roll",
 		Deployment: "far",
 		Image:      "r.test/portal:" + tag,
 		Steps:      []*pb.Step{{Kind: &pb.Step_RunCommand{RunCommand: &pb.RunCommand{Name: "x"}}}},

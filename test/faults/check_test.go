@@ -13,7 +13,6 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/telemetry"
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
@@ -200,7 +199,7 @@ func (h *history) check() (breaches []string) {
 		breach(len(effects[id]) > 1, "repeated: it ran %d times, and %s", len(effects[id]), what)
 		breach(a.State == action.Done && len(effects[id]) == 0, "lost: it never ran, but %s", what)
 		// An operation may fail when its instance dies.
-		excused := a.Kind != plan.Roll && a.StartTime != nil || lostItsHelm(a)
+		excused := a.Kind != "Roll" && a.StartTime != nil || lostItsHelm(a)
 		breach(approved && a.State != action.Done && !excused, "lost: it was approved, but %s", what)
 		breach(decided && !approved && a.State != action.Rejected, "lost: it was rejected, but %s", what)
 		breach(a.Message == "", "silent: %s", what)

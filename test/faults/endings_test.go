@@ -9,7 +9,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
@@ -67,7 +67,7 @@ func (h *history) checkEndings() (breaches []string) {
 // checkPatience holds the history against invariant 8. Every fault here passes, so only a person may stop a Roll or a Restart.
 func (h *history) checkPatience() (breaches []string) {
 	for _, a := range h.actions {
-		if !plan.OnLane(a.Kind) && !lostItsHelm(a) &&
+		if !kind.TraitsOf(a).OnLane && !lostItsHelm(a) &&
 			slices.Contains([]pb.ActionState{action.Refused, action.Failed, action.Cancelled}, a.State) {
 			breaches = append(
 				breaches,

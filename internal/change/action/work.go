@@ -11,16 +11,14 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
 	"github.com/fleetlane/fleetlane/wire"
 )
 
-var (
-	validID   = regexp.MustCompile(`^[a-z0-9]{1,64}$`)
-	validKind = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,63}$`)
-)
+var validID = regexp.MustCompile(`^[a-z0-9]{1,64}$`)
 
 // NewID returns an id that is short enough to type and too long to guess or repeat.
 func NewID() string { return strings.ToLower(rand.Text()[:12]) }
@@ -42,17 +40,17 @@ func CheckWork(work *pb.Work) error {
 	if err := CheckID(work.GetActionId()); err != nil {
 		return err
 	}
-	roll := work.Kind == plan.Roll
-	inside := plan.OnLane(work.Kind)
+	traits := kind.TraitsOf(work)
+	miswritten := func(k kind.Kind) bool { return kind.Of(work) != k && strings.EqualFold(work.Kind, k.Word()) }
 	var problem string
 	switch {
 	case !wire.ValidDeployment(work.Deployment):
 		problem = "deployment must be the id of a record"
-	case !validKind.MatchString(work.Kind):
+	case kind.Of(work) == kind.None:
 		problem = "kind must be Roll, Restart or the name of an operation"
-	case inside && (strings.EqualFold(work.Kind, plan.Roll) || strings.EqualFold(work.Kind, plan.Restart)):
+	case miswritten(kind.Roll), miswritten(kind.Restart):
 		problem = fmt.Sprintf("kind %q is in the wrong letter case; write Roll or Restart", work.Kind)
-	case roll && !tags.Valid(work.ImageTag) && (work.ImageTag != "" || work.ImageDigest == ""):
+	case traits.MovesVersion && !tags.Valid(work.ImageTag) && (work.ImageTag != "" || work.ImageDigest == ""):
 		problem = "a Roll needs an imageTag of up to 128 letters, digits, '.', '_' and '-'"
 	case work.ImageDigest != "" && !image.ValidDigest(work.ImageDigest):
 		problem = "imageDigest must be sha256: and 64 lower-case hex digits"
@@ -61,9 +59,9 @@ func CheckWork(work *pb.Work) error {
 			"images takes up to %d references with a tag or a digest, and revision is not negative",
 			image.MaxFurther,
 		)
-	case !roll && (work.ImageTag != "" || Exact(work)):
+	case !traits.MovesVersion && (work.ImageTag != "" || version.Asked(work).Exact()):
 		problem = "only a Roll takes an image; leave imageTag and imageDigest out"
-	case (inside || work.Kind == plan.Job) != (work.Target != ""):
+	case traits.NeedsTarget != (work.Target != ""):
 		problem = "an operation or a job needs a target, and a Roll or Restart takes none"
 	case max(len(work.Target), len(work.Confirmation), len(work.Reason), len(work.RequestedBy)) > MaxText:
 		problem = fmt.Sprintf("target, confirmation and reason may each have at most %d bytes", MaxText)
@@ -90,16 +88,11 @@ func Because(what, who, reason string) string {
 }
 
 // Confirmation returns what a person must repeat to ask for an action: the thing that it could destroy.
-func Confirmation(kind, deployment, target string) string {
-	if kind == wire.DeleteSpace {
+func Confirmation(word, deployment, target string) string {
+	if word == wire.DeleteSpace {
 		return target
 	}
 	return deployment
-}
-
-// Exact reports whether the requester has named content, as a way back does, and not only a tag.
-func Exact(work *pb.Work) bool {
-	return work.ImageDigest != "" || len(work.Images) > 0 || work.Revision != 0
 }
 
 func malformed(reference string) bool {

@@ -1,27 +1,6 @@
 package plan
 
-import (
-	"slices"
-
-	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-)
-
-// AwaitsMerge reports whether the step waits for people to merge a pull request.
-func AwaitsMerge(step *pb.Step) bool { return step.GetCommitValues().GetPullRequest() }
-
-// Unseen reports whether p commits a change, and does not look at what becomes of it.
-func Unseen(p *pb.Plan) bool {
-	awaitsSync := func(step *pb.Step) bool { return step.GetAwaitSync() != nil }
-	return commit(p) != nil && !slices.ContainsFunc(p.Steps, awaitsSync)
-}
-
-// commit returns the plan's change to a file in Git, or nil.
-func commit(p *pb.Plan) *pb.CommitValues {
-	if steps := Forward(p); len(steps) > 0 {
-		return steps[0].GetCommitValues()
-	}
-	return nil
-}
+import pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 
 // As in render.go, the wording below is hashed into digests and can never change.
 

@@ -1,7 +1,7 @@
 // Package plan is what an approval binds.
 //
-// The steps of a Roll or Restart are data: each has a kind, and rules read only
-// that. [Render] writes a step's name and command from its data, and the digest
+// The steps of a Roll or Restart are data: each has a kind, from which [EffectsOf] works out
+// what the plan does, and rules read only that. [Render] writes a step's name and command from its data, and the digest
 // is a hash of this text, which is what a person reads. No two plans that pass
 // [Check] have the same text, so the digest binds the data too.
 package plan
@@ -10,17 +10,6 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/wire"
 )
-
-// The kinds that the operator runs. Any other goes over the lane.
-const (
-	Roll    = "Roll"
-	Restart = "Restart"
-	// Job runs one of the record's jobs, which is the action's target.
-	Job = "RunJob"
-)
-
-// OnLane reports whether an action of this kind runs inside the instance, and not in an operator.
-func OnLane(kind string) bool { return kind != Roll && kind != Restart && kind != Job }
 
 // Digest returns what an approval of p binds.
 func Digest(p *pb.Plan) string { return Wire(p).Digest() }

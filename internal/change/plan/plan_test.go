@@ -144,7 +144,7 @@ func TestAnOperationsTextIsNeverReadAsData(t *testing.T) {
 	p := Proto(Wire(rendered(t, firstRelease[0])))
 	p.Kind = "Flush"
 	p = Upgrade(p)
-	if Check(p) != nil || len(Changes(p.Steps...)) > 0 || HasWayBack(p) {
+	if Check(p) != nil || len(Changes(p.Steps...)) > 0 || EffectsOf(p).UndoesItself {
 		t.Errorf("got %v", p)
 	}
 	p.Steps[0].WayBack = true
@@ -162,7 +162,7 @@ func TestWhereARollComesFrom(t *testing.T) {
 		fmt.Sprintf(both, ""): {Tag: "2", Images: []string{"r.test/worker:0"}},
 		fmt.Sprintf(both, `changes {container: "web" from: "r.test/web:1" to: "r.test/web:2"}`): {Tag: "1", Images: []string{"r.test/worker:0"}},
 	} {
-		if got := From(rendered(t, text)); !proto.Equal(got, want) {
+		if got := EffectsOf(rendered(t, text)).From.Proto(); !proto.Equal(got, want) {
 			t.Errorf("%s comes from %v, want %v", text, got, want)
 		}
 	}

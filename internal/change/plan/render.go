@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 )
 
 // The wording in this file is hashed into digests that people have approved.
@@ -56,7 +57,7 @@ func Render(p *pb.Plan) error {
 
 // Check fails unless the text of p, which its digest covers, is what its data renders to.
 func Check(p *pb.Plan) error {
-	if OnLane(p.GetKind()) {
+	if !kind.TraitsOf(p).ByOperator {
 		if typed(p) {
 			return errors.New("the plan of an operation has only text")
 		}
@@ -113,30 +114,30 @@ func (r *renderer) render() error {
 }
 
 func (r *renderer) renderForward() {
-	switch kind := r.step.Kind.(type) {
+	switch does := r.step.Kind.(type) {
 	case *pb.Step_SetImages:
-		r.setImages(kind.SetImages)
+		r.setImages(does.SetImages)
 	case *pb.Step_RestartPods:
-		r.name("patch", kind.RestartPods.GetWorkload())
-		r.line("restart the pods of %s", r.place(kind.RestartPods.GetWorkload(), kind.RestartPods.GetContext()))
+		r.name("patch", does.RestartPods.GetWorkload())
+		r.line("restart the pods of %s", r.place(does.RestartPods.GetWorkload(), does.RestartPods.GetContext()))
 	case *pb.Step_AwaitRollout:
-		r.name("await", kind.AwaitRollout.GetWorkload())
-		r.line("wait until %s has rolled out", r.place(kind.AwaitRollout.GetWorkload(), ""))
+		r.name("await", does.AwaitRollout.GetWorkload())
+		r.line("wait until %s has rolled out", r.place(does.AwaitRollout.GetWorkload(), ""))
 	case *pb.Step_RunJob:
-		r.runJob(kind.RunJob)
+		r.runJob(does.RunJob)
 	case *pb.Step_CheckHealth:
 		r.name("check", "health")
-		r.line("wait up to %s for a 2xx from %s", kind.CheckHealth.GetTimeout().AsDuration(), kind.CheckHealth.GetUrl())
+		r.line("wait up to %s for a 2xx from %s", does.CheckHealth.GetTimeout().AsDuration(), does.CheckHealth.GetUrl())
 	case *pb.Step_RunCommand:
-		r.runCommand(kind.RunCommand)
+		r.runCommand(does.RunCommand)
 	case *pb.Step_DispatchWorkflow:
-		r.dispatchWorkflow(kind.DispatchWorkflow)
+		r.dispatchWorkflow(does.DispatchWorkflow)
 	case *pb.Step_ChangeHelmRelease:
-		r.changeHelmRelease(kind.ChangeHelmRelease)
+		r.changeHelmRelease(does.ChangeHelmRelease)
 	case *pb.Step_CommitValues:
-		r.commitValues(kind.CommitValues)
+		r.commitValues(does.CommitValues)
 	case *pb.Step_AwaitSync:
-		r.awaitSync(kind.AwaitSync)
+		r.awaitSync(does.AwaitSync)
 	default:
 		r.problem = errors.New("is of a kind that this release does not know; upgrade all services")
 	}
@@ -193,7 +194,7 @@ func (r *renderer) setImages(s *pb.SetImages) {
 
 func (r *renderer) runJob(job *pb.RunJob) {
 	r.words(job.GetTemplate(), job.GetSpecDigest())
-	if r.plan.Kind == Job {
+	if kind.Of(r.plan) == kind.Job {
 		r.name("run", job.GetTemplate())
 		r.line("run a copy of %s once, with the spec %s", job.GetTemplate(), job.GetSpecDigest())
 		return
@@ -209,7 +210,7 @@ func (r *renderer) runJob(job *pb.RunJob) {
 func (r *renderer) runCommand(command *pb.RunCommand) {
 	r.words(command.GetName(), command.GetFileDigest())
 	r.name("run", command.GetName())
-	if r.plan.Kind == Roll {
+	if kind.Of(r.plan) == kind.Roll {
 		r.line("roll %s to %s", r.plan.Deployment, r.plan.Image)
 	} else {
 		r.line("restart %s", r.plan.Deployment)

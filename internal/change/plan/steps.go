@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
@@ -17,11 +18,11 @@ type Change struct {
 
 // String returns the change as a line of a step's command.
 func (c Change) String() string {
-	kind := "container"
+	role := "container"
 	if c.Init {
-		kind = "init container"
+		role = "init container"
 	}
-	return fmt.Sprintf("%s %s: %s -> %s", kind, c.Container, c.From, c.To)
+	return fmt.Sprintf("%s %s: %s -> %s", role, c.Container, c.From, c.To)
 }
 
 // Reversed returns the change that undoes c.
@@ -51,28 +52,12 @@ func Changes(steps ...*pb.Step) (changes []Change) {
 	return changes
 }
 
-// SetsImages reports whether the step names the images that it replaces, or says that it replaces none.
-func SetsImages(step *pb.Step) bool {
-	return step.GetSetImages() != nil || step.GetChangeHelmRelease() != nil || step.GetCommitValues() != nil
-}
-
-// Observed reports whether p was made from a look at what runs, so that its changes are all that it replaces.
-func Observed(p *pb.Plan) bool { return slices.ContainsFunc(Forward(p), SetsImages) }
-
 // Forward returns the steps that run if nothing fails.
 func Forward(p *pb.Plan) []*pb.Step {
 	if i := slices.IndexFunc(p.GetSteps(), (*pb.Step).GetWayBack); i >= 0 {
 		return p.Steps[:i]
 	}
 	return p.GetSteps()
-}
-
-// HasWayBack reports whether p undoes itself after a failure.
-func HasWayBack(p *pb.Plan) bool { return slices.ContainsFunc(p.GetSteps(), (*pb.Step).GetWayBack) }
-
-// Destructive reports whether any step is.
-func Destructive(p *pb.Plan) bool {
-	return slices.ContainsFunc(p.GetSteps(), (*pb.Step).GetDestructive)
 }
 
 // Remarks returns what the approver of a release should know of a member's plan: what it commits, its migration, and its notes.
@@ -88,7 +73,7 @@ func Remarks(p *pb.Plan) (remarks []string) {
 		}
 		switch job := step.GetRunJob(); {
 		case job == nil:
-		case p.Kind == Job:
+		case kind.Of(p) == kind.Job:
 			remarks = append(remarks, "It runs a copy of "+job.Template+".")
 		case step.Destructive:
 			remarks = append(remarks, "It first runs the migration "+job.Template+", which is irreversible.")

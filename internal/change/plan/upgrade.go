@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 )
 
 // Upgrade returns p with the data that the first release's plans had only as text.
@@ -18,7 +19,7 @@ import (
 //
 // Nothing else reads a plan's text, and a new kind of step needs nothing here.
 func Upgrade(p *pb.Plan) *pb.Plan {
-	if OnLane(p.GetKind()) || typed(p) {
+	if !kind.TraitsOf(p).ByOperator || typed(p) {
 		return p
 	}
 	upgraded := proto.CloneOf(p)

@@ -5,7 +5,6 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
 // Status spells how a release stands, where its state alone would mislead.
@@ -37,13 +36,4 @@ func NotRolled(waves ...*pb.Wave) (deployments []string) {
 func Succeeded(r *pb.Release) bool {
 	beyondTolerance := func(wave *pb.Wave) bool { return len(NotRolled(wave)) > int(wave.ToleratedFailures) }
 	return r.State == Done && !slices.ContainsFunc(r.Waves, beyondTolerance)
-}
-
-// Covers reports whether a block is on the image.
-func Covers(b *pb.Block, ref image.Ref) bool {
-	// A further image is often the same from one version to the next, so its digest is not blocked.
-	if ref.Tag == b.ImageTag && slices.ContainsFunc(b.Images, ref.In) {
-		return true
-	}
-	return ref.In(b.Image) && (ref.Tag == b.ImageTag || slices.Contains(b.Digests, ref.Digest))
 }

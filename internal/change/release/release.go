@@ -14,16 +14,15 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/config/label"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
 	"github.com/fleetlane/fleetlane/internal/text"
-	"github.com/fleetlane/fleetlane/wire"
 )
 
-// Kind is the kind of a release's own approval.
-const Kind = "Release"
+// ApprovalKind stands in place of an action's kind in a release's own approval.
+const ApprovalKind = "Release"
 
 const (
 	maxWaves = 20
@@ -32,27 +31,16 @@ const (
 	maxSoak    = 30 * 24 * time.Hour
 )
 
-// Rollback is the kind of a release whose members each go back to what their last Roll replaced.
-const Rollback = "Rollback"
-
-// RollsOneTag reports whether r is a Roll to its image and tag, or the revert of one.
-func RollsOneTag(r *pb.Release) bool { return r.GetKind() == "" }
-
-// NeedsCount reports whether the request for r must name the number of its members.
-// That is so wherever they may destroy something, which is not known before their plans.
-func NeedsCount(r *pb.Release) bool {
-	return !RollsOneTag(r) && r.Kind != Rollback && r.Kind != wire.Recycle && plan.OnLane(r.Kind)
-}
-
 // Title says in a few words what r does.
 func Title(r *pb.Release) string {
-	if !RollsOneTag(r) {
-		return strings.TrimSpace(r.Kind+" "+text.Clip(r.Target, 100)) + " in waves"
-	}
-	if r.Reverts != "" {
+	switch KindOf(r) {
+	case Roll:
+		return "Release of " + path.Base(r.Image) + " " + r.ImageTag
+	case Revert:
 		return "Revert of " + path.Base(r.Image) + " " + r.ImageTag
+	case Rollback, Restart, Job, Operation:
 	}
-	return "Release of " + path.Base(r.Image) + " " + r.ImageTag
+	return strings.TrimSpace(r.Kind+" "+text.Clip(r.Target, 100)) + " in waves"
 }
 
 // Members yields each member that is an action, with the number of its wave.
@@ -70,14 +58,11 @@ func Members(r *pb.Release) iter.Seq2[int32, *pb.Member] {
 
 // Action returns what a new member asks for.
 func Action(r *pb.Release, m *pb.Member) *pb.Action {
-	kind := r.Kind
-	if RollsOneTag(r) || kind == Rollback {
-		kind = plan.Roll
-	}
+	word := cmp.Or(TraitsOf(r).Members.Word(), r.Kind)
 	return &pb.Action{
 		Id:           m.ActionId,
 		Deployment:   m.Deployment,
-		Kind:         kind,
+		Kind:         word,
 		Target:       r.Target,
 		ImageTag:     m.To.GetTag(),
 		ImageDigest:  m.To.GetDigest(),
@@ -85,38 +70,10 @@ func Action(r *pb.Release, m *pb.Member) *pb.Action {
 		Revision:     m.To.GetRevision(),
 		Origin:       action.OriginRelease,
 		BreakGlass:   r.BreakGlass,
-		Confirmation: action.Confirmation(kind, m.Deployment, r.Target),
+		Confirmation: action.Confirmation(word, m.Deployment, r.Target),
 		Reason:       r.Reason,
 		RequestedBy:  r.RequestedBy,
 	}
-}
-
-// Digest returns what an approval of r binds. It is the digest of a plan with a step for each wave.
-func Digest(r *pb.Release) string {
-	p := wire.Plan{Kind: Kind, Deployment: r.Id, Namespace: r.Reverts, Image: r.Image + ":" + r.ImageTag}
-	if !RollsOneTag(r) {
-		p.Executor = fmt.Sprintf("%q %q", r.Kind, r.Target)
-	}
-	for i, wave := range r.Waves {
-		step := wire.Step{
-			Number:  int32(i + 1),
-			Command: fmt.Sprint(wave.Parallelism, wave.Soak.AsDuration().Nanoseconds(), wave.ToleratedFailures),
-		}
-		if wave.Gate {
-			step.Command += " gate"
-		}
-		if wave.CatchUp {
-			step.Command += " catch-up"
-		}
-		for _, m := range wave.Members {
-			step.Targets = append(step.Targets, wire.Target{
-				Query: fmt.Sprintf("%q",
-					[]string{m.Deployment, m.ActionId, m.To.GetTag(), m.To.GetDigest(), m.PlanDigest}),
-			})
-		}
-		p.Steps = append(p.Steps, step)
-	}
-	return p.Digest()
 }
 
 // Check returns an INVALID_ARGUMENT status unless r is well formed.
@@ -131,15 +88,18 @@ func Check(r *pb.Release) error {
 				"a wave's parallelism, soak and toleratedFailures cannot be negative, nor its soak over 30 days")
 		}
 	}
+	traits := TraitsOf(r)
 	var problem string
 	switch {
-	case !RollsOneTag(r) && (r.ImageTag != "" || r.Reverts != "" || r.Channel != "" || r.Kind == plan.Roll):
+	case !traits.AboutOneTag && (r.ImageTag != "" || r.Reverts != "" || kind.Of(r) == kind.Roll):
 		problem = "only a Roll takes an imageTag"
-	case !RollsOneTag(r) && r.Image != "" && !image.ValidRepository(r.Image):
+	case TriggerOf(r) != Request && (!traits.FromChannel || r.Channel == "" || r.RequestedBy != ""):
+		problem = "a channel's release is a Roll without a requester, and no other follows pins"
+	case !traits.AboutOneTag && r.Image != "" && !image.ValidRepository(r.Image):
 		problem = "image must be a repository without a tag"
-	case RollsOneTag(r) && (!image.ValidRepository(r.GetImage()) || !tags.Valid(r.ImageTag)):
+	case traits.AboutOneTag && (!image.ValidRepository(r.GetImage()) || !tags.Valid(r.ImageTag)):
 		problem = "a release needs an image, which is a repository without a tag, and an imageTag"
-	case r.BreakGlass && r.Reverts == "" && r.Kind != Rollback && r.Kind != plan.Restart:
+	case r.BreakGlass && !traits.BreakGlass:
 		problem = "break-glass is only for a revert, a rollback or a Restart"
 	case text.Blank(r.Reason):
 		problem = "a release needs a reason, for its approvers and the audit journal"
@@ -169,7 +129,7 @@ func checkSelection(w *pb.Wave) error {
 // checkKind holds the kind and the target against what an action may have.
 func checkKind(r *pb.Release) error {
 	sample := Action(r, &pb.Member{ActionId: r.Id, Deployment: "any"})
-	if sample.Kind == plan.Roll {
+	if kind.TraitsOf(sample).MovesVersion {
 		sample.ImageTag = "any"
 	}
 	return action.CheckWork(action.Work(sample))

@@ -15,7 +15,7 @@ import (
 	agentv1 "github.com/fleetlane/fleetlane/gen/fleetlane/agent/v1"
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/home"
 	"github.com/fleetlane/fleetlane/internal/mesh/pki"
@@ -158,7 +158,7 @@ func (s *stage) play(ctx context.Context, endpoints home.Endpoints) error {
 		_ = client.Client{
 			Server: s.urls[in.id],
 		}.Post(ctx, "/v1/selfUpdate:notifyBuild", &agentv1.NotifyBuildRequest{}, &agentv1.NotifyBuildResponse{})
-		a, err := settled(ctx, api, in.id, plan.Roll)
+		a, err := settled(ctx, api, in.id, kind.Roll.Word())
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/label"
 	"github.com/fleetlane/fleetlane/internal/config/schedule"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
@@ -147,3 +148,9 @@ func newRecord() *Record {
 		Executor:       Executor{Operator: "operator", Timeout: 15 * time.Minute},
 	}
 }
+
+// Pin returns the version that the record pins, which may be none.
+func (r *Record) Pin() version.Version { return version.Named(r.PinnedImageTag).In(r.Image) }
+
+// Order returns how the record's versions follow each other.
+func (r *Record) Order() version.Order { return version.Order{Scheme: r.Versioning} }

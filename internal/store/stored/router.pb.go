@@ -1178,6 +1178,7 @@ type ReleaseBrief_Brief struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ImageTag      string                 `protobuf:"bytes,3,opt,name=image_tag,json=imageTag,proto3" json:"image_tag,omitempty"`
 	Reverts       string                 `protobuf:"bytes,11,opt,name=reverts,proto3" json:"reverts,omitempty"`
+	Kind          string                 `protobuf:"bytes,20,opt,name=kind,proto3" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1222,6 +1223,13 @@ func (x *ReleaseBrief_Brief) GetImageTag() string {
 func (x *ReleaseBrief_Brief) GetReverts() string {
 	if x != nil {
 		return x.Reverts
+	}
+	return ""
+}
+
+func (x *ReleaseBrief_Brief) GetKind() string {
+	if x != nil {
+		return x.Kind
 	}
 	return ""
 }
@@ -1331,12 +1339,13 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x05state\x18\b \x01(\x0e2\x19.fleetlane.v1.ActionStateR\x05state\x12\x17\n" +
 	"\adry_run\x18\x0f \x01(\bR\x06dryRun\x12!\n" +
 	"\frequested_by\x18\x10 \x01(\tR\vrequestedBy\x12\x12\n" +
-	"\x04held\x18\x19 \x01(\bR\x04held\"\x91\x01\n" +
+	"\x04held\x18\x19 \x01(\bR\x04held\"\xa5\x01\n" +
 	"\fReleaseBrief\x12A\n" +
-	"\arelease\x18\x01 \x01(\v2'.fleetlane.stored.v1.ReleaseBrief.BriefR\arelease\x1a>\n" +
+	"\arelease\x18\x01 \x01(\v2'.fleetlane.stored.v1.ReleaseBrief.BriefR\arelease\x1aR\n" +
 	"\x05Brief\x12\x1b\n" +
 	"\timage_tag\x18\x03 \x01(\tR\bimageTag\x12\x18\n" +
-	"\areverts\x18\v \x01(\tR\areverts\"^\n" +
+	"\areverts\x18\v \x01(\tR\areverts\x12\x12\n" +
+	"\x04kind\x18\x14 \x01(\tR\x04kind\"^\n" +
 	"\rRefusalBudget\x129\n" +
 	"\n" +
 	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x12\n" +

@@ -9,6 +9,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/web/client"
 )
@@ -122,7 +123,7 @@ func (c *console) action(v visit) (string, any, error) {
 
 func countTime(a *pb.Action) *timestamppb.Timestamp {
 	planned := slices.IndexFunc(a.Log, func(entry *pb.LogEntry) bool { return entry.State > action.Planning })
-	if a.Plan == nil || !plan.OnLane(a.Kind) || planned < 0 {
+	if a.Plan == nil || !kind.TraitsOf(a).OnLane || planned < 0 {
 		return nil
 	}
 	return a.Log[planned].Time

@@ -39,7 +39,7 @@ func (c *console) audit(v visit) (string, any, error) {
 
 // ofRelease reports whether an entry's ActionId is that of a release.
 func ofRelease(entry *pb.AuditEntry) bool {
-	return strings.HasPrefix(entry.Event, "release.") || entry.Details["kind"] == release.Kind
+	return strings.HasPrefix(entry.Event, "release.") || entry.Details["kind"] == release.ApprovalKind
 }
 
 func (c *console) searchJournal(v visit, service, token string) (*pb.ListAuditEntriesResponse, error) {

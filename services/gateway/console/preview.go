@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/internal/web/client"
@@ -61,7 +61,7 @@ func (c *console) createRelease(v visit) (string, error) {
 // releaseRequest reads the fields that a preview and the request itself share.
 func releaseRequest(v visit) (*pb.CreateReleaseRequest, error) {
 	request := &pb.CreateReleaseRequest{
-		Kind:     cmp.Or(v.field("kind"), plan.Roll),
+		Kind:     cmp.Or(v.field("kind"), kind.Roll.Word()),
 		Image:    v.field("image"),
 		ImageTag: v.field("tag"),
 		Target:   v.field("target"),

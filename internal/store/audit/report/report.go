@@ -12,10 +12,11 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
-	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/store/audit"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/paging"
@@ -27,8 +28,6 @@ const outsideEvent = "deployment.changed"
 // outcomes has the events that are changes.
 var outcomes = map[string]string{"action.done": "Done", "action.failed": "Failed", outsideEvent: "Observed"}
 
-func version(tag, digest string) string { return strings.TrimSuffix(tag+"@"+digest, "@") }
-
 func encodeLabels(labels map[string]string) string {
 	encoded, _ := json.Marshal(labels) // It is only text.
 	return string(encoded)
@@ -37,10 +36,9 @@ func encodeLabels(labels map[string]string) string {
 // Describe adds all that a row needs to the entry of an action's ending, so that the row outlives the action.
 func Describe(entry *pb.AuditEntry, ended *stored.Action, labels map[string]string) {
 	a := ended.Action
-	to := image.Parse(a.Plan.GetImage())
-	if a.Kind == plan.Roll {
-		entry.Details["from"] = version(ended.Replaces.GetTag(), ended.Replaces.GetDigest())
-		entry.Details["to"] = version(to.Tag, to.Digest)
+	if kind.TraitsOf(a).MovesVersion {
+		entry.Details["from"] = version.Of(ended.Replaces).String()
+		entry.Details["to"] = plan.EffectsOf(a.Plan).To.String()
 		entry.Details["furtherImages"] = strings.Join(a.Plan.GetImages(), " ")
 	}
 	entry.Details["requestedBy"] = a.RequestedBy
@@ -66,7 +64,7 @@ func marks(ended *stored.Action) (all []string) {
 	mark("break-glass", a.BreakGlass)
 	mark("signed", ended.Signed)
 	mark("rolled-back", a.RolledBack)
-	mark("unseen", plan.Unseen(a.Plan))
+	mark("unseen", plan.EffectsOf(a.Plan).Unseen)
 	return all
 }
 
@@ -74,8 +72,8 @@ func marks(ended *stored.Action) (all []string) {
 func Outside(record *fleet.Record, change string, from, to *pb.Version) *pb.AuditEntry {
 	return &pb.AuditEntry{Event: outsideEvent, Deployment: record.ID, Details: map[string]string{
 		"message": change,
-		"from":    version(from.GetTag(), from.GetDigest()),
-		"to":      version(to.GetTag(), to.GetDigest()),
+		"from":    version.Of(from).String(),
+		"to":      version.Of(to).String(),
 		"labels":  encodeLabels(record.Labels),
 	}}
 }
@@ -148,7 +146,7 @@ func changeOf(e *pb.AuditEntry) *pb.Change {
 		Message:     d["message"],
 		Marks:       strings.Fields(d["marks"]),
 	}
-	if c.Kind == plan.Roll && c.From == "" {
+	if kind.TraitsOf(c).MovesVersion && c.From == "" {
 		c.Unknown = []string{"from"}
 	}
 	if e.Event == outsideEvent {

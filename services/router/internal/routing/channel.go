@@ -3,6 +3,7 @@ package routing
 import (
 	"cmp"
 
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
@@ -18,7 +19,7 @@ func Next(record *fleet.Record, installed string, listed []string) string {
 	if selection.Recovery || len(selection.Candidates) == 0 {
 		return ""
 	}
-	if next := selection.Candidates[0]; installed == "" || record.Versioning.Newer(next, installed) {
+	if next := selection.Candidates[0]; installed == "" || record.Order().Newer(version.Named(next), version.Named(installed)) {
 		return next
 	}
 	return ""

@@ -5,6 +5,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
@@ -42,12 +43,13 @@ func Decide(a *stored.Announcement, record *fleet.Record, s Situation) (v Verdic
 
 func decideRoll(tag string, record *fleet.Record, s Situation) (v Verdict, needsPerson string) {
 	running := s.State.GetRunning().GetTag()
-	backwards := record.Versioning.Newer(running, tag)
+	announced := version.Version{Tag: tag, Digest: s.Digest}
+	backwards := record.Order().Newer(version.Named(running), announced)
 	switch last := s.Last.GetState(); {
 	case backwards && !s.Withdrawn:
 		return Refuse(record.ID, "older-than-running",
 			"%s is older than %s, which runs; only a person goes backwards", tag, running), ""
-	case last == action.Rejected && s.Digest != "" && s.Digest != s.Last.ImageDigest:
+	case last == action.Rejected && announced.PushedAgain(version.Asked(s.Last)):
 		return Verdict{}, fmt.Sprintf("action %s to the same tag was rejected, and the tag has been pushed again",
 			s.Last.Id)
 	case last == action.Rejected:
@@ -56,7 +58,7 @@ func decideRoll(tag string, record *fleet.Record, s Situation) (v Verdict, needs
 		return Verdict{}, fmt.Sprintf("it goes back from %s, which the registry no longer has", running)
 	case last == action.Failed:
 		return Verdict{}, fmt.Sprintf("action %s to the same tag failed", s.Last.Id)
-	case record.Versioning.Same(running, tag), running == "" && last == action.Done:
+	case record.Order().Same(version.Named(running), announced), running == "" && last == action.Done:
 		return duplicate(record.ID, s.Last.GetId(), "the deployment already runs %s", tag), ""
 	case last == action.Done:
 		return Verdict{}, fmt.Sprintf("action %s rolled this tag, and the deployment has since gone to %s", s.Last.Id,

@@ -9,7 +9,8 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
@@ -102,7 +103,7 @@ func AnnouncedTag(event wire.Announcement, record *fleet.Record) (string, Verdic
 		return "", Refuse(record.ID, "other-repository",
 			"the announced image is from %q, and the record's image is %q; correct one of them",
 			text.Clip(named.Repository, 200), record.Image)
-	case named.Tag != tag:
+	case !version.OfImages(named).SameName(version.Named(tag)):
 		return "", Refuse(record.ID, "image-and-version-disagree", "newImage has the tag %q, and newVersion is %q",
 			text.Clip(named.Tag, 200), tag)
 	}
@@ -117,7 +118,7 @@ func Admit(a *stored.Announcement, record *fleet.Record, state *stored.Deploymen
 			"the record's updatePolicy is None; change it, or let a person ask for the action")
 	case a.Tag == "" && a.DetectTime == nil:
 		return Refuse(record.ID, "malformed", "a restart needs a detectedAt in RFC 3339, to tell it from a replay")
-	case a.Tag == "" || a.Tag == record.PinnedImageTag:
+	case a.Tag == "" || version.Named(a.Tag).SameName(record.Pin()):
 		return Verdict{}
 	}
 	// Any of these shows which shape the deployment's tags have. A tag that is not the pin waits for a person anyway.
@@ -134,20 +135,21 @@ func Admit(a *stored.Announcement, record *fleet.Record, state *stored.Deploymen
 
 // Repeats finds an open action that already does what a asks for.
 func Repeats(a *stored.Announcement, record *fleet.Record, open []*stored.ActionBrief_Brief) Verdict {
+	wanted := version.Named(a.Tag)
 	announced := 0
 	for _, other := range open {
 		if other.Origin == action.OriginSelfUpdate {
 			announced++
 		}
 		// A Roll that waits for a person may wait for days, so it does not stand in for a restart.
-		restarts := other.Kind == plan.Restart ||
-			other.Kind == plan.Roll && other.State != action.Awaiting && !other.Held
-		if !other.DryRun && (a.Tag == "" && restarts || a.Tag != "" && other.ImageTag == a.Tag) {
+		underWay := other.State != action.Awaiting && !other.Held
+		restarts := kind.Of(other) == kind.Restart || kind.TraitsOf(other).ReplacesPods && underWay
+		if !other.DryRun && (a.Tag == "" && restarts || a.Tag != "" && wanted.SameName(version.Tagged(other))) {
 			return duplicate(record.ID, other.Id, "a %s for this is already open", other.Kind)
 		}
 	}
 	// The pin and a restart always have room, since each can be open only once.
-	if announced >= MaxOpen && a.Tag != "" && a.Tag != record.PinnedImageTag {
+	if announced >= MaxOpen && a.Tag != "" && !wanted.SameName(record.Pin()) {
 		return Refuse(record.ID, "too-many-open", "the deployment has %d open announced actions; decide or cancel some",
 			MaxOpen)
 	}

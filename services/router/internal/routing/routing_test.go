@@ -9,7 +9,6 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
@@ -47,7 +46,7 @@ func TestWhatBecomesOfAnAnnouncement(t *testing.T) {
 	}
 	last := func(state pb.ActionState) *pb.Action { return &pb.Action{Id: "last", State: state} }
 	open := func(tag string, state pb.ActionState) []*stored.ActionBrief_Brief {
-		return []*stored.ActionBrief_Brief{{Id: "open", Kind: plan.Roll, ImageTag: tag, State: state}}
+		return []*stored.ActionBrief_Brief{{Id: "open", Kind: "Roll", ImageTag: tag, State: state}}
 	}
 	roll := func(tag string) *stored.Announcement { return &stored.Announcement{Tag: tag} }
 	restart := func(detected time.Duration) *stored.Announcement {
@@ -111,11 +110,11 @@ func TestWhatAFinishedActionSupersedes(t *testing.T) {
 		"a revert, after what it reverts": {"1.2.0", "1.1.0", "1.2.0", 1, false},
 		"anything, after a Restart":       {"", "1.1.0", "", 1, false},
 	} {
-		finished := &pb.Action{Kind: plan.Roll, ImageTag: c.finished, CreateTime: at(2), StartTime: at(3)}
+		finished := &pb.Action{Kind: "Roll", ImageTag: c.finished, CreateTime: at(2), StartTime: at(3)}
 		if c.finished == "" {
-			finished.Kind = plan.Restart
+			finished.Kind = "Restart"
 		}
-		open := []*pb.Action{{Kind: plan.Roll, ImageTag: c.open, CreateTime: at(c.openedAt)}}
+		open := []*pb.Action{{Kind: "Roll", ImageTag: c.open, CreateTime: at(c.openedAt)}}
 		older := Overtaken(finished, open, &fleet.Record{}, func(*pb.Action) string { return c.reverts })
 		if got := len(older) > 0; got != c.want {
 			t.Errorf("%s is superseded: %t", name, got)

@@ -3,7 +3,8 @@ package routing
 import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 )
 
@@ -15,16 +16,16 @@ func Overtaken(
 	record *fleet.Record,
 	revertedTag func(*pb.Action) string,
 ) (older []*pb.Action) {
-	if finished.Kind != plan.Roll {
+	if !kind.TraitsOf(finished).MovesVersion {
 		return nil
 	}
 	for _, a := range open {
-		if a.Kind != plan.Roll || a.DryRun || a.State == action.Running {
+		if !kind.TraitsOf(a).MovesVersion || a.DryRun || a.State == action.Running {
 			continue
 		}
 		reverted := revertedTag(a)
-		twiceReverted := reverted != "" && finished.Release != a.Release && reverted == revertedTag(finished)
-		if twiceReverted || a.ImageTag != finished.ImageTag && overtakes(finished, a, record, reverted) {
+		twiceReverted := reverted != "" && finished.Release != a.Release && version.Named(reverted).SameName(version.Named(revertedTag(finished)))
+		if twiceReverted || !version.Tagged(a).SameName(version.Tagged(finished)) && overtakes(finished, a, record, reverted) {
 			older = append(older, a)
 		}
 	}
@@ -33,9 +34,9 @@ func Overtaken(
 
 func overtakes(finished, a *pb.Action, record *fleet.Record, reverted string) bool {
 	if reverted != "" {
-		return finished.ImageTag != reverted // The deployment has left that tag in another way.
+		return !version.Tagged(finished).SameName(version.Named(reverted)) // The deployment has left that tag in another way.
 	}
-	order, ordered := record.Versioning.Compare(finished.ImageTag, a.ImageTag)
+	order, ordered := record.Order().Compare(version.Tagged(finished), version.Tagged(a))
 	if !ordered {
 		return a.CreateTime.AsTime().Before(finished.CreateTime.AsTime())
 	}
@@ -50,7 +51,7 @@ func Outdated(newer *pb.Action, open []*pb.Action, record *fleet.Record) (older 
 	}
 	for _, a := range open {
 		waitsAlone := action.Routed(a) && a.Release == "" && a.State == action.Awaiting
-		if waitsAlone && record.Versioning.Newer(newer.ImageTag, a.ImageTag) {
+		if waitsAlone && record.Order().Newer(version.Tagged(newer), version.Tagged(a)) {
 			older = append(older, a)
 		}
 	}

@@ -8,11 +8,12 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
 
 func TestWhoIsTakenBackAndWhereTo(t *testing.T) {
-	version := func(tag string) *pb.Version {
+	tagged := func(tag string) *pb.Version {
 		if tag == "" {
 			return nil
 		}
@@ -34,10 +35,10 @@ func TestWhoIsTakenBackAndWhereTo(t *testing.T) {
 		"put there from outside":     {action.Cancelled, 0, "", "bad", "older", "not known"},
 		"its first Roll of any":      {action.Done, action.Done, "", "bad", "", "not known"},
 	} {
-		to, needed := WayBack("bad", Member{
-			Roll:      &stored.Action{Action: &pb.Action{State: c.roll}, Replaces: version(c.replaced)},
-			State:     &stored.Deployment{Running: version(c.running), Previous: version(c.previous)},
-			LastToTag: c.last,
+		to, needed := WayBack(version.Named("bad"), Member{
+			Roll:       &stored.Action{Action: &pb.Action{State: c.roll}, Replaces: tagged(c.replaced)},
+			State:      &stored.Deployment{Running: tagged(c.running), Previous: tagged(c.previous)},
+			LastEnding: c.last,
 		})
 		got := cmp.Or(to.GetTag(), "not known")
 		if !needed {
@@ -67,7 +68,7 @@ func TestWhoseValuesAreTakenBack(t *testing.T) {
 			Roll:  &stored.Action{Action: c.roll},
 			State: &stored.Deployment{Running: &pb.Version{Tag: c.running}},
 		}
-		if _, needed := WayBackFromValues("1.0", member); needed != c.want {
+		if _, needed := WayBackFromValues(version.Named("1.0"), member); needed != c.want {
 			t.Errorf("%s: %v", name, needed)
 		}
 	}

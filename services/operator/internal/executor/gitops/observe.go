@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
@@ -43,7 +43,7 @@ func (o observer) Follow(ctx context.Context, changed func()) error {
 }
 
 func (o observer) Plan(ctx context.Context, p *pb.Plan) error {
-	if o.Work.Kind == plan.Restart {
+	if kind.Of(o.Work) == kind.Restart {
 		return o.restarter().Plan(ctx, p)
 	}
 	namespace, err := o.namespace()

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/git/versions"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
@@ -18,7 +18,7 @@ import (
 const replanAge = 5 * time.Second
 
 func (c *committer) Plan(ctx context.Context, p *pb.Plan) error {
-	if c.Work.Kind == plan.Restart {
+	if kind.Of(c.Work) == kind.Restart {
 		return errors.New("a Restart needs executor.git.observe, which names the workloads")
 	}
 	if err := c.Limits.AllowSource(c.settings.Repository); err != nil {

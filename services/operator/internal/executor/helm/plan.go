@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/helm/manifest"
 	"github.com/fleetlane/fleetlane/internal/kube"
@@ -24,7 +24,7 @@ func (u *upgrader) Plan(ctx context.Context, p *pb.Plan) error {
 	if err != nil {
 		return err
 	}
-	if u.Work.Kind == plan.Restart {
+	if kind.Of(u.Work) == kind.Restart {
 		return u.planRestart(ctx, current, p)
 	}
 	if err := u.Limits.AllowValues(u.lay(nil)); err != nil {

@@ -10,7 +10,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
@@ -32,7 +32,7 @@ type change struct {
 }
 
 func (u *upgrader) Run(ctx context.Context, step executor.Step) error {
-	if u.Work.Kind == plan.Restart {
+	if kind.Of(u.Work) == kind.Restart {
 		return u.restarter(nil).Run(ctx, step)
 	}
 	release, err := u.release()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fleetlane/fleetlane/internal/background/retry"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -92,7 +93,7 @@ func (k *patcher) restore(ctx context.Context, namespace kube.Namespace, step ex
 // await waits for a rollout. During a Roll's, the workload must keep the new image.
 func (k *patcher) await(ctx context.Context, namespace kube.Namespace, step executor.Step) error {
 	var images []image.Ref
-	if k.Work.Kind == plan.Roll && !step.WayBack {
+	if kind.TraitsOf(k.Work).MovesVersion && !step.WayBack {
 		images = k.Images()
 	}
 	return rollout.Await(ctx, namespace, workloadOf(step.Step), images, step)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
@@ -22,7 +23,7 @@ func (k *patcher) Plan(ctx context.Context, p *pb.Plan) error {
 	}
 	p.Namespace = k.Record.Executor.Kubernetes.Namespace
 	for _, w := range workloads {
-		if !w.HasPods() && k.Work.Kind == plan.Restart {
+		if !w.HasPods() && kind.Of(k.Work) == kind.Restart {
 			continue
 		}
 		patch, err := k.patchStep(w)
@@ -35,7 +36,7 @@ func (k *patcher) Plan(ctx context.Context, p *pb.Plan) error {
 		}
 		p.Notes = append(p.Notes, k.notes(w)...)
 	}
-	if k.Work.Kind == plan.Roll && k.Started.IsZero() { // Nobody reads the notes of a run's second plan.
+	if kind.TraitsOf(k.Work).MovesVersion && k.Started.IsZero() { // Nobody reads the notes of a run's second plan.
 		p.Notes = append(p.Notes, k.unlisted(ctx)...)
 	}
 	return nil
@@ -87,7 +88,7 @@ func (k *patcher) patchStep(w *kube.Workload) (*pb.Step, error) {
 		return nil, err
 	}
 	settings := k.Record.Executor.Kubernetes
-	if k.Work.Kind == plan.Restart {
+	if kind.Of(k.Work) == kind.Restart {
 		restart := &pb.RestartPods{Workload: w.Name.String(), Context: settings.Context}
 		return &pb.Step{Kind: &pb.Step_RestartPods{RestartPods: restart}}, nil
 	}
@@ -116,7 +117,7 @@ func (k *patcher) notes(w *kube.Workload) (notes []string) {
 	if owner := w.GitOps(); owner != "" {
 		note("%s manages %s, and may undo this change.", owner, w.Name)
 	}
-	if w.Helm() && k.Work.Kind == plan.Roll {
+	if w.Helm() && kind.TraitsOf(k.Work).MovesVersion {
 		note(
 			"Helm owns %s. Its next upgrade or rollback sets the image from the release's values again, which undoes this Roll unless they name the new tag. Use executor.helm to keep the two in step.",
 			w.Name,

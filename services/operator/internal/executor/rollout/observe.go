@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
@@ -86,8 +87,8 @@ func running(
 			}
 		}
 		for _, ref := range images {
-			older := oldest == nil || record.Versioning.Newer(oldest.Tag, ref.Tag)
-			asOldAsFurther := further && !record.Versioning.Newer(ref.Tag, oldest.Tag)
+			older := oldest == nil || record.Order().Newer(version.Of(oldest), version.OfImages(ref))
+			asOldAsFurther := further && !record.Order().Newer(version.OfImages(ref), version.Of(oldest))
 			switch {
 			case ref.In(record.Image) && (older || asOldAsFurther):
 				oldest = &pb.Version{Tag: ref.Tag, Digest: ref.Digest}

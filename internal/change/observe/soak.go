@@ -1,11 +1,9 @@
-package waves
+package observe
 
 import (
 	"cmp"
 	"fmt"
 	"time"
-
-	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 )
 
 // restartBlip is how many restarts a member may have during one soak.
@@ -28,14 +26,6 @@ type Watch struct {
 	unwell, unseen time.Time
 }
 
-// Look is one look at a member.
-type Look struct {
-	Seen *pb.ObserveResponse
-	// Err says why nothing was seen.
-	Err error
-	At  time.Time
-}
-
 // Verdict is what a look decides.
 type Verdict struct {
 	// Well is true if the look saw nothing against the member.
@@ -47,16 +37,16 @@ type Verdict struct {
 }
 
 // Take judges a look. A member may be unwell for patience, and out of sight for blindness.
-func (w *Watch) Take(look Look, patience, blindness time.Duration) Verdict {
-	if look.Err != nil {
+func (w *Watch) Take(look Observation, patience, blindness time.Duration) Verdict {
+	if look.Problem != "" {
 		w.unseen = cmp.Or(w.unseen, look.At)
 		if look.At.Sub(w.unseen) < blindness {
 			return Verdict{}
 		}
-		return Verdict{Evidence: fmt.Sprintf("it could not be seen for %s: %v", blindness, look.Err), Blind: true}
+		return Verdict{Evidence: fmt.Sprintf("it could not be seen for %s: %s", blindness, look.Problem), Blind: true}
 	}
 	w.unseen = time.Time{}
-	probe := look.Seen.GetProbe()
+	probe := look.Probe
 	if w.looked {
 		w.restarts += max(probe.GetRestarts()-w.lastCount, 0)
 	}
@@ -66,7 +56,7 @@ func (w *Watch) Take(look Look, patience, blindness time.Duration) Verdict {
 		return Verdict{Evidence: fmt.Sprintf("its containers restarted %d times", w.restarts)}
 	}
 	problem := probe.GetProblem()
-	if r := look.Seen.GetReadiness(); r != nil && !r.Ready {
+	if r := look.Readiness; r != nil && !r.Ready {
 		problem = fmt.Sprintf(
 			"%d of %d pods are ready (%s)",
 			r.ReadyPods,

@@ -1,10 +1,9 @@
-package drift
+package observe
 
 import (
 	"testing"
 
-	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/store/stored"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 )
 
 func TestWhatCountsAsAnOutsideChange(t *testing.T) {
@@ -21,9 +20,8 @@ func TestWhatCountsAsAnOutsideChange(t *testing.T) {
 		{nil, facts{"web": "a digest"}, "2", "", ""},
 		{nil, facts{"web": "1"}, "2", "1", "it runs 1, and its last Roll left it on 2"},
 	} {
-		known := &stored.Deployment{Facts: c.before, ExpectedTag: c.expected}
-		seen := &pb.ObserveResponse{Facts: c.after, Running: &pb.Version{Tag: c.running}}
-		if got := Outside(known, seen); got != c.want {
+		seen := Observation{Places: c.after, Running: version.Named(c.running)}
+		if got := seen.ChangedSince(Observation{Places: c.before}, version.Named(c.expected)); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}
