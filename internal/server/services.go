@@ -209,10 +209,7 @@ func (t *term) router() error {
 	if err := s.Open(t.life); err != nil {
 		return err
 	}
-	pb.RegisterRouterServiceServer(t.server, s)
-	pb.RegisterRemoteServiceServer(t.server, s.Remotes())
-	pb.RegisterAuditServiceServer(t.server, s.Journals(t.journal()))
-	pb.RegisterSessionServiceServer(t.server, router.Sessions{Ledger: t.ledger})
+	s.Register(t.server, t.journal())
 	return t.start(s.Recover, s.Run)
 }
 

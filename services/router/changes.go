@@ -15,7 +15,7 @@ func (s *Service) ListChanges(
 ) (response *pb.ListChangesResponse, err error) {
 	s.cfg.Fleet.Get()
 	err = s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		response, err = report.List(tx, request, s.newTxn(tx).labels)
+		response, err = report.List(tx, request, s.env.In(tx).Labels)
 		return err
 	})
 	return response, err

@@ -16,6 +16,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/audit"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/text"
+	"github.com/fleetlane/fleetlane/services/router/internal/reviews"
 )
 
 // GetStatus implements [pb.RouterServiceServer].
@@ -42,11 +43,11 @@ func (s *Service) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*pb.Ge
 	if problem != nil {
 		response.Problems = strings.Split(text.Clip(problem.Error(), 64<<10), "\n")
 	}
-	response.Channels = s.channels.describe()
+	response.Channels = s.channels.Describe()
 	response.LedgerProblems = s.ledgerProblems(ctx)
 	return response, s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		s.describeVanished(tx, response)
-		response.OpenReviews = s.newTxn(tx).countReviews()
+		s.DescribeVanished(tx, response)
+		response.OpenReviews = reviews.Count(s.env.In(tx))
 		response.MayBreakGlass = caller.HasBreakGlass()
 		return nil
 	})

@@ -163,3 +163,11 @@ func (x Index) Scan(tx *Tx, r Range) iter.Seq2[string, string] {
 		tx.Fail(tx.rows.Scan(string(x), r, func(key string, value []byte) bool { return yield(key, string(value)) }))
 	}
 }
+
+// FirstParts returns the first part of each key.
+func (x Index) FirstParts(tx *Tx) (parts []string) {
+	for key := range x.Scan(tx, Range{}) {
+		parts = append(parts, First(key))
+	}
+	return parts
+}

@@ -1,0 +1,57 @@
+package installs
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/version"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/store/stored"
+)
+
+// blocksTimeout bounds how long a page waits for the approver.
+const blocksTimeout = time.Second
+
+// Blocks is all the approver's blocks.
+type Blocks []*pb.Block
+
+// ReadBlocks asks the approver. If that does not answer, it returns the last answer.
+func (s *Inventory) ReadBlocks(ctx context.Context) Blocks {
+	ctx, cancel := context.WithTimeout(ctx, blocksTimeout)
+	defer cancel()
+	var all Blocks
+	request := &pb.ListBlocksRequest{PageSize: 500}
+	for {
+		page, err := s.cfg.Approver.ListBlocks(ctx, request)
+		if err != nil {
+			return *cmp.Or(s.blocks.Load(), new(Blocks))
+		}
+		all = append(all, page.Blocks...)
+		if page.NextPageToken == "" {
+			s.blocks.Store(&all)
+			return all
+		}
+		request.PageToken = page.NextPageToken
+	}
+}
+
+// flag reports whether the deployment runs a blocked image, or may after a failed Roll to one.
+func (blocks Blocks) flag(record *fleet.Record, state *stored.Deployment) bool {
+	if len(blocks) == 0 {
+		return false
+	}
+	running := shown(state)
+	running.Digest = state.GetRunning().GetDigest()
+	running.Further = record.Further(running.Tag, nil)
+	return blocks.Cover(record, running) || blocks.Cover(record, version.Named(state.GetFailedTag()))
+}
+
+// Cover reports whether a version is blocked for a record.
+func (blocks Blocks) Cover(record *fleet.Record, v version.Version) bool {
+	return slices.ContainsFunc(blocks, func(b *pb.Block) bool {
+		return record.Matches(b.Labels) && v.In(record.Image).BlockedBy(b)
+	})
+}

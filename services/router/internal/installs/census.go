@@ -1,0 +1,171 @@
+package installs
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/store/ledger"
+	"github.com/fleetlane/fleetlane/internal/store/stored"
+)
+
+const (
+	maxCountedLabels = 200
+	// maxOutdated is how many deployments are read one by one. For more, reading all in order is faster.
+	maxOutdated = 2000
+)
+
+// census keeps the fleet's summary, so that asking for it costs only as much as has changed since.
+// It counts all again when the records or the blocks are others, or an instance may have gone silent.
+type census struct {
+	counting sync.Mutex
+	basis    censusBasis
+	// summary is nil while there is no count to build on.
+	summary *pb.SummarizeFleetResponse
+	entries map[string]censusEntry
+	// nextSilence is the earliest that an instance can go silent, or zero if none can.
+	nextSilence time.Time
+
+	// outdated has the ids of the deployments that have changed since they were counted.
+	outdated sync.Map
+}
+
+type censusBasis struct {
+	records      *fleet.Fleet
+	blocks       Blocks
+	firstStarted time.Time
+}
+
+// censusEntry is how one deployment was counted.
+type censusEntry struct {
+	version                                  string
+	silent, drifted, changedOutside, blocked bool
+}
+
+// outdate does not block.
+func (c *census) outdate(deployment string) { c.outdated.Store(deployment, nil) }
+
+func (c *census) summarize(
+	ctx context.Context,
+	l *ledger.Ledger,
+	basis censusBasis,
+	now time.Time,
+) (*pb.SummarizeFleetResponse, error) {
+	c.counting.Lock()
+	defer c.counting.Unlock()
+	// These are taken before the view begins, so that the view has each of their changes.
+	var changed []*fleet.Record
+	for id := range c.outdated.Range {
+		c.outdated.Delete(id)
+		if record := basis.records.Get(id.(string)); record != nil {
+			changed = append(changed, record)
+		}
+	}
+	err := l.View(ctx, func(tx *ledger.Tx) error {
+		if len(changed) > maxOutdated || !c.holds(basis, now) {
+			c.countAll(tx, basis, now)
+			return nil
+		}
+		for _, record := range changed {
+			c.add(c.entries[record.ID], -1)
+			c.enter(record, State(tx, record.ID), now)
+		}
+		return nil
+	})
+	if err != nil {
+		c.summary = nil
+	}
+	return proto.CloneOf(c.summary), err
+}
+
+func (c *census) holds(basis censusBasis, now time.Time) bool {
+	sameBlocks := slices.EqualFunc(c.basis.blocks, basis.blocks, func(a, b *pb.Block) bool { return proto.Equal(a, b) })
+	noneFellSilent := c.nextSilence.IsZero() || now.Before(c.nextSilence)
+	return c.summary != nil && c.basis.records == basis.records && sameBlocks && noneFellSilent
+}
+
+func (c *census) countAll(tx *ledger.Tx, basis censusBasis, now time.Time) {
+	records := basis.records.Records
+	labels := map[string]int32{}
+	c.basis = basis
+	c.summary = &pb.SummarizeFleetResponse{
+		Deployments: int32(len(records)),
+		Versions:    map[string]int32{},
+		Labels:      labels,
+	}
+	c.entries = make(map[string]censusEntry, len(records))
+	c.nextSilence = time.Time{}
+	for record, state := range statesOf(tx, records) {
+		c.enter(record, state, now)
+		for name, value := range record.Labels {
+			if pair := name + "=" + value; labels[pair] > 0 || len(labels) < maxCountedLabels {
+				labels[pair]++
+			}
+		}
+	}
+}
+
+func (c *census) enter(record *fleet.Record, state *stored.Deployment, now time.Time) {
+	entry := censusEntry{
+		version:        shown(state).Tag,
+		silent:         silent(record, state, c.basis.firstStarted, now),
+		drifted:        drifted(record, state),
+		changedOutside: state.GetOutsideChange() != "",
+		blocked:        c.basis.blocks.flag(record, state),
+	}
+	c.entries[record.ID] = entry
+	c.add(entry, 1)
+	if record.SilentAfter <= 0 || entry.silent {
+		return
+	}
+	from := lastHeard(state, c.basis.firstStarted).Add(record.SilentAfter)
+	if c.nextSilence.IsZero() || from.Before(c.nextSilence) {
+		c.nextSilence = from
+	}
+}
+
+// add counts an entry in, or with -1 out.
+func (c *census) add(entry censusEntry, n int32) {
+	count := func(total *int32, applies bool) {
+		if applies {
+			*total += n
+		}
+	}
+	count(&c.summary.Silent, entry.silent)
+	count(&c.summary.Drifted, entry.drifted)
+	count(&c.summary.ChangedOutside, entry.changedOutside)
+	count(&c.summary.Blocked, entry.blocked)
+	c.summary.Versions[entry.version] += n
+	if c.summary.Versions[entry.version] == 0 {
+		delete(c.summary.Versions, entry.version)
+	}
+}
+
+// statesOf yields each record with what is known of it, which may be nil. The records must be in order of id.
+func statesOf(tx *ledger.Tx, records []*fleet.Record) iter.Seq2[*fleet.Record, *stored.Deployment] {
+	return func(yield func(*fleet.Record, *stored.Deployment) bool) {
+		rest := records
+		for id, state := range table.Scan(tx, ledger.Range{}) {
+			for ; len(rest) > 0 && rest[0].ID <= id; rest = rest[1:] {
+				own := state
+				if rest[0].ID != id {
+					own = nil
+				}
+				if !yield(rest[0], own) {
+					return
+				}
+			}
+		}
+		for _, record := range rest {
+			if !yield(record, nil) {
+				return
+			}
+		}
+	}
+}

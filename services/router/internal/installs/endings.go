@@ -1,0 +1,116 @@
+package installs
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/version"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/oci/image"
+	"github.com/fleetlane/fleetlane/internal/store/ledger"
+	"github.com/fleetlane/fleetlane/internal/store/stored"
+	"github.com/fleetlane/fleetlane/services/router/internal/txn"
+)
+
+// NoteEnding takes in what the ending of a Roll or Restart says about its
+// deployment. It does so without a record too, since the id may come back.
+func NoteEnding(t txn.Txn, ended *stored.Action) {
+	a := ended.Action
+	ran := a.State == action.Done || a.State == action.Failed
+	if !kind.TraitsOf(a).ReplacesPods || !ran && a.State != action.Rejected {
+		return
+	}
+	roll := kind.TraitsOf(a).MovesVersion
+	amend(t, a.Deployment, func(state *stored.Deployment) {
+		if ran {
+			state.LastRunTime = a.EndTime
+			state.Facts = nil
+			state.ExpectedTag = ""
+		}
+		if ran && roll {
+			noteRoll(t, state, ended)
+		}
+	})
+	if ran && plan.EffectsOf(a.Plan).Observed || ran && !roll {
+		t.Schedule(txn.ObserveInstall, a.Deployment)
+	}
+	if !roll {
+		return
+	}
+	last := &pb.Action{Id: a.Id, State: a.State, ImageDigest: image.Parse(a.Plan.GetImage()).Digest}
+	lastRolls.Put(t.Tx, ledger.Key(a.Deployment, a.ImageTag), last)
+	if a.State == action.Failed || ended.Partial {
+		t.Schedule(txn.ObserveInstall, a.Deployment) // It may have got half way.
+	}
+}
+
+// Replaces returns the version that a Roll is about to move away from, or nil if that is unknown.
+func Replaces(a *pb.Action, state *stored.Deployment) *pb.Version {
+	return cmp.Or(plan.EffectsOf(a.Plan).From.Proto(), state.GetRunning())
+}
+
+// noteRoll keeps track of what a deployment runs, and of where a rollback goes.
+func noteRoll(t txn.Txn, state *stored.Deployment, ended *stored.Action) {
+	a := ended.Action
+	from := ended.Replaces
+	to := &pb.Version{Tag: a.ImageTag, Digest: image.Parse(a.Plan.GetImage()).Digest}
+	moved := from != nil && !version.Of(from).Equal(version.Of(to))
+	if a.State == action.Done {
+		if moved {
+			state.RolledBack = goesBack(t, a, version.Of(from), state)
+			state.Previous = from
+		}
+		if !ended.Partial {
+			state.Running = to
+			state.ExpectedTag = to.Tag
+			state.ObserveTime = timestamppb.New(t.Now)
+		}
+		state.FailedTag = ""
+		state.OutsideChange = ""
+		return
+	}
+	if a.RolledBack || !mayHaveChanged(a.Plan) {
+		return
+	}
+	// Only an executor that sees what runs shows the failed version as running. A
+	// version that itself only got there by failing is no place to go back to.
+	if moved && plan.EffectsOf(a.Plan).Observed && state.FailedTag == "" {
+		state.RolledBack = false
+		state.Previous = from
+	}
+	state.FailedTag = a.ImageTag
+}
+
+// goesBack reports whether a Roll that left a version undid that, rather than succeeded it.
+func goesBack(t txn.Txn, a *pb.Action, from version.Version, state *stored.Deployment) bool {
+	record := cmp.Or(t.Records.Recent(a.Deployment), &fleet.Record{})
+	to := version.Asked(a)
+	if order, ordered := record.Order().Compare(to, from); ordered && order != 0 {
+		return order < 0
+	}
+	if from.Revision != 0 && from.SameName(to) {
+		return to.Revision != 0
+	}
+	return !state.RolledBack && state.Previous != nil && version.Of(state.Previous).SameName(to)
+}
+
+// WasUndone reports whether a deployment's last Roll went back from a version.
+func WasUndone(state *stored.Deployment, v version.Version) bool {
+	return state.GetRolledBack() && v.Tag != "" && v.SameName(version.Of(state.Previous))
+}
+
+// mayHaveChanged reports whether a failed run got as far as changing an image, as far as is known.
+func mayHaveChanged(p *pb.Plan) bool {
+	if !plan.EffectsOf(p).Observed {
+		return true
+	}
+	return slices.ContainsFunc(plan.Forward(p), func(step *pb.Step) bool {
+		return plan.EffectsOfStep(step).SetsVersion && step.Outcome != pb.StepOutcome_STEP_OUTCOME_SKIPPED
+	})
+}

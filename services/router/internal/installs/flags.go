@@ -1,0 +1,45 @@
+package installs
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/fleetlane/fleetlane/internal/change/observe"
+	"github.com/fleetlane/fleetlane/internal/change/version"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/store/stored"
+)
+
+// shown returns what a deployment is shown to run. No decision rests on it.
+func shown(state *stored.Deployment) version.Version {
+	tag, _, _ := strings.Cut(cmp.Or(state.GetRunning().GetTag(), state.GetReportedVersion()), "+")
+	return version.Named(tag)
+}
+
+// lastLook returns what the executor last saw of a deployment.
+func lastLook(state *stored.Deployment) observe.Observation {
+	return observe.Observation{
+		At:        state.GetLookTime().AsTime(),
+		Running:   version.Of(state.GetRunning()),
+		Places:    state.GetFacts(),
+		Readiness: state.GetReadiness(),
+	}
+}
+
+// mixedTags returns the tags of the record's images in the last look, if they are not all the same.
+func mixedTags(record *fleet.Record, state *stored.Deployment) []string {
+	return lastLook(state).MixedTags(record.Repositories())
+}
+
+func drifted(record *fleet.Record, state *stored.Deployment) bool {
+	if mixedTags(record, state) != nil {
+		return true
+	}
+	if shown(state).Contradicts(record.Pin()) || state.GetOutsideChange() != "" {
+		return true
+	}
+	// Without an executor that sees, only the instance can say that a Roll did not take.
+	reportedSince := state.GetReportTime().AsTime().After(state.GetLastRunTime().AsTime())
+	return reportedSince && !record.Executor.Abilities().Observe &&
+		version.Of(state.Running).Contradicts(version.Named(state.ReportedVersion))
+}

@@ -1,0 +1,53 @@
+package installs
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/background/retry"
+)
+
+// countInterval is the latest that the router notices that an instance has gone silent.
+const countInterval = 30 * time.Second
+
+var flagged = promauto.NewGaugeVec(prometheus.GaugeOpts{
+	Name: "fleetlane_deployments",
+	Help: "Deployments: all, and those that are silent, drifted, or on a blocked image.",
+}, []string{"which"})
+
+// SummarizeFleet implements [pb.RouterServiceServer].
+func (s *Inventory) SummarizeFleet(ctx context.Context, _ *pb.SummarizeFleetRequest) (*pb.SummarizeFleetResponse, error) {
+	basis := censusBasis{records: s.cfg.Fleet.Get(), blocks: s.ReadBlocks(ctx), firstStarted: s.firstStarted}
+	return s.census.summarize(ctx, s.cfg.Ledger, basis, s.cfg.Clock())
+}
+
+// count keeps the gauges true and tells of silence, until ctx ends.
+func (s *Inventory) count(ctx context.Context) error {
+	for {
+		summary, err := s.SummarizeFleet(ctx, nil)
+		if err != nil {
+			return err
+		}
+		flagged.WithLabelValues("all").Set(float64(summary.Deployments))
+		flagged.WithLabelValues("silent").Set(float64(summary.Silent))
+		flagged.WithLabelValues("blocked").Set(float64(summary.Blocked))
+		flagged.WithLabelValues("drifted").Set(float64(summary.Drifted))
+		if summary.Silent > 0 {
+			if err := s.tellOfSilence(ctx); err != nil {
+				return err
+			}
+		}
+		pause := countInterval
+		for _, record := range s.cfg.Fleet.Get().Records {
+			pause = min(pause, cmp.Or(record.SilentAfter.Abs(), pause))
+		}
+		if !retry.Sleep(ctx, max(pause, time.Second)) {
+			return nil
+		}
+	}
+}

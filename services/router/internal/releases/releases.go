@@ -1,0 +1,202 @@
+package releases
+
+import (
+	"context"
+	"maps"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/config/access"
+	"github.com/fleetlane/fleetlane/internal/mesh"
+	"github.com/fleetlane/fleetlane/internal/store/ledger"
+	"github.com/fleetlane/fleetlane/internal/store/paging"
+	"github.com/fleetlane/fleetlane/internal/store/retention"
+	"github.com/fleetlane/fleetlane/internal/store/stored"
+	"github.com/fleetlane/fleetlane/internal/telemetry"
+	"github.com/fleetlane/fleetlane/internal/text"
+	"github.com/fleetlane/fleetlane/services/router/internal/actions"
+	"github.com/fleetlane/fleetlane/services/router/internal/calls"
+	"github.com/fleetlane/fleetlane/services/router/internal/installs"
+	"github.com/fleetlane/fleetlane/services/router/internal/txn"
+	"github.com/fleetlane/fleetlane/services/router/internal/waves"
+)
+
+const (
+	// table is keyed by id, and releasesByAge leads to it.
+	table         ledger.Table[*stored.Release] = "releases"
+	releasesByAge ledger.Index                  = "releases-by-age"
+	// live holds the ids of those that are open, or that the approver has yet to hear have ended.
+	live  ledger.Index    = "live-releases"
+	ended retention.Ended = "ended-releases"
+
+	maxLiveReleases = 100
+)
+
+func notFound(id string) error { return status.Errorf(codes.NotFound, "there is no release %q", id) }
+
+// Get returns a release, or nil.
+func Get(tx *ledger.Tx, id string) *stored.Release { return table.Get(tx, id) }
+
+// Open has the approver verify the requester, and then stores r and its members, after what first does.
+func (s *Manager) Open(ctx context.Context, draft *stored.Release, first func(txn.Txn) error) error {
+	r := draft.Release
+	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
+		if !release.TraitsOf(r).Urgent && len(maps.Collect(live.Scan(tx, ledger.Range{}))) >= maxLiveReleases {
+			return status.Errorf(codes.ResourceExhausted, "%d releases are open; decide or cancel some",
+				maxLiveReleases)
+		}
+		return release.Check(r)
+	})
+	if err != nil {
+		return err
+	}
+	// The approver takes waiting Rolls in, so a caller who hangs up now must not leave them there.
+	ctx = context.WithoutCancel(ctx)
+	call, cancel := context.WithTimeout(mesh.WithBearer(ctx, mesh.Bearer(ctx)), calls.Timeout)
+	defer cancel()
+	if _, err := s.cfg.Approver.OpenRelease(call, &pb.OpenReleaseRequest{Release: r}); err != nil {
+		return status.Errorf(status.Code(err), "the approver did not take the request: %s", calls.Message(err))
+	}
+	return s.cfg.Decide(ctx, func(t txn.Txn) error {
+		if err := first(t); err != nil {
+			return err
+		}
+		trace := telemetry.Suspend(ctx)
+		for _, m := range release.Members(r) {
+			if a := actions.Get(t.Tx, m.ActionId); a != nil {
+				a.Action.Release = r.Id
+				a.Action.Held = true
+				action.Note(a.Action, 0, "taken into release "+r.Id, t.Now)
+				actions.Put(t, a)
+			} else {
+				a = &stored.Action{Action: release.Action(r, m), Traceparent: trace}
+				a.Action.Release = r.Id
+				a.Action.Held = true
+				actions.Create(t, a, release.Opened(r))
+			}
+		}
+		r.TraceId = telemetry.TraceID(trace)
+		r.CreateTime = timestamppb.New(t.Now)
+		current := &stored.Release{
+			Release:        r,
+			Sequence:       t.Tx.Next(string(table)),
+			Traceparent:    trace,
+			Forgiven:       waves.NotResumed,
+			IdempotencyKey: draft.IdempotencyKey,
+			RequestHash:    draft.RequestHash,
+		}
+		if draft.IdempotencyKey != "" {
+			idempotencyKeys.Put(t.Tx, draft.IdempotencyKey, r.Id)
+		}
+		releasesByAge.Put(t.Tx, ledger.Number(current.Sequence), r.Id)
+		live.Put(t.Tx, r.Id, "")
+		Move(
+			t, current,
+			release.Planning,
+			r.RequestedBy,
+			action.Because("requested", release.AskedBy(r), r.Reason),
+		)
+		describeMembers(t.Tx, r)
+		return nil
+	})
+}
+
+// describeMembers fills in how each member's action stands.
+func describeMembers(tx *ledger.Tx, r *pb.Release) {
+	for _, m := range release.Members(r) {
+		a := actions.Get(tx, m.ActionId)
+		if a == nil {
+			continue // It is past retention.
+		}
+		m.From = a.Replaces
+		if a.Action.StartTime == nil && kind.TraitsOf(a.Action).MovesVersion {
+			m.From = installs.Replaces(a.Action, installs.State(tx, m.Deployment))
+		}
+		m.State = a.Action.State
+		m.Away = a.Action.Away
+		m.Message = text.Clip(a.Action.Message, 400)
+		if m.SoakFailure != "" {
+			m.Message = m.SoakFailure
+		}
+		m.Destructive = plan.EffectsOf(a.Action.Plan).Destroys
+	}
+}
+
+// addNotes shows an approver what the members' plans note.
+func addNotes(tx *ledger.Tx, r *pb.Release) {
+	if r.State != release.Awaiting {
+		return
+	}
+	members := release.Size(r)
+	for _, m := range release.Members(r) {
+		m.Notes = release.FitNotes(plan.Remarks(actions.Get(tx, m.ActionId).GetAction().GetPlan()), members)
+	}
+}
+
+// countNotRolled fills in what the first release did not store.
+func countNotRolled(r *pb.Release) {
+	if r.State == release.Done {
+		r.NotRolled = int32(len(release.NotRolled(r.Waves...)))
+	}
+}
+
+// GetRelease implements [pb.RouterServiceServer].
+func (s *Manager) GetRelease(ctx context.Context, request *pb.GetReleaseRequest) (*pb.GetReleaseResponse, error) {
+	response := &pb.GetReleaseResponse{}
+	return response, s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
+		response.Release = table.Get(tx, request.Id).GetRelease()
+		if response.Release == nil {
+			return notFound(request.Id)
+		}
+		describeMembers(tx, response.Release)
+		countNotRolled(response.Release)
+		addNotes(tx, response.Release)
+		t := s.cfg.In(tx)
+		caller := mesh.Caller(ctx)
+		response.MayStop = mayStop(t, caller, response.Release) == nil
+		response.MayPause = response.MayStop && mayPause(t, caller, response.Release) == nil
+		alone := release.AuthorityOver(response.Release, caller).Reverting(&pb.Release{BreakGlass: true})
+		response.MayRevert = response.MayStop || alone.Check(response.Release, t.Records.Recent) == nil
+		response.MayResume = response.MayStop && caller.Role >= access.Approver &&
+			release.Stopped(response.Release.State) && mayResume(t, caller, response.Release) == nil
+		return nil
+	})
+}
+
+// ListReleases implements [pb.RouterServiceServer].
+func (s *Manager) ListReleases(ctx context.Context, request *pb.ListReleasesRequest) (*pb.ListReleasesResponse, error) {
+	page, err := paging.Of(request)
+	if err != nil {
+		return nil, err
+	}
+	response := &pb.ListReleasesResponse{}
+	return response, s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
+		ids := releasesByAge.Scan(tx, ledger.Range{After: page.After, Reverse: true})
+		response.Releases, response.NextPageToken = paging.Fill(page, ids, func(id string) *pb.Release {
+			if request.OnlyOpen && !live.Has(tx, id) {
+				return nil
+			}
+			r := table.Get(tx, id).Release
+			countNotRolled(r)
+			r.Waves, r.Log = nil, nil
+			return r
+		})
+		return nil
+	})
+}
+
+func remove(tx *ledger.Tx, id string) {
+	r := table.Get(tx, id)
+	if r.GetIdempotencyKey() != "" {
+		idempotencyKeys.Delete(tx, r.IdempotencyKey)
+	}
+	releasesByAge.Delete(tx, ledger.Number(r.GetSequence()))
+	table.Delete(tx, id)
+}

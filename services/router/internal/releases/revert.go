@@ -1,0 +1,267 @@
+package releases
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/change/version"
+	"github.com/fleetlane/fleetlane/internal/config/access"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/mesh"
+	"github.com/fleetlane/fleetlane/internal/store/ledger"
+	"github.com/fleetlane/fleetlane/internal/store/stored"
+	"github.com/fleetlane/fleetlane/services/router/internal/actions"
+	"github.com/fleetlane/fleetlane/services/router/internal/calls"
+	"github.com/fleetlane/fleetlane/services/router/internal/installs"
+	"github.com/fleetlane/fleetlane/services/router/internal/reviews"
+	"github.com/fleetlane/fleetlane/services/router/internal/txn"
+	"github.com/fleetlane/fleetlane/services/router/internal/waves"
+)
+
+// RevertRelease implements [pb.RouterServiceServer].
+func (s *Manager) RevertRelease(
+	ctx context.Context,
+	request *pb.RevertReleaseRequest,
+) (*pb.RevertReleaseResponse, error) {
+	caller := mesh.Caller(ctx)
+	if action.CheckID(request.Id) != nil {
+		return nil, notFound(request.Id)
+	}
+	// No member may start after the way back has been chosen. This stops them
+	// without storing anything, so a revert that is refused leaves the release as it was.
+	if _, taken := s.reverting.LoadOrStore(request.Id, nil); taken {
+		return nil, status.Errorf(codes.FailedPrecondition, "a revert of %s is being opened", request.Id)
+	}
+	defer s.reverting.Delete(request.Id)
+
+	revert := &pb.Release{
+		Id:          action.NewID(),
+		Reverts:     request.Id,
+		Reason:      request.Reason,
+		RequestedBy: caller.Name,
+		BreakGlass:  request.BreakGlass,
+	}
+	if err := s.cfg.Decide(ctx, func(t txn.Txn) error { return planRevert(t, revert, caller) }); err != nil {
+		return nil, err
+	}
+	err := s.Open(
+		ctx,
+		&stored.Release{Release: revert},
+		func(t txn.Txn) error { return stopForRevert(t, revert, caller) },
+	)
+	if calls.Refused(err) && revert.BreakGlass {
+		_ = s.cfg.Decide(context.WithoutCancel(ctx), func(t txn.Txn) error { // If this fails, one review too many opens.
+			reviews.DropExpected(t, revert.Id)
+			return nil
+		})
+	}
+	return &pb.RevertReleaseResponse{Release: revert}, err
+}
+
+// IsBeingReverted reports whether a revert of a release is being opened, during which no member may start.
+func (s *Manager) IsBeingReverted(id string) bool {
+	_, reverting := s.reverting.Load(id)
+	return reverting
+}
+
+// planRevert fills in a revert's image and members, or says why there can be none.
+func planRevert(t txn.Txn, revert *pb.Release, caller access.Principal) error {
+	bad := table.Get(t.Tx, revert.Reverts).GetRelease()
+	if bad == nil {
+		return notFound(revert.Reverts)
+	}
+	if release.KindOf(bad) == release.Revert || bad.Wave == 0 {
+		return status.Errorf(codes.FailedPrecondition, "release %s is itself a revert, or never started", bad.Id)
+	}
+	if !release.TraitsOf(bad).Revertible {
+		return status.Errorf(
+			codes.FailedPrecondition,
+			"release %s rolled no image, so there is nothing to revert",
+			bad.Id,
+		)
+	}
+	authority := release.AuthorityOver(bad, caller).Reverting(revert)
+	if err := authority.Check(bad, t.Records.Recent); err != nil {
+		return err
+	}
+	for _, m := range release.Members(bad) {
+		if t.Records.Recent(m.Deployment) == nil && installs.InGrace(t, m.Deployment) {
+			return status.Errorf(
+				codes.FailedPrecondition,
+				"the record of %s has vanished, so a revert would leave it out; ask again when the record is back, or counts as removed",
+				m.Deployment,
+			)
+		}
+	}
+	revert.Image = bad.Image
+	revert.ImageTag = bad.ImageTag
+	revert.Waves = []*pb.Wave{waysBack(t, bad, func(record *fleet.Record) bool {
+		return authority.Covers(record.Labels) && !isGoingBack(t, record, revert, caller)
+	})}
+	earlier := table.Get(t.Tx, bad.RevertedBy).GetRelease()
+	stands := release.Open(earlier.GetState()) || earlier.GetState() == release.Done
+	takesAnyBack := slices.ContainsFunc(revert.Waves[0].Members, func(m *pb.Member) bool { return m.ActionId != "" })
+	if stands && !takesAnyBack && len(openWithin(t, authority, bad)) == 0 {
+		return status.Errorf(codes.FailedPrecondition,
+			"release %s has already been reverted by %s, which is %s, and no install that %s covers is left to take back",
+			bad.Id, earlier.Id, release.Status(earlier), caller.Name)
+	}
+	// The block and the stop stand whatever becomes of the members, so the review does not wait for their plans.
+	if revert.BreakGlass {
+		reviews.Expect(t, reviewOfRevert(t, revert, bad, authority))
+	}
+	return release.Check(revert)
+}
+
+// isGoingBack reports whether an earlier revert of the same release has an install in hand. One that still
+// waits for people or for a window does not keep somebody from breaking the glass.
+func isGoingBack(t txn.Txn, record *fleet.Record, revert *pb.Release, caller access.Principal) bool {
+	alone := revert.BreakGlass && caller.MayBreakGlass(record.Labels) && record.Approval.AllowsBreakGlass()
+	return slices.ContainsFunc(actions.OpenOf(t.Tx, record.ID), func(a *pb.Action) bool {
+		overtaken := alone && !a.BreakGlass && a.State != action.Running
+		return !overtaken && releaseOf(t, a).GetReverts() == revert.Reverts
+	})
+}
+
+// stopForRevert stops the release that is being taken back, as far as the caller's authority reaches, and notes that it was.
+func stopForRevert(t txn.Txn, revert *pb.Release, caller access.Principal) error {
+	bad := table.Get(t.Tx, revert.Reverts)
+	if bad == nil {
+		return notFound(revert.Reverts)
+	}
+	authority := release.AuthorityOver(bad.Release, caller).Reverting(revert)
+	why := "cancelled for the revert " + revert.Id
+	bad.Release.RevertedBy = revert.Id
+	release.Note(bad.Release, action.Because("revert "+revert.Id+" asked for", caller.Name, revert.Reason), t.Now)
+	switch {
+	case !release.Open(bad.Release.State):
+	case mayEnd(t, authority, bad):
+		Move(t, bad, release.Cancelled, caller.Name, why)
+	default:
+		withdrawFromSoak(t, bad, authority, "the revert "+revert.Id+" takes it back")
+		forgiveStopped(t, bad, authority)
+	}
+	table.Put(t.Tx, revert.Reverts, bad)
+	for _, a := range openWithin(t, authority, bad.Release) {
+		actions.Stop(t, actions.Get(t.Tx, a.Id), caller.Name, why)
+	}
+	reviews.OpenExpected(t, revert.Id)
+	return nil
+}
+
+// forgiveStopped keeps the running members that a revert is about to stop from failing the last wave.
+// No later wave needs protecting, and a failed release would no longer watch the other members.
+func forgiveStopped(t txn.Txn, current *stored.Release, authority release.Authority) {
+	r := current.Release
+	if int(r.Wave) < len(r.Waves) {
+		return
+	}
+	for _, a := range openWithin(t, authority, r) {
+		if a.State == action.Running {
+			current.Forgiven = max(current.Forgiven, r.Waves[r.Wave-1].ToleratedFailures) + 1
+		}
+	}
+}
+
+// reviewOfRevert is about all the installs on which a revert blocks the image and stops the release.
+func reviewOfRevert(t txn.Txn, revert, bad *pb.Release, authority release.Authority) *pb.Review {
+	review := reviews.OfRelease(revert)
+	review.Deployments = nil
+	for _, m := range release.Members(bad) {
+		if authority.Covers(t.Labels(m.Deployment)) {
+			review.Deployments = append(review.Deployments, m.Deployment)
+		}
+	}
+	return review
+}
+
+// withdrawFromSoak has the rolled members that an authority covers fail a soak that a later wave waits for.
+// They are about to leave the version, so they cannot vouch for it.
+func withdrawFromSoak(t txn.Txn, current *stored.Release, authority release.Authority, why string) {
+	r := current.Release
+	if r.Waves[r.Wave-1].Soak.AsDuration() == 0 || current.Soaked == r.Wave || int(r.Wave) == len(r.Waves) {
+		return
+	}
+	for _, m := range release.Members(r) {
+		rolled := actions.Get(t.Tx, m.ActionId).GetAction().GetState() == action.Done
+		if rolled && m.SoakFailure == "" && authority.Covers(t.Labels(m.Deployment)) {
+			m.SoakFailure = why
+			current.SoakFailures = append(current.SoakFailures, m.Deployment+": "+why)
+		}
+	}
+	t.Schedule(txn.AdvanceRelease, r.Id)
+}
+
+// waysBack returns one wave that takes each wanted member of bad that may run its image
+// to what it ran before. A failure stops no other.
+func waysBack(t txn.Txn, bad *pb.Release, wanted func(*fleet.Record) bool) *pb.Wave {
+	wave := &pb.Wave{}
+	var plans []*pb.Plan
+	for _, a := range membersOf(t, bad.Waves...) {
+		plans = append(plans, a.Plan)
+	}
+	wayBack := waves.WayBack
+	if plan.OnlyApply(plans) {
+		wayBack = waves.WayBackFromValues
+	}
+	for _, m := range release.Members(bad) {
+		if record := t.Records.Recent(m.Deployment); record == nil || !wanted(record) {
+			continue
+		}
+		to, needed := wayBack(version.Tagged(bad), waves.Member{
+			Roll:       actions.Get(t.Tx, m.ActionId),
+			State:      installs.State(t.Tx, m.Deployment),
+			LastEnding: installs.LastRoll(t.Tx, m.Deployment, bad.ImageTag).GetState(),
+		})
+		switch {
+		case !needed:
+		case to == nil:
+			wave.Members = append(wave.Members, &pb.Member{
+				Deployment: m.Deployment,
+				State:      action.Refused,
+				Message:    "no other version is known from before the release; name one with `fleetlane roll`",
+			})
+		default:
+			wave.Members = append(wave.Members, &pb.Member{Deployment: m.Deployment, ActionId: action.NewID(), To: to})
+		}
+	}
+	wave.ToleratedFailures = int32(len(wave.Members))
+	return wave
+}
+
+// stillOnBlockedImage returns the members of a revert that were not taken back, and have not moved on either.
+func stillOnBlockedImage(t txn.Txn, r *pb.Release) (left []string) {
+	if release.KindOf(r) != release.Revert {
+		return nil
+	}
+	for _, m := range r.Waves[0].Members {
+		state := installs.State(t.Tx, m.Deployment)
+		if m.State != action.Done && !waves.MovedOn(version.Tagged(r), state) {
+			left = append(left, m.Deployment)
+		}
+	}
+	return left
+}
+
+// RevertedTag returns the tag that a takes back as a member of a revert, or "".
+func RevertedTag(t txn.Txn, a *pb.Action) string {
+	if r := releaseOf(t, a); release.KindOf(r) == release.Revert {
+		return r.ImageTag
+	}
+	return ""
+}
+
+// releaseOf returns what kind of release a is a member of, without its waves and log, or nil.
+func releaseOf(t txn.Txn, a *pb.Action) *stored.ReleaseBrief_Brief {
+	if a.Release == "" {
+		return nil
+	}
+	return ledger.Table[*stored.ReleaseBrief](table).Peek(t.Tx, a.Release).GetRelease()
+}

@@ -1,0 +1,91 @@
+package runs
+
+import (
+	"context"
+	"fmt"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/version"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/store/ledger"
+	"github.com/fleetlane/fleetlane/internal/store/stored"
+	"github.com/fleetlane/fleetlane/services/router/internal/actions"
+	"github.com/fleetlane/fleetlane/services/router/internal/calls"
+	"github.com/fleetlane/fleetlane/services/router/internal/installs"
+	"github.com/fleetlane/fleetlane/services/router/internal/routing"
+	"github.com/fleetlane/fleetlane/services/router/internal/txn"
+)
+
+// plan has the executor plan a, and hands the plan to the approver.
+func (s *Driver) plan(ctx context.Context, a *stored.Action, open []*pb.Action, record *fleet.Record) error {
+	name := performerName(a.Action, record)
+	e, err := s.performer(name)
+	if err != nil {
+		return s.refuseOr(ctx, a, name, err)
+	}
+	work := action.Work(a.Action)
+	p, err := e.plan(ctx, workFor(a.Action), record)
+	if err != nil {
+		return s.refuseOr(ctx, a, name, err)
+	}
+	err = s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
+		warnIfUndone(p, a.Action, installs.State(tx, record.ID))
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if a.Action.DryRun {
+		return actions.Amend(ctx, s.cfg.Env, a, func(t txn.Txn, a *stored.Action) {
+			a.Action.Plan = p
+			a.Action.PlanDigest = plan.Digest(p)
+			actions.Move(t, a, action.Planned, "", "planned as a dry run; nothing was touched")
+		})
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, calls.Timeout)
+	defer cancel()
+	// Only a tag that could be planned supersedes another, and only the approver knows of votes.
+	for _, older := range routing.Outdated(a.Action, open, record) {
+		request := &pb.CloseApprovalRequest{
+			Id:          older.Id,
+			Ending:      action.Superseded,
+			Message:     supersededBy(a.Action),
+			OnlyUnvoted: true,
+		}
+		closed, err := s.cfg.Approver.CloseApproval(ctx, request)
+		if err != nil {
+			return s.refuseOr(ctx, a, "approver", err)
+		}
+		if err := s.takeApprovals(ctx, closed.Approval); err != nil {
+			return err
+		}
+	}
+	submitted, err := s.cfg.Approver.SubmitPlan(
+		ctx,
+		&pb.SubmitPlanRequest{
+			Work:        work,
+			Plan:        p,
+			NeedsPerson: a.NeedsPerson,
+			Origin:      a.Action.Origin,
+			Remote:      s.cfg.Remotes.Has(name),
+			Undoes:      a.Undoes,
+		},
+	)
+	if err != nil {
+		return s.refuseOr(ctx, a, "approver", err)
+	}
+	return s.takeApprovals(ctx, submitted.Approval)
+}
+
+// warnIfUndone tells a plan's approver if the deployment was rolled back from its tag.
+func warnIfUndone(p *pb.Plan, a *pb.Action, state *stored.Deployment) {
+	if installs.WasUndone(state, version.Tagged(a)) {
+		p.Notes = append(
+			p.Notes,
+			fmt.Sprintf("Warning: this deployment was rolled back from %s, and this goes there again.", a.ImageTag),
+		)
+	}
+}
