@@ -105,9 +105,14 @@ func planRevert(t txn.Txn, revert *pb.Release, caller access.Principal) error {
 	revert.Waves = []*pb.Wave{waysBack(t, bad, func(record *fleet.Record) bool {
 		return authority.Covers(record.Labels) && !isGoingBack(t, record, revert, caller)
 	})}
+	notCovered := func(record *fleet.Record) bool { return !authority.Covers(record.Labels) }
 	earlier := table.Get(t.Tx, bad.RevertedBy).GetRelease()
 	stands := release.Open(earlier.GetState()) || earlier.GetState() == release.Done
 	takesAnyBack := slices.ContainsFunc(revert.Waves[0].Members, func(m *pb.Member) bool { return m.ActionId != "" })
+	if !takesAnyBack && len(waysBack(t, bad, notCovered).Members) > 0 && !stands {
+		return status.Errorf(codes.PermissionDenied,
+			"this release has changed no install that %s covers; `fleetlane release cancel` takes those out of it", caller.Name)
+	}
 	if stands && !takesAnyBack && len(openWithin(t, authority, bad)) == 0 {
 		return status.Errorf(codes.FailedPrecondition,
 			"release %s has already been reverted by %s, which is %s, and no install that %s covers is left to take back",
