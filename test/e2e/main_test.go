@@ -67,9 +67,15 @@ func startPlaneOf(t *testing.T, program string, prepared *Plane, env ...string) 
 	endpoints[service.Gateway] = "http://" + endpoints[service.Gateway]
 	p.Admin.Server = endpoints[service.Gateway]
 	Check(t, p.Dir.WriteEndpoints(endpoints))
+	serve := func(name string) { p.services[name] = peer.Run(t, env, program, "serve", name, "--dir", string(p.Dir)) }
 	for _, name := range service.All {
-		p.services[name] = peer.Run(t, env, program, "serve", name, "--dir", string(p.Dir))
+		if name != service.Router {
+			serve(name)
+		}
 	}
+	// A router that has just found no approver fails a request until it tries again, which no readiness shows.
+	p.services[service.Approver].Await(t, func() bool { return peer.Listens(endpoints[service.Approver]) })
+	serve(service.Router)
 	p.awaitReady()
 	return p
 }

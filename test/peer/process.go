@@ -54,6 +54,12 @@ func Address() string {
 	}
 }
 
+// Listens reports whether something takes connections at an address.
+func Listens(address string) bool {
+	conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", address)
+	return err == nil && conn.Close() == nil
+}
+
 // Process is a program that can be killed and started again.
 type Process struct {
 	// Args start with the program. Env is added to this process's environment.
