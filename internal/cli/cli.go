@@ -1,10 +1,9 @@
-// Package cli is the fleetlane command line.
+// Package cli is the fleetlane command line. Each group of commands is a package below it, around the core in shell.
 package cli
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,11 +14,16 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/fleetlane/fleetlane/internal/config/home"
-	"github.com/fleetlane/fleetlane/internal/mesh/service"
+	"github.com/fleetlane/fleetlane/internal/cli/actions"
+	"github.com/fleetlane/fleetlane/internal/cli/installs"
+	"github.com/fleetlane/fleetlane/internal/cli/journals"
+	"github.com/fleetlane/fleetlane/internal/cli/people"
+	"github.com/fleetlane/fleetlane/internal/cli/releases"
+	"github.com/fleetlane/fleetlane/internal/cli/serve"
+	"github.com/fleetlane/fleetlane/internal/cli/setup"
+	"github.com/fleetlane/fleetlane/internal/cli/shell"
+	"github.com/fleetlane/fleetlane/internal/cli/upkeep"
 	"github.com/fleetlane/fleetlane/internal/text"
-	"github.com/fleetlane/fleetlane/internal/web/client"
-	"github.com/fleetlane/fleetlane/wire"
 )
 
 // The exit codes, which the root command's help lists.
@@ -42,27 +46,13 @@ var exitCodes = map[codes.Code]int{
 	codes.Unavailable:        exitUnreachable,
 }
 
-const defaultDir = ".fleetlane"
-
-// app holds the flags and streams that commands share.
-type app struct {
-	dir    string
-	server string
-	output string
-
-	in       io.Reader
-	out, err io.Writer
-}
-
-func (a *app) home() home.Dir { return home.Dir(a.dir) }
-
 // Run runs the command in args, and returns its exit code.
 func Run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer) int {
-	a := &app{in: in, out: out, err: errOut}
-	root, parsed := a.root(), false
+	a := &shell.App{Version: version(), In: in, Out: out, Err: errOut}
+	root, parsed := root(a), false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		if a.output != "table" && a.output != "json" && (a.output != "csv" || cmd.Name() != "report") {
-			return fmt.Errorf("--output %q is not table or json", a.output)
+		if a.Output != "table" && a.Output != "json" && (a.Output != "csv" || cmd.Name() != "report") {
+			return fmt.Errorf("--output %q is not table or json", a.Output)
 		}
 		err := cmd.ValidateRequiredFlags()
 		parsed = err == nil
@@ -86,11 +76,7 @@ func Run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer
 	return cmp.Or(exitCodes[status.Code(err)], exitFailure)
 }
 
-func usage(format string, args ...any) error {
-	return status.Errorf(codes.InvalidArgument, format, args...)
-}
-
-func (a *app) root() *cobra.Command {
+func root(a *shell.App) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "fleetlane",
 		Short: "Plan, approve, make and record changes to a fleet of installs",
@@ -101,15 +87,15 @@ them, they call the control plane that runs in --dir, as its first admin.
 
 Exit codes: 1 failure, 2 bad usage or input, 3 not allowed, 4 not found,
 5 refused or did not finish, 6 control plane unreachable.`,
-		Version:       version(),
+		Version:       a.Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.dir, "dir", cmp.Or(os.Getenv("FLEETLANE_DIR"), defaultDir),
+	flags.StringVar(&a.Dir, "dir", cmp.Or(os.Getenv("FLEETLANE_DIR"), shell.DefaultDir),
 		"the directory of records, keys and data ($FLEETLANE_DIR)")
-	flags.StringVar(&a.server, "server", "", "the gateway's URL ($FLEETLANE_SERVER)")
-	flags.StringVarP(&a.output, "output", "o", "table", "table or json")
+	flags.StringVar(&a.Server, "server", "", "the gateway's URL ($FLEETLANE_SERVER)")
+	flags.StringVarP(&a.Output, "output", "o", "table", "table or json")
 	_ = root.RegisterFlagCompletionFunc(
 		"output",
 		cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp),
@@ -124,62 +110,50 @@ Exit codes: 1 failure, 2 bad usage or input, 3 not allowed, 4 not found,
 	}
 	group(
 		"Look:",
-		a.deployments(),
-		a.actions(),
-		a.watch(),
-		a.deliveries(),
-		a.refusals(),
-		a.status(),
-		a.tags(),
-		a.audit(),
+		installs.List(a),
+		actions.List(a),
+		actions.Watch(a),
+		installs.Deliveries(a),
+		installs.Refusals(a),
+		installs.Status(a),
+		installs.Tags(a),
+		journals.Command(a),
 	)
 	group(
 		"Ask and decide:",
-		a.login(),
-		a.logout(),
-		a.roll(),
-		a.apply(),
-		a.restart(),
-		a.rollback(),
-		a.run(),
-		a.approve(),
-		a.reject(),
-		a.cancel(),
-		a.release(),
-		a.override(),
-		a.reviews(),
-		a.blocks(),
+		people.Login(a),
+		people.Logout(a),
+		actions.Roll(a),
+		actions.Apply(a),
+		actions.Restart(a),
+		actions.Rollback(a),
+		actions.RunInside(a),
+		actions.Approve(a),
+		actions.Reject(a),
+		actions.Cancel(a),
+		releases.Command(a),
+		actions.Override(a),
+		releases.Reviews(a),
+		releases.Blocks(a),
 	)
 	group(
 		"Set up and run:",
-		a.up(),
-		a.init(),
-		a.serve(),
-		a.importRecords(),
-		a.validate(),
-		a.schema(),
-		a.token(),
-		a.operator(),
-		a.cert(),
-		a.key(),
-		a.render(),
-		a.agent(),
+		serve.Up(a),
+		setup.Init(a),
+		serve.Command(a),
+		setup.Import(a),
+		setup.Validate(a),
+		setup.Schema(a),
+		people.Token(a),
+		setup.Operator(a),
+		setup.Cert(a),
+		setup.Key(a),
+		serve.Render(a),
+		serve.Agent(a),
 	)
-	group("Operate:", a.doctor(), a.backup(), a.restore(), a.ledger())
-	root.AddCommand(a.demoParts())
+	group("Operate:", upkeep.Doctor(a), upkeep.Backup(a), upkeep.Restore(a), upkeep.Ledger(a))
+	root.AddCommand(serve.DemoParts(a))
 	return root
-}
-
-// parent returns a command that only holds others, and refuses a word that is none of them.
-func parent(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   use,
-		Short: short,
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(commands...)
-	return cmd
 }
 
 // stamp is set by the linker in `make dist`.
@@ -193,60 +167,4 @@ func version() string {
 		return info.Main.Version
 	}
 	return "(devel)"
-}
-
-// findServer returns the gateway's URL, and whether that is the control plane in --dir.
-func (a *app) findServer() (server string, local bool, err error) {
-	server = strings.TrimSpace(cmp.Or(a.server, os.Getenv("FLEETLANE_SERVER")))
-	endpoints, err := a.home().Endpoints()
-	if err != nil && server == "" {
-		return "", false, err
-	}
-	own := cmp.Or(endpoints[service.Gateway], "http://"+service.DefaultAddress[service.Gateway])
-	server = cmp.Or(server, own)
-	if !wire.ValidURL(server) {
-		return "", false, usage("FLEETLANE_SERVER must be an http or https URL without a user name")
-	}
-	return server, strings.TrimRight(server, "/") == own, nil
-}
-
-// client finds the control plane and a token for it. The local admin's goes to the local control plane only.
-func (a *app) client(ctx context.Context) (client.Client, error) {
-	server, local, err := a.findServer()
-	c := client.Client{Server: server, Token: strings.TrimSpace(os.Getenv("FLEETLANE_TOKEN"))}
-	if err == nil && c.Token == "" {
-		c.Token, err = savedLogin(server).Token(ctx)
-		if c.Token != "" {
-			c.Login = savedLogin(server)
-		}
-	}
-	if err == nil && c.Token == "" && local {
-		c.Token, err = text.ReadValue(a.home().AdminToken())
-		if errors.Is(err, os.ErrNotExist) {
-			err = nil
-		}
-	}
-	if err == nil && c.Token == "" {
-		err = status.Errorf(
-			codes.Unauthenticated,
-			"there is no token for %s. "+
-				"For a local control plane, run `fleetlane up` or name its directory with --dir; "+
-				"for another, run `fleetlane login` or set FLEETLANE_TOKEN",
-			server,
-		)
-	}
-	return c, err
-}
-
-// calling adapts a function that calls the control plane to cobra.
-func (a *app) calling(
-	run func(ctx context.Context, c client.Client, args []string) error,
-) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		c, err := a.client(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return run(cmd.Context(), c, args)
-	}
 }

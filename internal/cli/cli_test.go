@@ -8,7 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/cli"
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
 	"github.com/fleetlane/fleetlane/wire"
@@ -163,4 +165,31 @@ func TestAnInstancesSecretThatCannotBeReadCostsNoKey(t *testing.T) {
 func TestAViewerCannotBeGivenBreakGlass(t *testing.T) {
 	p := Prepare(t, "{id: harbour}")
 	Contains(t, expect(t, p, 2, "token", "create", "night", "--role", "viewer", "--break-glass"), "requester or more")
+}
+
+func TestTheCommandsForActionsTakeAReleasesIDToo(t *testing.T) {
+	p := Start(t, "{id: harbour}")
+	for i, c := range []struct {
+		command []string
+		state   pb.ReleaseState
+	}{
+		{[]string{"reject"}, release.Rejected},
+		{[]string{"cancel"}, release.Cancelled},
+		{[]string{"approve", "--yes"}, release.Done},
+	} {
+		r := p.Release(fmt.Sprintf("registry.test/portal:1.%d.0", i), "*")
+		Contains(t, expect(t, p, 0, append(c.command, r.Id)...), "Release "+r.Id)
+		p.AwaitRelease(r.Id, c.state)
+		if c.state == release.Done {
+			Contains(t, expect(t, p, 0, "watch", r.Id), "finished: 1 Done")
+		}
+	}
+}
+
+func TestInstallsAnswersToItsReleasedNames(t *testing.T) {
+	p := Start(t, "{id: harbour}")
+	for _, name := range []string{"installs", "deployments", "deployment"} {
+		Contains(t, expect(t, p, 0, name), "harbour")
+		Contains(t, expect(t, p, 0, name, "show", "harbour"), "registry.test/portal")
+	}
 }

@@ -1,0 +1,146 @@
+// Package installs has the commands that show the fleet and what it has sent.
+package installs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/cli/shell"
+	"github.com/fleetlane/fleetlane/internal/config/label"
+	"github.com/fleetlane/fleetlane/internal/web/client"
+)
+
+// List returns the command `fleetlane installs`.
+func List(a *shell.App) *cobra.Command {
+	var labels map[string]string
+	list := &cobra.Command{
+		Short: "List deployments",
+		RunE: a.Calling(func(ctx context.Context, c client.Client, _ []string) error {
+			query := url.Values{}
+			excluding := &pb.Wave{}
+			for name, value := range labels {
+				if strings.HasSuffix(name, "!") {
+					excluding.Conditions = append(excluding.Conditions, name+"="+value)
+				} else {
+					query.Set("labels["+name+"]", value)
+				}
+			}
+			all, err := shell.ListDeployments(ctx, c, query)
+			if err != nil {
+				return err
+			}
+			excluded := func(d *pb.Deployment) bool { return !release.Selects(excluding, d.Labels) }
+			all.Deployments = slices.DeleteFunc(all.Deployments, excluded)
+			return a.Show(all, func() {
+				shell.Table(
+					a,
+					"ID,RUNNING,PINNED,AVAILABLE,REPORTED,POLICY,OPEN,LAST HEARD,FLAGS,LABELS,READY,OBSERVED",
+					all.Deployments,
+					func(d *pb.Deployment) []string {
+						return []string{
+							d.Id,
+							d.Running.GetTag(),
+							d.PinnedImageTag,
+							d.AvailableVersion,
+							d.ReportedVersion,
+							d.UpdatePolicy,
+							strconv.Itoa(len(d.OpenActions)),
+							shell.When(d.LastHeardTime),
+							flags(d),
+							label.Format(d.Labels),
+							readiness(d.Readiness),
+							shell.When(d.ObserveTime),
+						}
+					},
+				)
+			})
+		}),
+	}
+	list.Flags().StringToStringVarP(
+		&labels,
+		"selector",
+		"l",
+		nil,
+		"only those with these labels, as in ring=canary,region!=eu",
+	)
+	show := &cobra.Command{Short: "Show a deployment", ValidArgsFunction: a.CompleteDeployment}
+	show.RunE = a.Calling(func(ctx context.Context, c client.Client, args []string) error {
+		response := &pb.GetDeploymentResponse{}
+		if err := c.Get(ctx, client.Path("/v1/deployments", args[0]), nil, response); err != nil {
+			return err
+		}
+		d := response.Deployment
+		version := func(v *pb.Version) string { return strings.TrimSpace(v.GetTag() + " " + v.GetDigest()) }
+		return a.Show(response, func() {
+			a.Details(
+				"Deployment", d.Id,
+				"Image", strings.Join(append([]string{d.Image}, d.Images...), " "),
+				"Running", cmp.Or(version(d.Running), "not known"),
+				"Ready", readiness(d.Readiness),
+				"Observed", shell.When(d.ObserveTime),
+				"Not observed", d.ObserveProblem,
+				"Changed outside", d.OutsideChange,
+				"Previous", version(d.Previous),
+				"Pinned", d.PinnedImageTag,
+				"Reported", d.ReportedVersion,
+				"Last heard", shell.When(d.LastHeardTime),
+				"Flags", flags(d),
+				"Policy", strings.TrimSpace(d.UpdatePolicy+" "+d.Pattern),
+				"Versioning", d.Versioning,
+				"Executor", d.Executor,
+				"URL", d.Url,
+				"Labels", label.Format(d.Labels),
+				"Open actions", strings.Join(d.OpenActions, ", "),
+			)
+		})
+	})
+	cmd := shell.Collection("installs", "install", list, show)
+	cmd.Aliases = []string{"deployments", "deployment"}
+	return cmd
+}
+
+func flags(d *pb.Deployment) string {
+	var set []string
+	if d.Blocked {
+		set = append(set, "blocked")
+	}
+	if d.Drifted {
+		set = append(set, "drift")
+	}
+	if len(d.MixedTags) > 0 {
+		set = append(set, "mixed:"+strings.Join(d.MixedTags, "/"))
+	}
+	if d.Silent {
+		set = append(set, "silent")
+	}
+	if d.OutsideChange != "" {
+		set = append(set, "changed-outside")
+	}
+	if d.ValuesPending {
+		set = append(set, "values-pending")
+	}
+	if d.ObserveProblem != "" {
+		set = append(set, "unobserved")
+	}
+	return strings.Join(set, ",")
+}
+
+func readiness(r *pb.Readiness) string {
+	if r == nil {
+		return ""
+	}
+	pods := fmt.Sprintf("%d/%d", r.ReadyPods, r.WantedPods)
+	if !r.Ready {
+		return pods + " (rollout unfinished)"
+	}
+	return pods
+}

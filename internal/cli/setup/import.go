@@ -1,0 +1,114 @@
+package setup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/fleetlane/fleetlane/internal/cli/importer"
+	"github.com/fleetlane/fleetlane/internal/cli/shell"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/oci/image"
+)
+
+// Import returns the command `fleetlane import`.
+func Import(a *shell.App) *cobra.Command {
+	var cfg importer.Config
+	cmd := &cobra.Command{
+		Use:   "import --image REPOSITORY",
+		Short: "Print or write records for what a cluster runs",
+		Args:  cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&cfg.Image, "image", "", "the repository whose installs to find")
+	flags.StringVar(&cfg.Context, "context", "", "the kubeconfig context (default the current one)")
+	flags.StringVarP(&cfg.Namespace, "namespace", "n", "", "look in this namespace only")
+	flags.StringVar(
+		&cfg.Chart,
+		"chart",
+		"",
+		"the chart of the Helm releases: a name in charts/ or in --chart-repository, or oci://…",
+	)
+	flags.StringVar(&cfg.Repository, "chart-repository", "", "the URL of that chart's repository")
+	selector := flags.StringP("selector", "l", "", "only installs whose namespace or workloads have these labels")
+	write := flags.Bool("write", false, "write a file for each new record to the fleet directory")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if !image.ValidRepository(cfg.Image) {
+			return shell.Usage("--image needs a repository without a tag, such as registry.example.com/portal")
+		}
+		if cfg.Selector, err = labels.Parse(*selector); err != nil {
+			return shell.Usage("--selector: %v", err)
+		}
+		cfg.Charts = a.Home().Charts()
+		cfg.Existing, err = fleet.Load(a.Home().Fleet())
+		if errors.Is(err, fs.ErrNotExist) && !*write {
+			cfg.Existing = &fleet.Fleet{}
+		} else if err != nil {
+			return shell.NeedsInit(err)
+		}
+		installs, err := importer.Find(cmd.Context(), cfg)
+		if err != nil {
+			return err
+		}
+		if len(installs) == 0 {
+			return status.Errorf(
+				codes.NotFound,
+				"no selected workload runs %s; name the whole repository, with its registry",
+				cfg.Image,
+			)
+		}
+		if *write {
+			return writeRecords(a, installs)
+		}
+		return printRecords(a, installs)
+	}
+	return cmd
+}
+
+func printRecords(a *shell.App, installs []*importer.Install) error {
+	for _, in := range installs {
+		if in.RecordedAs != "" {
+			fmt.Fprintf(a.Out, "# %s has a record already.\n", in.RecordedAs)
+			continue
+		}
+		record, err := in.YAML()
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(a.Out, "---\n%s", record)
+	}
+	return nil
+}
+
+func writeRecords(a *shell.App, installs []*importer.Install) error {
+	var problems []error
+	for _, in := range installs {
+		if in.RecordedAs != "" {
+			a.Say("%s has a record already.", in.RecordedAs)
+			continue
+		}
+		path, err := in.Write(a.Home())
+		problems = append(problems, err)
+		if err == nil {
+			a.Say("%s", strings.Join(append([]string{"Wrote " + path + "."}, in.Remarks...), " "))
+		}
+	}
+	_, err := fleet.Load(a.Home().Fleet()) // The defaults may not fit the new records.
+	return errors.Join(append(problems, err)...)
+}
+
+// Schema returns the command `fleetlane schema`.
+func Schema(a *shell.App) *cobra.Command {
+	return &cobra.Command{
+		Use:   "schema",
+		Short: "Print the JSON Schema of a file of records, for editors",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return a.PrintJSON(fleet.Schema()) },
+	}
+}
