@@ -69,13 +69,13 @@ func (c Credentials) Token(ctx context.Context, repository, permission string) (
 	return token, err
 }
 
-// Renew drops a token that the server has refused, and reports whether another can be had. Only an App can get one.
-func (c Credentials) Renew(repository, permission string) bool {
-	if !c.IsApp() {
-		return false
+// Renewing is [github.App.Renewing]. Other credentials cannot get a new token, and try once.
+func (c Credentials) Renewing(repository, permission string, try func() (unauthorized bool)) {
+	if c.IsApp() {
+		c.app.Renewing(repository, permission, try)
+	} else {
+		try()
 	}
-	c.app.Forget(repository, permission)
-	return true
 }
 
 func (c Credentials) auth(ctx context.Context, endpoint *transport.Endpoint) (auth transport.AuthMethod, err error) {

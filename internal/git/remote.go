@@ -54,12 +54,11 @@ func converse[S transport.Session, T any](
 	r Remote,
 	open func(transport.Transport, *transport.Endpoint, transport.AuthMethod) (S, error),
 	talk func(context.Context, S, *packp.AdvRefs) (T, error),
-) (T, error) {
-	result, err := converseOnce(ctx, r, open, talk)
-	unauthorized := errors.Is(err, transport.ErrAuthenticationRequired)
-	if unauthorized && r.Credentials.Renew(Name(r.Endpoint), contentsPermission) {
-		return converseOnce(ctx, r, open, talk)
-	}
+) (result T, err error) {
+	r.Credentials.Renewing(Name(r.Endpoint), contentsPermission, func() bool {
+		result, err = converseOnce(ctx, r, open, talk)
+		return errors.Is(err, transport.ErrAuthenticationRequired)
+	})
 	return result, err
 }
 

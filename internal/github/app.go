@@ -93,9 +93,12 @@ func (a *App) Token(ctx context.Context, repository, permission string) (string,
 	return s.token, nil
 }
 
-// Forget drops a token that GitHub no longer takes, so that the next is a new one.
-func (a *App) Forget(repository, permission string) {
-	a.sessions.Delete(sessionKey{repository, permission})
+// Renewing calls try, and once more with a new token if try finds that GitHub no longer takes the old.
+func (a *App) Renewing(repository, permission string, try func() (unauthorized bool)) {
+	if try() {
+		a.sessions.Delete(sessionKey{repository, permission})
+		try()
+	}
 }
 
 func (a *App) session(ctx context.Context, repository, permission string) (*session, error) {

@@ -1,12 +1,10 @@
 package github
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"time"
@@ -16,11 +14,6 @@ import (
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/internal/web"
-)
-
-const (
-	requestTimeout = 30 * time.Second
-	maxAnswer      = 16 << 20
 )
 
 // client follows the redirects of a renamed repository: 301 for a read and 307 for a write.
@@ -87,41 +80,25 @@ func (a *App) sendOnce(ctx context.Context, s *session, c *call) (limited bool, 
 	if !retry.Sleep(ctx, pause) {
 		return false, retry.Transient(fmt.Errorf("%w, while waiting out GitHub's rate limit", context.Cause(ctx)))
 	}
-	var body []byte
-	if c.body != nil {
-		body, _ = json.Marshal(c.body) // It is only text, in maps.
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, c.method, s.api+c.path, bytes.NewReader(body))
-	if err != nil {
-		return false, err
-	}
-	request.Header = http.Header{
-		"Authorization":        {"Bearer " + s.token},
-		"Accept":               {"application/vnd.github+json"},
-		"Content-Type":         {"application/json"},
-		"X-Github-Api-Version": {apiVersion},
-		"User-Agent":           {"fleetlane"},
-	}
+	header := http.Header{"Accept": {"application/vnd.github+json"}, "X-Github-Api-Version": {apiVersion}}
 	if c.etag != "" {
-		request.Header.Set("If-None-Match", c.etag)
+		header.Set("If-None-Match", c.etag)
 	}
-	response, err := client.Do(request)
-	if err != nil {
+	request := web.APICall{Method: c.method, URL: s.api + c.path, Token: s.token, Header: header, Body: c.body}
+	response, err := request.Send(ctx, client)
+	if response.Status == 0 {
 		return false, fmt.Errorf("%w: %w", errUnanswered, err)
 	}
-	defer response.Body.Close()
-	c.answeredBy = response.Request.URL.Path
-	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	c.answeredBy = response.Path
+	answer := response.Body
 	message := text.Clip(gjson.GetBytes(answer, "message").Str, 300)
 	a.quietUntil, limited = rateLimit(response, message, time.Now())
 
-	switch code := response.StatusCode; {
+	switch code := response.Status; {
 	case limited, code == http.StatusNotModified:
 		return limited, nil
 	case err != nil, code >= 500:
-		return false, fmt.Errorf("%w: %s", errUnanswered, response.Status)
+		return false, fmt.Errorf("%w: %d %s", errUnanswered, code, http.StatusText(code))
 	case code >= 300:
 		return false, refusal{code, message}
 	case c.into != nil && len(answer) > 0 && json.Unmarshal(answer, c.into) != nil:
@@ -134,10 +111,10 @@ func (a *App) sendOnce(ctx context.Context, s *session, c *call) (limited bool, 
 }
 
 // rateLimit returns when the next request may go, and whether a limit turned this one away.
-func rateLimit(response *http.Response, message string, now time.Time) (until time.Time, limited bool) {
+func rateLimit(response web.Response, message string, now time.Time) (until time.Time, limited bool) {
 	wait, asked := retry.After(response.Header, now)
 	reset, resetErr := strconv.ParseInt(response.Header.Get("X-Ratelimit-Reset"), 10, 64)
-	code := response.StatusCode
+	code := response.Status
 	turnedAway := code == http.StatusForbidden || code == http.StatusTooManyRequests
 	switch {
 	case turnedAway && asked:

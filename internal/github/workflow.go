@@ -44,19 +44,16 @@ func (w Workflow) path(format string, args ...any) string {
 	return "/repos/" + w.Repository + "/actions" + fmt.Sprintf(format, args...)
 }
 
-// do sends a call, with a new token if GitHub no longer takes the old.
-func (w Workflow) do(ctx context.Context, c *call) error {
-	for again := true; ; again = false {
-		s, err := w.App.session(ctx, w.Repository, "actions")
-		if err != nil {
-			return err
+func (w Workflow) do(ctx context.Context, c *call) (err error) {
+	w.App.Renewing(w.Repository, "actions", func() bool {
+		var s *session
+		if s, err = w.App.session(ctx, w.Repository, "actions"); err != nil {
+			return false
 		}
 		err = w.App.send(ctx, s, c)
-		if !again || !refused(err, http.StatusUnauthorized) {
-			return err
-		}
-		w.App.Forget(w.Repository, "actions")
-	}
+		return refused(err, http.StatusUnauthorized)
+	})
+	return err
 }
 
 // Check says why the workflow cannot be dispatched.

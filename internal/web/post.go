@@ -16,11 +16,13 @@ import (
 
 const maxAnswer = 64 << 10
 
-// Response is a peer's answer, with at most 64 KiB of its body.
+// Response is a peer's answer, with as much of its body as was asked for.
 type Response struct {
 	Status int
 	Header http.Header
 	Body   []byte
+	// Path is that of the URL which answered, after any redirect.
+	Path string
 }
 
 // Post sends JSON within the current trace, signed with key unless that is
@@ -35,7 +37,7 @@ func Post(ctx context.Context, client *http.Client, to, key string, body []byte,
 	if key != "" {
 		request.Header.Set(wire.SignatureHeader, wire.Sign(key, body))
 	}
-	return send(client, request)
+	return send(client, traced(request), maxAnswer)
 }
 
 // Get is like [Post], for reading.
@@ -44,16 +46,20 @@ func Get(ctx context.Context, client *http.Client, from string) (Response, error
 	if err != nil {
 		return Response{}, errors.New("its URL is not valid")
 	}
-	return send(client, request)
+	return send(client, traced(request), maxAnswer)
 }
 
-func send(client *http.Client, request *http.Request) (Response, error) {
+func traced(request *http.Request) *http.Request {
 	propagation.TraceContext{}.Inject(request.Context(), propagation.HeaderCarrier(request.Header))
+	return request
+}
+
+func send(client *http.Client, request *http.Request, limit int64) (Response, error) {
 	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return Response{}, failed.Err
 	}
 	defer response.Body.Close()
-	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
-	return Response{response.StatusCode, response.Header, answer}, err
+	answer, err := io.ReadAll(io.LimitReader(response.Body, limit))
+	return Response{response.StatusCode, response.Header, answer, response.Request.URL.Path}, err
 }

@@ -4,18 +4,14 @@
 package forge
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"path"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -24,12 +20,8 @@ import (
 	"github.com/fleetlane/fleetlane/internal/web/loopback"
 )
 
-const (
-	requestTimeout = 30 * time.Second
-	maxAnswer      = 4 << 20
-	// permission is what a GitHub App's token needs.
-	permission = "pull_requests"
-)
+// permission is what a GitHub App's token needs.
+const permission = "pull_requests"
 
 // The kinds of forge, as records name them.
 const (
@@ -193,21 +185,15 @@ func (f Forge) Close(ctx context.Context, pr PullRequest) error {
 }
 
 // call sends a request, and again with a new token if the forge no longer takes the old.
-func (f Forge) call(ctx context.Context, method, suffix string, body map[string]string) (gjson.Result, int, error) {
-	answer, status, err := f.callOnce(ctx, method, suffix, body)
-	if status == http.StatusUnauthorized && f.Remote.Credentials.Renew(f.ownerAndName(), permission) {
-		return f.callOnce(ctx, method, suffix, body)
-	}
+func (f Forge) call(ctx context.Context, method, suffix string, body any) (answer gjson.Result, status int, err error) {
+	f.Remote.Credentials.Renewing(f.ownerAndName(), permission, func() bool {
+		answer, status, err = f.callOnce(ctx, method, suffix, body)
+		return status == http.StatusUnauthorized
+	})
 	return answer, status, err
 }
 
-func (f Forge) callOnce(
-	ctx context.Context,
-	method, suffix string,
-	body map[string]string,
-) (answer gjson.Result, status int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
+func (f Forge) callOnce(ctx context.Context, method, suffix string, body any) (answer gjson.Result, status int, err error) {
 	collection, err := f.collection()
 	if err != nil {
 		return answer, 0, err
@@ -216,31 +202,15 @@ func (f Forge) callOnce(
 	if err != nil {
 		return answer, 0, err
 	}
-	var encoded []byte
-	if body != nil {
-		encoded, _ = json.Marshal(body) // It is only text.
-	}
-	request, err := http.NewRequestWithContext(ctx, method, collection+suffix, bytes.NewReader(encoded))
-	if err != nil {
-		return answer, 0, err
-	}
-	request.Header = http.Header{
-		"Authorization": {"Bearer " + token},
-		"Content-Type":  {"application/json"},
-		"User-Agent":    {"fleetlane"},
-	}
-	response, err := web.Client.Do(request)
-	if err != nil {
-		return answer, 0, web.Classify(err)
-	}
-	defer response.Body.Close()
-	content, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
-	answer = gjson.ParseBytes(content)
-	switch status = response.StatusCode; {
-	case status >= 300:
-		err = git.StatusError(status, response.Header, answer.Get("message").String())
-	case err != nil || !gjson.ValidBytes(content):
+	response, err := web.APICall{Method: method, URL: collection + suffix, Token: token, Body: body}.Send(ctx, web.Client)
+	answer = gjson.ParseBytes(response.Body)
+	switch {
+	case response.Status == 0:
+		err = web.Classify(err)
+	case response.Status >= 300:
+		err = git.StatusError(response.Status, response.Header, answer.Get("message").String())
+	case err != nil || !gjson.ValidBytes(response.Body):
 		err = git.StatusError(http.StatusBadGateway, nil, "with something other than JSON")
 	}
-	return answer, status, err
+	return answer, response.Status, err
 }
