@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/fleetlane/fleetlane/internal/config/yamlfile"
+	"github.com/fleetlane/fleetlane/internal/config/yamledit"
 )
 
 // NewToken returns a token. Its prefix lets secret scanners find a leaked one.
@@ -33,71 +33,104 @@ people:
 // if need be. Only the token's hash is written. With a life of 0 it never expires.
 func CreateToken(path, name string, role Role, life time.Duration) (string, error) {
 	secret := NewToken()
-	err := edit(path, "people", name, role, func(entry yamlfile.Node) {
+	err := edit(path, "people", name, role, func(entry yamledit.Node) error {
 		fields := []string{"sha256", hash([]byte(secret))}
 		if life != 0 {
 			fields = append(fields, "expires", time.Now().Add(life).UTC().Format(time.RFC3339))
 		}
-		entry.Append("tokens", fields...)
+		return entry.Append("tokens", fields...)
 	})
 	return secret, err
 }
 
 // RevokeTokens removes a person's tokens whose ids start with id, and returns how many.
 func RevokeTokens(path, name, id string) (revoked int, err error) {
-	err = yamlfile.Edit(path, func(root yamlfile.Node) error {
-		for _, entry := range root.At("people").Items() {
-			var p person
-			if entry.Decode(&p) == nil && fold(p.Name) == fold(name) {
-				revoked += entry.Remove(
-					"tokens",
-					func(i int) bool { return strings.HasPrefix(fold(p.Tokens[i].SHA256), fold(id)) },
-				)
+	revoke := func(root yamledit.Node) error {
+		for _, entry := range entriesOf(root, "people") {
+			tokens, has := entry.Member("tokens")
+			if !has || fold(textOf(entry, "name")) != fold(name) {
+				continue
+			}
+			for _, token := range tokens.Entries() {
+				if !strings.HasPrefix(fold(textOf(token, "sha256")), fold(id)) {
+					continue
+				}
+				if err := tokens.Remove(token); err != nil {
+					return err
+				}
+				revoked++
 			}
 		}
 		if revoked == 0 {
 			return status.Errorf(codes.NotFound, "%s has no such token; `fleetlane token list` shows them", name)
 		}
 		return nil
-	})
+	}
+	// A token can be revoked also while something else in the file is wrong.
+	err = yamledit.Update(path, "people:", func(string) error { return nil }, revoke)
 	return revoked, err
 }
 
 // AddCertificate gives the holder of a certificate a role in the file at path.
 func AddCertificate(path, name string, role Role) error {
-	return edit(path, "certificates", name, role, func(yamlfile.Node) {})
+	return edit(path, "certificates", name, role, func(yamledit.Node) error { return nil })
 }
 
 // edit finds or adds a principal's entry in a list, and lets change amend it.
-func edit(path, list, name string, role Role, change func(entry yamlfile.Node)) error {
+func edit(path, list, name string, role Role, change func(entry yamledit.Node) error) error {
 	if err := enrol(map[string][]binding{}, entry{Name: name, Role: role}); err != nil {
 		return err
 	}
-	return yamlfile.Edit(path, func(root yamlfile.Node) error {
-		if _, err := Load(path); err != nil {
-			return err
+	loads := func(path string) error {
+		_, err := Load(path)
+		return err
+	}
+	addIfMissing := func(root yamledit.Node) error {
+		if _, found := find(root, list, name); found {
+			return nil
 		}
-		if entries, ok := root.Find(list); ok {
-			for _, entry := range entries.Items() {
-				var p person
-				if err := entry.Decode(&p); err != nil {
-					return err
-				}
-				if fold(p.Name) != fold(name) &&
-					!slices.ContainsFunc(p.SignIn, func(alias string) bool { return fold(alias) == fold(name) }) {
-					continue
-				}
-				if p.Role != role {
-					return fmt.Errorf("%s has the role %s at %s; ask for that role, or change it there", name, p.Role,
-						entry)
-				}
-				change(entry)
-				return nil
-			}
+		return root.Append(list, "name", name, "role", role.String())
+	}
+	amend := func(root yamledit.Node) error {
+		entry, found := find(root, list, name)
+		if !found {
+			return root.Errorf("%s could not be added; write the entry by hand", name)
 		}
-		change(root.Append(list, "name", name, "role", role.String()))
-		return nil
-	})
+		var has Role
+		if has.UnmarshalText([]byte(textOf(entry, "role"))) != nil || has != role {
+			return fmt.Errorf("%s has the role %s at %s:%d; ask for that role, or change it there", name, has, path, entry.Line())
+		}
+		return change(entry)
+	}
+	return yamledit.Update(path, list+":", loads, addIfMissing, amend)
+}
+
+// find returns the entry that has a name, or lists it under signIn.
+func find(root yamledit.Node, list, name string) (entry yamledit.Node, found bool) {
+	isTheirs := func(n yamledit.Node) bool { return fold(strings.TrimSpace(n.Text())) == fold(name) }
+	for _, entry := range entriesOf(root, list) {
+		if own, has := entry.Member("name"); has && isTheirs(own) {
+			return entry, true
+		}
+		if aliases, has := entry.Member("signIn"); has && slices.ContainsFunc(append(aliases.Items(), aliases), isTheirs) {
+			return entry, true
+		}
+	}
+	return entry, false
+}
+
+func entriesOf(root yamledit.Node, list string) []yamledit.Node {
+	if entries, has := root.Member(list); has {
+		return entries.Entries()
+	}
+	return nil
+}
+
+func textOf(entry yamledit.Node, name string) string {
+	if value, has := entry.Member(name); has {
+		return strings.TrimSpace(value.Text())
+	}
+	return ""
 }
 
 // AllowBreakGlass lets a person break the glass in the file at path, adding the person if need be.
@@ -105,5 +138,8 @@ func AllowBreakGlass(path, name string, role Role) error {
 	if role < Requester {
 		return errors.New("breaking the glass needs the role requester or more")
 	}
-	return edit(path, "people", name, role, func(entry yamlfile.Node) { entry.SetTrue("breakGlass") })
+	return edit(path, "people", name, role, func(entry yamledit.Node) error {
+		entry.SetTrue("breakGlass")
+		return nil
+	})
 }

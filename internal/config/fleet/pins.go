@@ -4,11 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/google/renameio/v2"
 
 	"github.com/fleetlane/fleetlane/internal/config/yamledit"
 )
@@ -41,11 +38,7 @@ func WritePins(dir string, pins map[string]string) (written []string, err error)
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(edited)) {
-		target, err := filepath.EvalSymlinks(path)
-		if err == nil {
-			err = renameio.WriteFile(target, edited[path], 0o600) // It keeps the file's permissions.
-		}
-		if err != nil {
+		if err := yamledit.Write(path, edited[path]); err != nil {
 			return written, err
 		}
 		written = append(written, path)
@@ -103,10 +96,8 @@ func recordsIn(f *yamledit.File) (records []yamledit.Node) {
 
 // field returns a record's field, in any letter case, with its node if it has one.
 func field(record yamledit.Node, name string) (string, *yamledit.Node) {
-	for _, m := range record.Members() {
-		if strings.EqualFold(m.Name, name) {
-			return m.Value.Text(), &m.Value
-		}
+	if value, has := record.Member(name); has {
+		return value.Text(), &value
 	}
 	return "", nil
 }

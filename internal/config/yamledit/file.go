@@ -1,4 +1,4 @@
-// Package yamledit changes single values in a YAML file, and leaves every other byte as it is.
+// Package yamledit changes values and lists in a YAML file, and leaves every other byte as it is.
 //
 // The parser says where a value starts, and this package finds where it ends. So comments,
 // quoting, indentation, anchors and line ends survive, which they would not if the file were written anew.

@@ -27,9 +27,6 @@ type File struct {
 	Data []byte
 	// Documents leaves out the empty ones.
 	Documents []Node
-
-	// first wraps Documents[0], and holds the comments around it.
-	first *yaml.Node
 }
 
 // Node is a place in a file.
@@ -70,7 +67,6 @@ func Read(path string) (File, error) {
 		}
 		if !root.null() {
 			file.Documents = append(file.Documents, root)
-			file.first = cmp.Or(file.first, &document)
 		}
 	}
 }
