@@ -1,7 +1,6 @@
 package approver
 
 import (
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -12,20 +11,8 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
+	"github.com/fleetlane/fleetlane/internal/testing/ledgertest"
 )
-
-func openLedger(t *testing.T) *ledger.Ledger {
-	store, err := ledger.OpenFile(filepath.Join(t.TempDir(), "approver.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	l, err := ledger.Open(store, "approver")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = l.Close() })
-	return l
-}
 
 func approvalOfRoll(id, tag string) *pb.Approval {
 	return &pb.Approval{
@@ -35,7 +22,7 @@ func approvalOfRoll(id, tag string) *pb.Approval {
 }
 
 func TestARollThatTouchedNothingLeavesTheHistoryAsItWas(t *testing.T) {
-	err := openLedger(t).Update(t.Context(), func(tx *ledger.Tx) error {
+	err := ledgertest.Open(t, "approver").Update(t.Context(), func(tx *ledger.Tx) error {
 		run := func(approval *pb.Approval, ending pb.ActionState) *stored.History {
 			txn{tx: tx}.placeHolds(approval, &fleet.Record{ID: "harbour"})
 			txn{tx: tx}.remember(approval, ending)
@@ -59,7 +46,7 @@ func TestARollThatTouchedNothingLeavesTheHistoryAsItWas(t *testing.T) {
 func TestTheAgeOfADigestThatWasNeverNotedCanBeRead(t *testing.T) {
 	now := time.Now()
 	record := &fleet.Record{ID: "harbour", Verify: &fleet.Verify{MinimumAge: time.Hour}}
-	err := openLedger(t).View(t.Context(), func(tx *ledger.Tx) error {
+	err := ledgertest.Open(t, "approver").View(t.Context(), func(tx *ledger.Tx) error {
 		from, applies := txn{
 			tx:  tx,
 			now: now,

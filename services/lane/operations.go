@@ -64,34 +64,25 @@ func (s *Service) ExecuteOperation(
 	)
 }
 
-// begin stores a new exchange, which spends the grant of a real run. It leaves an existing one alone.
+// begin stores a new exchange, and leaves an existing one alone.
 func (s *Service) begin(ctx context.Context, work *pb.Work, dryRun bool, g *pb.Grant) error {
 	if err := action.CheckWork(work); err != nil {
 		return err
 	}
+	key := keyOf(work.ActionId, dryRun)
 	request, refusal := s.compose(work, dryRun, g)
-	joined := false
-	err := s.cfg.Ledger.Update(ctx, func(tx *ledger.Tx) error {
-		x := s.load(tx, keyOf(work.ActionId, dryRun))
-		joined = x.Exchange != nil
-		if joined {
-			return nil
-		}
-		if !dryRun && g == nil {
-			return status.Errorf(codes.NotFound, "action %s has not started, and starting it takes a grant",
-				work.ActionId)
-		}
+	blank := func(tx *ledger.Tx) exchange {
+		x := s.load(tx, key)
 		x.Exchange = &stored.Exchange{Request: &pb.LaneRequest{Work: work, DryRun: dryRun}}
-		if err := grant.CheckAfter(g, tx.Restored()); err != nil && !dryRun {
-			refusal = status.Error(codes.PermissionDenied, err.Error())
-		}
-		if mesh.AsDelay(refusal) != nil {
-			return refusal
-		}
-		if refusal != nil {
-			x.audit("not-sent", mesh.Caller(ctx).Name, map[string]string{"message": status.Convert(refusal).Message()})
-			return nil
-		}
+		return x
+	}
+	admission := runlog.Admission{ActionID: work.ActionId, Grant: g, DryRun: dryRun, Refusal: refusal}
+	admission.Started = func(tx *ledger.Tx) (bool, error) { return exchanges.Get(tx, key) != nil, nil }
+	admission.Refuse = func(tx *ledger.Tx, why string) {
+		blank(tx).audit("not-sent", mesh.Caller(ctx).Name, map[string]string{"message": why})
+	}
+	admission.Start = func(tx *ledger.Tx) {
+		x := blank(tx)
 		x.Request.Id = request.ID
 		x.Request.PlanDigest = request.PlanDigest
 		x.Request.IssueTime = timestamppb.New(request.IssuedAt)
@@ -108,12 +99,8 @@ func (s *Service) begin(ctx context.Context, work *pb.Work, dryRun bool, g *pb.G
 		x.save()
 		byRequest.Put(tx, ledger.Key(work.Deployment, request.ID), x.key)
 		tx.OnCommit(func() { s.senders.Wake(x.key) })
-		return nil
-	})
-	if err != nil || joined {
-		return err
 	}
-	return refusal
+	return admission.Admit(ctx, s.cfg.Ledger)
 }
 
 // compose returns the request for work, or the status that refuses it.
@@ -135,12 +122,8 @@ func (s *Service) compose(work *pb.Work, dryRun bool, g *pb.Grant) (wire.Request
 		r.Confirmation = &work.Confirmation
 	}
 	if !dryRun {
-		err := s.cfg.GrantKeys.Verify(g, work, r.IssuedAt)
-		if retry.IsTransient(err) {
-			return r, mesh.Delayed(err)
-		}
-		if err != nil {
-			return r, status.Error(codes.PermissionDenied, err.Error())
+		if err := s.cfg.GrantKeys.Verify(g, work, r.IssuedAt); err != nil {
+			return r, runlog.Denial(err)
 		}
 		r.PlanDigest = g.PlanDigest
 		r.ApprovedBy = strings.Join(g.Approvers, ", ")

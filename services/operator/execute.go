@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,15 +12,12 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/grant"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/runlog"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
-	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
 )
 
@@ -58,68 +54,52 @@ func (s *Service) ExecuteRun(
 	)
 }
 
-// admit stores a new run, which spends the grant. It leaves an existing run alone.
+// admit stores a new run, and leaves an existing one alone.
 func (s *Service) admit(ctx context.Context, request *pb.ExecuteRunRequest) error {
 	work := request.Work
 	g := request.Grant
+	admission := runlog.Admission{ActionID: work.ActionId, Grant: g}
 	var signers string
-	var refusal error
 	if g != nil {
-		signers, refusal = s.checkGrant(ctx, work, g)
+		var err error
+		signers, err = s.checkGrant(ctx, work, g)
+		admission.Refusal = runlog.Denial(err)
 	}
-	if retry.IsTransient(refusal) {
-		return mesh.Delayed(refusal)
-	}
-	joined := false
-	err := s.cfg.Ledger.Update(ctx, func(tx *ledger.Tx) error {
-		run := runs.Get(tx, work.ActionId)
-		if err := checkRemembers(run, request); err != nil {
-			return err
-		}
-		joined = run != nil
-		if joined {
-			return nil
-		}
-		if g == nil {
-			return status.Errorf(codes.NotFound, "action %s has not started, and starting it takes a grant",
-				work.ActionId)
-		}
-		entry := &pb.AuditEntry{
-			Event:      "run.grant-refused",
+	audit := func(tx *ledger.Tx, event string, details map[string]string) {
+		tx.Audit(&pb.AuditEntry{
+			Event:      event,
 			Actor:      mesh.Caller(ctx).Name,
 			Deployment: work.Deployment,
 			ActionId:   work.ActionId,
-		}
-		refusal = cmp.Or(refusal, grant.CheckAfter(g, tx.Restored()))
-		if refusal != nil {
-			entry.Details = map[string]string{"message": text.Clip(refusal.Error(), action.MaxText)}
-		} else {
-			entry.Event = "run.admitted"
-			entry.Details = map[string]string{
-				"kind":       work.Kind,
-				"planDigest": g.PlanDigest,
-				"approvers":  strings.Join(g.Approvers, ","),
-				"grantKey":   g.KeyId,
-			}
-			if signers != "" {
-				entry.Details["signers"] = signers
-			}
-			runs.Put(tx, work.ActionId, &stored.Run{
-				Work:          work,
-				GrantedDigest: g.PlanDigest,
-				Approvers:     g.Approvers,
-				Release:       request.Release,
-				NeedsClaim:    request.ConfirmsClaims && s.cfg.Remote != nil,
-				StartTime:     timestamppb.New(s.cfg.Clock()),
-			})
-		}
-		tx.Audit(entry)
-		return nil
-	})
-	if err == nil && !joined && refusal != nil {
-		return status.Error(codes.PermissionDenied, refusal.Error())
+			Details:    details,
+		})
 	}
-	return err
+	admission.Started = func(tx *ledger.Tx) (bool, error) {
+		run := runs.Get(tx, work.ActionId)
+		return run != nil, checkRemembers(run, request)
+	}
+	admission.Refuse = func(tx *ledger.Tx, why string) { audit(tx, "run.grant-refused", map[string]string{"message": why}) }
+	admission.Start = func(tx *ledger.Tx) {
+		runs.Put(tx, work.ActionId, &stored.Run{
+			Work:          work,
+			GrantedDigest: g.PlanDigest,
+			Approvers:     g.Approvers,
+			Release:       request.Release,
+			NeedsClaim:    request.ConfirmsClaims && s.cfg.Remote != nil,
+			StartTime:     timestamppb.New(s.cfg.Clock()),
+		})
+		details := map[string]string{
+			"kind":       work.Kind,
+			"planDigest": g.PlanDigest,
+			"approvers":  strings.Join(g.Approvers, ","),
+			"grantKey":   g.KeyId,
+		}
+		if signers != "" {
+			details["signers"] = signers
+		}
+		audit(tx, "run.admitted", details)
+	}
+	return admission.Admit(ctx, s.cfg.Ledger)
 }
 
 // CancelRun implements [pb.OperatorServiceServer].

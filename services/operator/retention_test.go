@@ -8,6 +8,7 @@ import (
 
 	"github.com/fleetlane/fleetlane/internal/change/vote"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
+	"github.com/fleetlane/fleetlane/internal/testing/ledgertest"
 )
 
 type dialsOut struct{ Remote }
@@ -43,7 +44,7 @@ func TestARunIsKeptForAsLongAsItsSignaturesCouldBeUsedAgain(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			now := time.Now().Add(c.age)
 			s := &Service{cfg: c.cfg}
-			s.cfg.Ledger = emptyLedger(t)
+			s.cfg.Ledger = ledgertest.Open(t, "operator")
 			s.cfg.Clock = func() time.Time { return now }
 			if _, err := s.readLimits(t.Context()); (err != nil) != (c.cfg.Limits == broken) {
 				t.Fatalf("reading the limits: %v", err)
@@ -59,17 +60,4 @@ func TestARunIsKeptForAsLongAsItsSignaturesCouldBeUsedAgain(t *testing.T) {
 			}
 		})
 	}
-}
-
-func emptyLedger(t *testing.T) *ledger.Ledger {
-	store, err := ledger.OpenFile(filepath.Join(t.TempDir(), "operator.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	l, err := ledger.Open(store, "operator")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = l.Close() })
-	return l
 }

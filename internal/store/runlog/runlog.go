@@ -1,4 +1,5 @@
-// Package runlog keeps the events of an executor's runs, and streams them to the router.
+// Package runlog is the protocol that the operator and the lane share with the router: how a run
+// is started or joined, and how its events are kept and streamed.
 package runlog
 
 import (

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -61,6 +62,19 @@ func (s *Driver) performer(name string) (performer, error) {
 	)
 }
 
+// batch is an answer in a stream of a run's events.
+type batch[A any] interface {
+	*A
+	GetEvents() []*pb.RunEvent
+}
+
+func eventsOf[A any, B batch[A]](stream grpc.ServerStreamingClient[A]) func() ([]*pb.RunEvent, error) {
+	return func() ([]*pb.RunEvent, error) {
+		answer, err := stream.Recv()
+		return B(answer).GetEvents(), err
+	}
+}
+
 type operator struct{ client pb.OperatorServiceClient }
 
 func (o operator) plan(ctx context.Context, work *pb.Work, record *fleet.Record) (*pb.Plan, error) {
@@ -77,10 +91,7 @@ func (o operator) execute(ctx context.Context, a *stored.Action, grant *pb.Grant
 		ConfirmsClaims: true,
 		Claim:          a.Claim,
 	})
-	return func() ([]*pb.RunEvent, error) {
-		response, err := stream.Recv()
-		return response.GetEvents(), err
-	}, err
+	return eventsOf(stream), err
 }
 
 func (o operator) cancel(ctx context.Context, id, reason string, after uint64) ([]*pb.RunEvent, error) {
@@ -98,10 +109,7 @@ func (l lane) plan(ctx context.Context, work *pb.Work, _ *fleet.Record) (*pb.Pla
 func (l lane) execute(ctx context.Context, a *stored.Action, grant *pb.Grant) (func() ([]*pb.RunEvent, error), error) {
 	request := &pb.ExecuteOperationRequest{Work: workFor(a.Action), Grant: grant, AfterSequence: a.RunSequence}
 	stream, err := l.client.ExecuteOperation(ctx, request)
-	return func() ([]*pb.RunEvent, error) {
-		response, err := stream.Recv()
-		return response.GetEvents(), err
-	}, err
+	return eventsOf(stream), err
 }
 
 func (l lane) cancel(ctx context.Context, id, reason string, after uint64) ([]*pb.RunEvent, error) {

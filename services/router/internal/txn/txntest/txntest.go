@@ -14,7 +14,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/live"
 	"github.com/fleetlane/fleetlane/internal/notify"
-	"github.com/fleetlane/fleetlane/internal/store/ledger"
+	"github.com/fleetlane/fleetlane/internal/testing/ledgertest"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
@@ -25,11 +25,7 @@ func Env(t *testing.T, records string) *txn.Env {
 	check(t, os.Mkdir(filepath.Join(dir, "fleet"), 0o700))
 	check(t, os.WriteFile(filepath.Join(dir, "fleet", "records.yaml"), []byte(records), 0o600))
 	check(t, os.WriteFile(filepath.Join(dir, "access.yaml"), access.First("admin", access.NewToken()), 0o600))
-	store, err := ledger.OpenFile(filepath.Join(dir, "router.db"))
-	check(t, err)
-	l, err := ledger.Open(store, "router")
-	check(t, err)
-	t.Cleanup(func() { check(t, l.Close()) })
+	l := ledgertest.Open(t, "router")
 	return &txn.Env{
 		Ledger:   l,
 		Fleet:    watch(t, filepath.Join(dir, "fleet"), fleet.Load),
