@@ -137,6 +137,9 @@ func checkPlan(p *pb.Plan) string {
 	if p == nil || len(p.Steps) > maxSteps {
 		return fmt.Sprintf("it needs a plan, of at most %d steps", maxSteps)
 	}
+	if proto.Size(p) > maxPlan {
+		p.Differences = nil // The notes say the same.
+	}
 	if size := proto.Size(p); size > maxPlan {
 		return fmt.Sprintf("its plan has %d bytes, and may have %d", size, maxPlan)
 	}

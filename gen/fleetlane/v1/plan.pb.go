@@ -22,6 +22,67 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// What becomes of the subject of a difference.
+type DifferenceKind int32
+
+const (
+	DifferenceKind_DIFFERENCE_KIND_UNSPECIFIED DifferenceKind = 0
+	DifferenceKind_DIFFERENCE_KIND_CREATED     DifferenceKind = 1
+	DifferenceKind_DIFFERENCE_KIND_CHANGED     DifferenceKind = 2
+	DifferenceKind_DIFFERENCE_KIND_DELETED     DifferenceKind = 3
+	// The chart no longer has it, and Helm leaves it in place.
+	DifferenceKind_DIFFERENCE_KIND_KEPT DifferenceKind = 4
+	// A commit changes one value in this file.
+	DifferenceKind_DIFFERENCE_KIND_COMMITTED DifferenceKind = 5
+)
+
+// Enum value maps for DifferenceKind.
+var (
+	DifferenceKind_name = map[int32]string{
+		0: "DIFFERENCE_KIND_UNSPECIFIED",
+		1: "DIFFERENCE_KIND_CREATED",
+		2: "DIFFERENCE_KIND_CHANGED",
+		3: "DIFFERENCE_KIND_DELETED",
+		4: "DIFFERENCE_KIND_KEPT",
+		5: "DIFFERENCE_KIND_COMMITTED",
+	}
+	DifferenceKind_value = map[string]int32{
+		"DIFFERENCE_KIND_UNSPECIFIED": 0,
+		"DIFFERENCE_KIND_CREATED":     1,
+		"DIFFERENCE_KIND_CHANGED":     2,
+		"DIFFERENCE_KIND_DELETED":     3,
+		"DIFFERENCE_KIND_KEPT":        4,
+		"DIFFERENCE_KIND_COMMITTED":   5,
+	}
+)
+
+func (x DifferenceKind) Enum() *DifferenceKind {
+	p := new(DifferenceKind)
+	*p = x
+	return p
+}
+
+func (x DifferenceKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (DifferenceKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_fleetlane_v1_plan_proto_enumTypes[0].Descriptor()
+}
+
+func (DifferenceKind) Type() protoreflect.EnumType {
+	return &file_fleetlane_v1_plan_proto_enumTypes[0]
+}
+
+func (x DifferenceKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use DifferenceKind.Descriptor instead.
+func (DifferenceKind) EnumDescriptor() ([]byte, []int) {
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{0}
+}
+
 // What became of a step.
 type StepOutcome int32
 
@@ -67,11 +128,11 @@ func (x StepOutcome) String() string {
 }
 
 func (StepOutcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_fleetlane_v1_plan_proto_enumTypes[0].Descriptor()
+	return file_fleetlane_v1_plan_proto_enumTypes[1].Descriptor()
 }
 
 func (StepOutcome) Type() protoreflect.EnumType {
-	return &file_fleetlane_v1_plan_proto_enumTypes[0]
+	return &file_fleetlane_v1_plan_proto_enumTypes[1]
 }
 
 func (x StepOutcome) Number() protoreflect.EnumNumber {
@@ -80,11 +141,11 @@ func (x StepOutcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use StepOutcome.Descriptor instead.
 func (StepOutcome) EnumDescriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{0}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{1}
 }
 
 // A plan says what an action would do. Its digest binds every field except
-// notes, target labels and step outcomes.
+// notes, differences, target labels and step outcomes.
 type Plan struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Kind       string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
@@ -106,8 +167,10 @@ type Plan struct {
 	Operator string `protobuf:"bytes,10,opt,name=operator,proto3" json:"operator,omitempty"`
 	// With `operator`: the SHA-256 of the record's settings that a run reads.
 	SettingsDigest string `protobuf:"bytes,11,opt,name=settings_digest,json=settingsDigest,proto3" json:"settings_digest,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// What changes in each resource, as data. Each is also one of the notes, as a sentence, for clients that know only those.
+	Differences   []*Difference `protobuf:"bytes,12,rep,name=differences,proto3" json:"differences,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Plan) Reset() {
@@ -217,6 +280,165 @@ func (x *Plan) GetSettingsDigest() string {
 	return ""
 }
 
+func (x *Plan) GetDifferences() []*Difference {
+	if x != nil {
+		return x.Differences
+	}
+	return nil
+}
+
+// What a plan changes in one resource or file. Like a note, it is not bound by the digest.
+type Difference struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in `configmap/settings`, or the path of a file.
+	Subject string             `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	Kind    DifferenceKind     `protobuf:"varint,2,opt,name=kind,proto3,enum=fleetlane.v1.DifferenceKind" json:"kind,omitempty"`
+	Fields  []*FieldDifference `protobuf:"bytes,3,rep,name=fields,proto3" json:"fields,omitempty"`
+	// How many further fields change.
+	OmittedFields int32 `protobuf:"varint,4,opt,name=omitted_fields,json=omittedFields,proto3" json:"omitted_fields,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Difference) Reset() {
+	*x = Difference{}
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Difference) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Difference) ProtoMessage() {}
+
+func (x *Difference) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Difference.ProtoReflect.Descriptor instead.
+func (*Difference) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Difference) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Difference) GetKind() DifferenceKind {
+	if x != nil {
+		return x.Kind
+	}
+	return DifferenceKind_DIFFERENCE_KIND_UNSPECIFIED
+}
+
+func (x *Difference) GetFields() []*FieldDifference {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
+}
+
+func (x *Difference) GetOmittedFields() int32 {
+	if x != nil {
+		return x.OmittedFields
+	}
+	return 0
+}
+
+// One field that changes.
+type FieldDifference struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in `spec.replicas`.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// The name of the environment variable whose value it is.
+	Variable string `protobuf:"bytes,2,opt,name=variable,proto3" json:"variable,omitempty"`
+	// As much of each value as may be shown. `(none)` stands for an absent one, and `(hidden)` for what may be secret.
+	From string `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
+	To   string `protobuf:"bytes,4,opt,name=to,proto3" json:"to,omitempty"`
+	// True when nothing of either value may be shown.
+	Hidden        bool `protobuf:"varint,5,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FieldDifference) Reset() {
+	*x = FieldDifference{}
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FieldDifference) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FieldDifference) ProtoMessage() {}
+
+func (x *FieldDifference) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FieldDifference.ProtoReflect.Descriptor instead.
+func (*FieldDifference) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *FieldDifference) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *FieldDifference) GetVariable() string {
+	if x != nil {
+		return x.Variable
+	}
+	return ""
+}
+
+func (x *FieldDifference) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *FieldDifference) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *FieldDifference) GetHidden() bool {
+	if x != nil {
+		return x.Hidden
+	}
+	return false
+}
+
 // One step of a plan. A step of a Roll or Restart has a kind, from which its
 // name and command are rendered. A step of an instance's operation has only the text.
 type Step struct {
@@ -251,7 +473,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[1]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -263,7 +485,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[1]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -276,7 +498,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{1}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Step) GetNumber() int32 {
@@ -504,7 +726,7 @@ type SetImages struct {
 
 func (x *SetImages) Reset() {
 	*x = SetImages{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[2]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +738,7 @@ func (x *SetImages) String() string {
 func (*SetImages) ProtoMessage() {}
 
 func (x *SetImages) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[2]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +751,7 @@ func (x *SetImages) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetImages.ProtoReflect.Descriptor instead.
 func (*SetImages) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{2}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SetImages) GetWorkload() string {
@@ -568,7 +790,7 @@ type ImageChange struct {
 
 func (x *ImageChange) Reset() {
 	*x = ImageChange{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[3]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +802,7 @@ func (x *ImageChange) String() string {
 func (*ImageChange) ProtoMessage() {}
 
 func (x *ImageChange) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[3]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +815,7 @@ func (x *ImageChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageChange.ProtoReflect.Descriptor instead.
 func (*ImageChange) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{3}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ImageChange) GetContainer() string {
@@ -636,7 +858,7 @@ type RestartPods struct {
 
 func (x *RestartPods) Reset() {
 	*x = RestartPods{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[4]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +870,7 @@ func (x *RestartPods) String() string {
 func (*RestartPods) ProtoMessage() {}
 
 func (x *RestartPods) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[4]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +883,7 @@ func (x *RestartPods) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestartPods.ProtoReflect.Descriptor instead.
 func (*RestartPods) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{4}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RestartPods) GetWorkload() string {
@@ -688,7 +910,7 @@ type AwaitRollout struct {
 
 func (x *AwaitRollout) Reset() {
 	*x = AwaitRollout{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[5]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -700,7 +922,7 @@ func (x *AwaitRollout) String() string {
 func (*AwaitRollout) ProtoMessage() {}
 
 func (x *AwaitRollout) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[5]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -713,7 +935,7 @@ func (x *AwaitRollout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitRollout.ProtoReflect.Descriptor instead.
 func (*AwaitRollout) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{5}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AwaitRollout) GetWorkload() string {
@@ -736,7 +958,7 @@ type RunJob struct {
 
 func (x *RunJob) Reset() {
 	*x = RunJob{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[6]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -748,7 +970,7 @@ func (x *RunJob) String() string {
 func (*RunJob) ProtoMessage() {}
 
 func (x *RunJob) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[6]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -761,7 +983,7 @@ func (x *RunJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunJob.ProtoReflect.Descriptor instead.
 func (*RunJob) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{6}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RunJob) GetTemplate() string {
@@ -789,7 +1011,7 @@ type CheckHealth struct {
 
 func (x *CheckHealth) Reset() {
 	*x = CheckHealth{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[7]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -801,7 +1023,7 @@ func (x *CheckHealth) String() string {
 func (*CheckHealth) ProtoMessage() {}
 
 func (x *CheckHealth) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[7]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -814,7 +1036,7 @@ func (x *CheckHealth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckHealth.ProtoReflect.Descriptor instead.
 func (*CheckHealth) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{7}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CheckHealth) GetUrl() string {
@@ -843,7 +1065,7 @@ type RunCommand struct {
 
 func (x *RunCommand) Reset() {
 	*x = RunCommand{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[8]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -855,7 +1077,7 @@ func (x *RunCommand) String() string {
 func (*RunCommand) ProtoMessage() {}
 
 func (x *RunCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[8]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -868,7 +1090,7 @@ func (x *RunCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunCommand.ProtoReflect.Descriptor instead.
 func (*RunCommand) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{8}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RunCommand) GetName() string {
@@ -901,7 +1123,7 @@ type DispatchWorkflow struct {
 
 func (x *DispatchWorkflow) Reset() {
 	*x = DispatchWorkflow{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[9]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +1135,7 @@ func (x *DispatchWorkflow) String() string {
 func (*DispatchWorkflow) ProtoMessage() {}
 
 func (x *DispatchWorkflow) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[9]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +1148,7 @@ func (x *DispatchWorkflow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DispatchWorkflow.ProtoReflect.Descriptor instead.
 func (*DispatchWorkflow) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{9}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DispatchWorkflow) GetRepository() string {
@@ -970,7 +1192,7 @@ type StepTarget struct {
 
 func (x *StepTarget) Reset() {
 	*x = StepTarget{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[10]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1204,7 @@ func (x *StepTarget) String() string {
 func (*StepTarget) ProtoMessage() {}
 
 func (x *StepTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[10]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1217,7 @@ func (x *StepTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepTarget.ProtoReflect.Descriptor instead.
 func (*StepTarget) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{10}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StepTarget) GetLabel() string {
@@ -1052,7 +1274,7 @@ type ChangeHelmRelease struct {
 
 func (x *ChangeHelmRelease) Reset() {
 	*x = ChangeHelmRelease{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[11]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1286,7 @@ func (x *ChangeHelmRelease) String() string {
 func (*ChangeHelmRelease) ProtoMessage() {}
 
 func (x *ChangeHelmRelease) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[11]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1299,7 @@ func (x *ChangeHelmRelease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeHelmRelease.ProtoReflect.Descriptor instead.
 func (*ChangeHelmRelease) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{11}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ChangeHelmRelease) GetRelease() string {
@@ -1189,7 +1411,7 @@ type CommitValues struct {
 
 func (x *CommitValues) Reset() {
 	*x = CommitValues{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[12]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1201,7 +1423,7 @@ func (x *CommitValues) String() string {
 func (*CommitValues) ProtoMessage() {}
 
 func (x *CommitValues) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[12]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1214,7 +1436,7 @@ func (x *CommitValues) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitValues.ProtoReflect.Descriptor instead.
 func (*CommitValues) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{12}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CommitValues) GetRepository() string {
@@ -1272,7 +1494,7 @@ type ValueChange struct {
 
 func (x *ValueChange) Reset() {
 	*x = ValueChange{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[13]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1506,7 @@ func (x *ValueChange) String() string {
 func (*ValueChange) ProtoMessage() {}
 
 func (x *ValueChange) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[13]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1519,7 @@ func (x *ValueChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValueChange.ProtoReflect.Descriptor instead.
 func (*ValueChange) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{13}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ValueChange) GetPath() string {
@@ -1334,7 +1556,7 @@ type AwaitSync struct {
 
 func (x *AwaitSync) Reset() {
 	*x = AwaitSync{}
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[14]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1568,7 @@ func (x *AwaitSync) String() string {
 func (*AwaitSync) ProtoMessage() {}
 
 func (x *AwaitSync) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_plan_proto_msgTypes[14]
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1581,7 @@ func (x *AwaitSync) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitSync.ProtoReflect.Descriptor instead.
 func (*AwaitSync) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{14}
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AwaitSync) GetWorkload() string {
@@ -1387,7 +1609,7 @@ var File_fleetlane_v1_plan_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x17fleetlane/v1/plan.proto\x12\ffleetlane.v1\x1a\x1egoogle/protobuf/duration.proto\"\xcc\x02\n" +
+	"\x17fleetlane/v1/plan.proto\x12\ffleetlane.v1\x1a\x1egoogle/protobuf/duration.proto\"\x88\x03\n" +
 	"\x04Plan\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1e\n" +
 	"\n" +
@@ -1402,7 +1624,20 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\x06images\x18\t \x03(\tR\x06images\x12\x1a\n" +
 	"\boperator\x18\n" +
 	" \x01(\tR\boperator\x12'\n" +
-	"\x0fsettings_digest\x18\v \x01(\tR\x0esettingsDigest\"\x84\a\n" +
+	"\x0fsettings_digest\x18\v \x01(\tR\x0esettingsDigest\x12:\n" +
+	"\vdifferences\x18\f \x03(\v2\x18.fleetlane.v1.DifferenceR\vdifferences\"\xb6\x01\n" +
+	"\n" +
+	"Difference\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x120\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x1c.fleetlane.v1.DifferenceKindR\x04kind\x125\n" +
+	"\x06fields\x18\x03 \x03(\v2\x1d.fleetlane.v1.FieldDifferenceR\x06fields\x12%\n" +
+	"\x0eomitted_fields\x18\x04 \x01(\x05R\romittedFields\"}\n" +
+	"\x0fFieldDifference\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1a\n" +
+	"\bvariable\x18\x02 \x01(\tR\bvariable\x12\x12\n" +
+	"\x04from\x18\x03 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x04 \x01(\tR\x02to\x12\x16\n" +
+	"\x06hidden\x18\x05 \x01(\bR\x06hidden\"\x84\a\n" +
 	"\x04Step\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x05R\x06number\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1498,7 +1733,14 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\tAwaitSync\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x16\n" +
-	"\x06images\x18\x03 \x03(\tR\x06images*\xa9\x01\n" +
+	"\x06images\x18\x03 \x03(\tR\x06images*\xc1\x01\n" +
+	"\x0eDifferenceKind\x12\x1f\n" +
+	"\x1bDIFFERENCE_KIND_UNSPECIFIED\x10\x00\x12\x1b\n" +
+	"\x17DIFFERENCE_KIND_CREATED\x10\x01\x12\x1b\n" +
+	"\x17DIFFERENCE_KIND_CHANGED\x10\x02\x12\x1b\n" +
+	"\x17DIFFERENCE_KIND_DELETED\x10\x03\x12\x18\n" +
+	"\x14DIFFERENCE_KIND_KEPT\x10\x04\x12\x1d\n" +
+	"\x19DIFFERENCE_KIND_COMMITTED\x10\x05*\xa9\x01\n" +
 	"\vStepOutcome\x12\x1c\n" +
 	"\x18STEP_OUTCOME_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14STEP_OUTCOME_RUNNING\x10\x01\x12\x15\n" +
@@ -1519,50 +1761,56 @@ func file_fleetlane_v1_plan_proto_rawDescGZIP() []byte {
 	return file_fleetlane_v1_plan_proto_rawDescData
 }
 
-var file_fleetlane_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_fleetlane_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_fleetlane_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_fleetlane_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_fleetlane_v1_plan_proto_goTypes = []any{
-	(StepOutcome)(0),            // 0: fleetlane.v1.StepOutcome
-	(*Plan)(nil),                // 1: fleetlane.v1.Plan
-	(*Step)(nil),                // 2: fleetlane.v1.Step
-	(*SetImages)(nil),           // 3: fleetlane.v1.SetImages
-	(*ImageChange)(nil),         // 4: fleetlane.v1.ImageChange
-	(*RestartPods)(nil),         // 5: fleetlane.v1.RestartPods
-	(*AwaitRollout)(nil),        // 6: fleetlane.v1.AwaitRollout
-	(*RunJob)(nil),              // 7: fleetlane.v1.RunJob
-	(*CheckHealth)(nil),         // 8: fleetlane.v1.CheckHealth
-	(*RunCommand)(nil),          // 9: fleetlane.v1.RunCommand
-	(*DispatchWorkflow)(nil),    // 10: fleetlane.v1.DispatchWorkflow
-	(*StepTarget)(nil),          // 11: fleetlane.v1.StepTarget
-	(*ChangeHelmRelease)(nil),   // 12: fleetlane.v1.ChangeHelmRelease
-	(*CommitValues)(nil),        // 13: fleetlane.v1.CommitValues
-	(*ValueChange)(nil),         // 14: fleetlane.v1.ValueChange
-	(*AwaitSync)(nil),           // 15: fleetlane.v1.AwaitSync
-	(*durationpb.Duration)(nil), // 16: google.protobuf.Duration
+	(DifferenceKind)(0),         // 0: fleetlane.v1.DifferenceKind
+	(StepOutcome)(0),            // 1: fleetlane.v1.StepOutcome
+	(*Plan)(nil),                // 2: fleetlane.v1.Plan
+	(*Difference)(nil),          // 3: fleetlane.v1.Difference
+	(*FieldDifference)(nil),     // 4: fleetlane.v1.FieldDifference
+	(*Step)(nil),                // 5: fleetlane.v1.Step
+	(*SetImages)(nil),           // 6: fleetlane.v1.SetImages
+	(*ImageChange)(nil),         // 7: fleetlane.v1.ImageChange
+	(*RestartPods)(nil),         // 8: fleetlane.v1.RestartPods
+	(*AwaitRollout)(nil),        // 9: fleetlane.v1.AwaitRollout
+	(*RunJob)(nil),              // 10: fleetlane.v1.RunJob
+	(*CheckHealth)(nil),         // 11: fleetlane.v1.CheckHealth
+	(*RunCommand)(nil),          // 12: fleetlane.v1.RunCommand
+	(*DispatchWorkflow)(nil),    // 13: fleetlane.v1.DispatchWorkflow
+	(*StepTarget)(nil),          // 14: fleetlane.v1.StepTarget
+	(*ChangeHelmRelease)(nil),   // 15: fleetlane.v1.ChangeHelmRelease
+	(*CommitValues)(nil),        // 16: fleetlane.v1.CommitValues
+	(*ValueChange)(nil),         // 17: fleetlane.v1.ValueChange
+	(*AwaitSync)(nil),           // 18: fleetlane.v1.AwaitSync
+	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
 }
 var file_fleetlane_v1_plan_proto_depIdxs = []int32{
-	2,  // 0: fleetlane.v1.Plan.steps:type_name -> fleetlane.v1.Step
-	11, // 1: fleetlane.v1.Step.targets:type_name -> fleetlane.v1.StepTarget
-	0,  // 2: fleetlane.v1.Step.outcome:type_name -> fleetlane.v1.StepOutcome
-	3,  // 3: fleetlane.v1.Step.set_images:type_name -> fleetlane.v1.SetImages
-	5,  // 4: fleetlane.v1.Step.restart_pods:type_name -> fleetlane.v1.RestartPods
-	6,  // 5: fleetlane.v1.Step.await_rollout:type_name -> fleetlane.v1.AwaitRollout
-	7,  // 6: fleetlane.v1.Step.run_job:type_name -> fleetlane.v1.RunJob
-	8,  // 7: fleetlane.v1.Step.check_health:type_name -> fleetlane.v1.CheckHealth
-	9,  // 8: fleetlane.v1.Step.run_command:type_name -> fleetlane.v1.RunCommand
-	10, // 9: fleetlane.v1.Step.dispatch_workflow:type_name -> fleetlane.v1.DispatchWorkflow
-	12, // 10: fleetlane.v1.Step.change_helm_release:type_name -> fleetlane.v1.ChangeHelmRelease
-	13, // 11: fleetlane.v1.Step.commit_values:type_name -> fleetlane.v1.CommitValues
-	15, // 12: fleetlane.v1.Step.await_sync:type_name -> fleetlane.v1.AwaitSync
-	4,  // 13: fleetlane.v1.SetImages.changes:type_name -> fleetlane.v1.ImageChange
-	16, // 14: fleetlane.v1.CheckHealth.timeout:type_name -> google.protobuf.Duration
-	3,  // 15: fleetlane.v1.ChangeHelmRelease.workloads:type_name -> fleetlane.v1.SetImages
-	14, // 16: fleetlane.v1.CommitValues.values:type_name -> fleetlane.v1.ValueChange
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	5,  // 0: fleetlane.v1.Plan.steps:type_name -> fleetlane.v1.Step
+	3,  // 1: fleetlane.v1.Plan.differences:type_name -> fleetlane.v1.Difference
+	0,  // 2: fleetlane.v1.Difference.kind:type_name -> fleetlane.v1.DifferenceKind
+	4,  // 3: fleetlane.v1.Difference.fields:type_name -> fleetlane.v1.FieldDifference
+	14, // 4: fleetlane.v1.Step.targets:type_name -> fleetlane.v1.StepTarget
+	1,  // 5: fleetlane.v1.Step.outcome:type_name -> fleetlane.v1.StepOutcome
+	6,  // 6: fleetlane.v1.Step.set_images:type_name -> fleetlane.v1.SetImages
+	8,  // 7: fleetlane.v1.Step.restart_pods:type_name -> fleetlane.v1.RestartPods
+	9,  // 8: fleetlane.v1.Step.await_rollout:type_name -> fleetlane.v1.AwaitRollout
+	10, // 9: fleetlane.v1.Step.run_job:type_name -> fleetlane.v1.RunJob
+	11, // 10: fleetlane.v1.Step.check_health:type_name -> fleetlane.v1.CheckHealth
+	12, // 11: fleetlane.v1.Step.run_command:type_name -> fleetlane.v1.RunCommand
+	13, // 12: fleetlane.v1.Step.dispatch_workflow:type_name -> fleetlane.v1.DispatchWorkflow
+	15, // 13: fleetlane.v1.Step.change_helm_release:type_name -> fleetlane.v1.ChangeHelmRelease
+	16, // 14: fleetlane.v1.Step.commit_values:type_name -> fleetlane.v1.CommitValues
+	18, // 15: fleetlane.v1.Step.await_sync:type_name -> fleetlane.v1.AwaitSync
+	7,  // 16: fleetlane.v1.SetImages.changes:type_name -> fleetlane.v1.ImageChange
+	19, // 17: fleetlane.v1.CheckHealth.timeout:type_name -> google.protobuf.Duration
+	6,  // 18: fleetlane.v1.ChangeHelmRelease.workloads:type_name -> fleetlane.v1.SetImages
+	17, // 19: fleetlane.v1.CommitValues.values:type_name -> fleetlane.v1.ValueChange
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_plan_proto_init() }
@@ -1570,7 +1818,7 @@ func file_fleetlane_v1_plan_proto_init() {
 	if File_fleetlane_v1_plan_proto != nil {
 		return
 	}
-	file_fleetlane_v1_plan_proto_msgTypes[1].OneofWrappers = []any{
+	file_fleetlane_v1_plan_proto_msgTypes[3].OneofWrappers = []any{
 		(*Step_SetImages)(nil),
 		(*Step_RestartPods)(nil),
 		(*Step_AwaitRollout)(nil),
@@ -1582,14 +1830,14 @@ func file_fleetlane_v1_plan_proto_init() {
 		(*Step_CommitValues)(nil),
 		(*Step_AwaitSync)(nil),
 	}
-	file_fleetlane_v1_plan_proto_msgTypes[10].OneofWrappers = []any{}
+	file_fleetlane_v1_plan_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_plan_proto_rawDesc), len(file_fleetlane_v1_plan_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   15,
+			NumEnums:      2,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -504,7 +504,9 @@ type Member struct {
 	// True while its operator is away.
 	Away bool `protobuf:"varint,10,opt,name=away,proto3" json:"away,omitempty"`
 	// What was seen when it failed in a soak, after its action was done.
-	SoakFailure   string `protobuf:"bytes,11,opt,name=soak_failure,json=soakFailure,proto3" json:"soak_failure,omitempty"`
+	SoakFailure string `protobuf:"bytes,11,opt,name=soak_failure,json=soakFailure,proto3" json:"soak_failure,omitempty"`
+	// Those of `notes` that are differences, as data.
+	Differences   []*Difference `protobuf:"bytes,12,rep,name=differences,proto3" json:"differences,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -614,6 +616,13 @@ func (x *Member) GetSoakFailure() string {
 		return x.SoakFailure
 	}
 	return ""
+}
+
+func (x *Member) GetDifferences() []*Difference {
+	if x != nil {
+		return x.Differences
+	}
+	return nil
 }
 
 // A block keeps an image from being rolled by anyone.
@@ -733,7 +742,7 @@ var File_fleetlane_v1_release_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\n" +
-	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9a\x06\n" +
+	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9a\x06\n" +
 	"\aRelease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x1b\n" +
@@ -783,7 +792,7 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	" \x01(\bR\x04gate\x1a;\n" +
 	"\rSelectorEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf2\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xae\x03\n" +
 	"\x06Member\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -799,7 +808,8 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\x05notes\x18\t \x03(\tR\x05notes\x12\x12\n" +
 	"\x04away\x18\n" +
 	" \x01(\bR\x04away\x12!\n" +
-	"\fsoak_failure\x18\v \x01(\tR\vsoakFailure\"\xef\x02\n" +
+	"\fsoak_failure\x18\v \x01(\tR\vsoakFailure\x12:\n" +
+	"\vdifferences\x18\f \x03(\v2\x18.fleetlane.v1.DifferenceR\vdifferences\"\xef\x02\n" +
 	"\x05Block\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x1b\n" +
 	"\timage_tag\x18\x02 \x01(\tR\bimageTag\x12\x18\n" +
@@ -857,6 +867,7 @@ var file_fleetlane_v1_release_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
 	(*Version)(nil),               // 10: fleetlane.v1.Version
 	(ActionState)(0),              // 11: fleetlane.v1.ActionState
+	(*Difference)(nil),            // 12: fleetlane.v1.Difference
 }
 var file_fleetlane_v1_release_proto_depIdxs = []int32{
 	2,  // 0: fleetlane.v1.Release.waves:type_name -> fleetlane.v1.Wave
@@ -871,13 +882,14 @@ var file_fleetlane_v1_release_proto_depIdxs = []int32{
 	10, // 9: fleetlane.v1.Member.from:type_name -> fleetlane.v1.Version
 	10, // 10: fleetlane.v1.Member.to:type_name -> fleetlane.v1.Version
 	11, // 11: fleetlane.v1.Member.state:type_name -> fleetlane.v1.ActionState
-	8,  // 12: fleetlane.v1.Block.create_time:type_name -> google.protobuf.Timestamp
-	6,  // 13: fleetlane.v1.Block.labels:type_name -> fleetlane.v1.Block.LabelsEntry
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	12, // 12: fleetlane.v1.Member.differences:type_name -> fleetlane.v1.Difference
+	8,  // 13: fleetlane.v1.Block.create_time:type_name -> google.protobuf.Timestamp
+	6,  // 14: fleetlane.v1.Block.labels:type_name -> fleetlane.v1.Block.LabelsEntry
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_release_proto_init() }
@@ -886,6 +898,7 @@ func file_fleetlane_v1_release_proto_init() {
 		return
 	}
 	file_fleetlane_v1_action_proto_init()
+	file_fleetlane_v1_plan_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

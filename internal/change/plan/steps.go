@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
@@ -58,28 +57,4 @@ func Forward(p *pb.Plan) []*pb.Step {
 		return p.Steps[:i]
 	}
 	return p.GetSteps()
-}
-
-// Remarks returns what the approver of a release should know of a member's plan: what it commits, its migration, and its notes.
-func Remarks(p *pb.Plan) (remarks []string) {
-	for _, step := range Forward(p) {
-		for _, value := range step.GetCommitValues().GetValues() {
-			if value.From != value.To {
-				remarks = append(
-					remarks,
-					fmt.Sprintf("The commit changes %s: %s -> %s.", value.Path, value.From, value.To),
-				)
-			}
-		}
-		switch job := step.GetRunJob(); {
-		case job == nil:
-		case kind.Of(p) == kind.Job:
-			remarks = append(remarks, "It runs a copy of "+job.Template+".")
-		case step.Destructive:
-			remarks = append(remarks, "It first runs the migration "+job.Template+", which is irreversible.")
-		default:
-			remarks = append(remarks, "It first runs the migration "+job.Template+".")
-		}
-	}
-	return append(remarks, p.GetNotes()...)
 }

@@ -2,6 +2,7 @@ package release
 
 import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
 
@@ -9,18 +10,18 @@ import (
 type Remark struct {
 	// Whom lists the members' deployments.
 	Whom string
-	Text string
+	plan.Note
 }
 
 // Notes returns each of the members' notes once, in the order in which they first occur.
 func Notes(members []*pb.Member) (remarks []Remark) {
 	deployments := map[string][]string{}
 	for _, m := range members {
-		for _, note := range m.Notes {
-			if deployments[note] == nil {
-				remarks = append(remarks, Remark{Text: note})
+		for _, note := range plan.NotesOf(m.Notes, m.Differences) {
+			if deployments[note.Text] == nil {
+				remarks = append(remarks, Remark{Note: note})
 			}
-			deployments[note] = append(deployments[note], m.Deployment)
+			deployments[note.Text] = append(deployments[note.Text], m.Deployment)
 		}
 	}
 	for i, remark := range remarks {
@@ -29,17 +30,21 @@ func Notes(members []*pb.Member) (remarks []Remark) {
 	return remarks
 }
 
-// notesSize is how much of a release's message all its members' notes may take.
+// notesSize is how much of a release's message all its members' notes may take. Their differences take about as much again.
 const notesSize = 1 << 20
 
-// FitNotes returns as many of a plan's notes as fit a member's share of the message.
-func FitNotes(notes []string, members int) []string {
+// SetNotes gives a member as many of its plan's notes as fit its share of the message.
+func SetNotes(m *pb.Member, notes []plan.Note, members int) {
 	room := notesSize / members
-	for i, note := range notes {
-		room -= len(note)
+	for _, note := range notes {
+		room -= len(note.Text)
 		if room < 0 {
-			return append(notes[:i:i], "Its plan has further notes; see its action.")
+			m.Notes = append(m.Notes, "Its plan has further notes; see its action.")
+			return
+		}
+		m.Notes = append(m.Notes, note.Text)
+		if note.Difference != nil {
+			m.Differences = append(m.Differences, note.Difference)
 		}
 	}
-	return notes
 }

@@ -3,6 +3,9 @@ package manifest
 import (
 	"strings"
 	"testing"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/plan"
 )
 
 func parse(t *testing.T, text string) Resources {
@@ -12,6 +15,15 @@ func parse(t *testing.T, text string) Resources {
 		t.Fatal(err)
 	}
 	return resources
+}
+
+// sentences returns the notes that a plan gets.
+func sentences(before, after Resources, public []string) []string {
+	p := &pb.Plan{}
+	for _, d := range Differences(before, after, public) {
+		plan.AddDifference(p, d)
+	}
+	return p.Notes
 }
 
 func TestTheDifferenceNamesEachResourceAndNoSecret(t *testing.T) {
@@ -36,7 +48,7 @@ Helm creates deployment/web.
 Helm changes secret/db: data.password (hidden); stringData.password (hidden).
 The chart drops persistentvolumeclaim/data, and Helm keeps it.
 Warning: Helm deletes service/old in other.`
-	if got := strings.Join(Difference(before, after, nil), "\n"); got != want {
+	if got := strings.Join(sentences(before, after, nil), "\n"); got != want {
 		t.Errorf("got\n%s", got)
 	}
 }

@@ -20,7 +20,7 @@ func FuzzManifest(f *testing.F) {
 		for _, r := range resources.Sorted() {
 			r.Images()
 		}
-		if changes := Difference(resources, again, nil); len(changes) > 0 {
+		if changes := sentences(resources, again, nil); len(changes) > 0 {
 			t.Errorf("it differs from itself: %q", changes)
 		}
 	})

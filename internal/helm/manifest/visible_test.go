@@ -16,7 +16,7 @@ func shown(t *testing.T, resource, value string, public ...string) string {
 	t.Helper()
 	before := parse(t, fmt.Sprintf(resource, "null"))
 	after := parse(t, fmt.Sprintf(resource, strconv.Quote(value)))
-	sentence := strings.TrimSuffix(Difference(before, after, public)[0], ".")
+	sentence := strings.TrimSuffix(sentences(before, after, public)[0], ".")
 	_, to, _ := strings.Cut(sentence, " -> ")
 	return cmp.Or(to, hidden)
 }

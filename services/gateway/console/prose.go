@@ -66,34 +66,31 @@ func commandLines(step *pb.Step) []line {
 	return []line{{Text: strings.Join(lines, "\n")}}
 }
 
-var (
-	differenceNote = regexp.MustCompile(`^(Helm changes \S+|The commit changes .+?): (.+)\.$`)
-	fieldChange    = regexp.MustCompile(`^(?:(\S+) )?(.+) -> (.+)$`)
-)
-
-// note is a plan's note: its text or, if it lists fields that change, a heading and their lines.
+// note is a plan's note: its text or, for fields that change, a heading and their lines.
 type note struct {
 	Text  string
 	Lines []line
 }
 
-// layOut only arranges a note, and drops none of its words. What it cannot take apart stays a plain line.
-func layOut(text string) note {
-	parts := differenceNote.FindStringSubmatch(text)
-	if parts == nil {
-		return note{Text: text}
+// layOut arranges a note by its data. One that has none stays text.
+func layOut(n plan.Note) note {
+	d := n.Difference
+	if len(d.GetFields()) == 0 {
+		return note{Text: n.Text}
 	}
-	n := note{Text: parts[1]}
-	for field := range strings.SplitSeq(parts[2], "; ") {
-		change := fieldChange.FindStringSubmatch(field)
-		if change == nil || strings.Count(field, " -> ") > 1 {
-			n.Lines = append(n.Lines, line{Text: field})
-			continue
-		}
-		if path := change[1]; path != "" {
-			n.Lines = append(n.Lines, line{Text: path})
-		}
-		n.Lines = append(n.Lines, line{"-", change[2]}, line{"+", change[3]})
+	if field := d.Fields[0]; d.Kind == pb.DifferenceKind_DIFFERENCE_KIND_COMMITTED {
+		return note{Text: "The commit changes " + field.Path, Lines: []line{{"-", field.From}, {"+", field.To}}}
 	}
-	return n
+	laid := note{Text: "Helm changes " + d.Subject}
+	for _, field := range d.Fields {
+		if field.Hidden {
+			laid.Lines = append(laid.Lines, line{Text: plan.Label(field) + " (hidden)"})
+		} else {
+			laid.Lines = append(laid.Lines, line{Text: plan.Label(field)}, line{"-", field.From}, line{"+", field.To})
+		}
+	}
+	if d.OmittedFields > 0 {
+		laid.Lines = append(laid.Lines, line{Text: fmt.Sprintf("and %d more", d.OmittedFields)})
+	}
+	return laid
 }

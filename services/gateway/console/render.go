@@ -78,6 +78,7 @@ var functions = template.FuncMap{
 	"spans":         spans,
 	"markLines":     markLines,
 	"commandLines":  commandLines,
+	"notesOf":       plan.NotesOf,
 	"layOut":        layOut,
 	"memberState":   release.StateOf,
 	"ofRelease":     ofRelease,

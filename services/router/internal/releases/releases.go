@@ -136,7 +136,7 @@ func addNotes(tx *ledger.Tx, r *pb.Release) {
 	}
 	members := release.Size(r)
 	for _, m := range release.Members(r) {
-		m.Notes = release.FitNotes(plan.Remarks(actions.Get(tx, m.ActionId).GetAction().GetPlan()), members)
+		release.SetNotes(m, plan.Remarks(actions.Get(tx, m.ActionId).GetAction().GetPlan()), members)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/helm/manifest"
 	"github.com/fleetlane/fleetlane/internal/kube"
@@ -259,11 +260,13 @@ func (u *upgrader) describeDifference(before, target rendering, change *pb.Chang
 			change.Deletions = append(change.Deletions, r.String())
 		}
 	}
-	notes := manifest.Difference(before.resources, target.resources, u.Limits.Showable(u.settings.Show))
-	if len(notes) > maxNotes {
-		notes = append(notes[:maxNotes], fmt.Sprintf("Helm changes %d further resources.", len(notes)-maxNotes))
+	differences := manifest.Differences(before.resources, target.resources, u.Limits.Showable(u.settings.Show))
+	for _, d := range differences[:min(len(differences), maxNotes)] {
+		plan.AddDifference(p, d)
 	}
-	p.Notes = append(p.Notes, notes...)
+	if further := len(differences) - maxNotes; further > 0 {
+		p.Notes = append(p.Notes, fmt.Sprintf("Helm changes %d further resources.", further))
+	}
 }
 
 // WayBack implements [executor.Reverser].
