@@ -17,6 +17,8 @@ plugins:
     out: gen/openapi
     strategy: all
     types: [fleetlane.v1]
+    # Only other services call these.
+    exclude_types: [fleetlane.v1.OperatorService, fleetlane.v1.SessionService]
     opt: [grpc_api_configuration=proto/http.yaml, openapi_configuration=proto/openapi.yaml, allow_merge=true, merge_file_name=fleetlane]
 
   # The agent's.

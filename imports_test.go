@@ -70,7 +70,10 @@ func TestTheRoutersImportsRunOneWay(t *testing.T) {
 		t.Fatal(err)
 	}
 	layerOf := func(part string) int {
-		return slices.IndexFunc(routerLayers, func(layer string) bool { return slices.Contains(strings.Fields(layer), part) })
+		return slices.IndexFunc(
+			routerLayers,
+			func(layer string) bool { return slices.Contains(strings.Fields(layer), part) },
+		)
 	}
 	for line := range strings.Lines(string(listing)) {
 		fields := strings.Fields(line)

@@ -13,28 +13,37 @@ import (
 )
 
 // rulePackages decide what may run, and what is said of it.
-var rulePackages = regexp.MustCompile(`^(services/(router|approver)/|services/operator/\w+\.go|internal/(change|store|tunnel)/)`)
+var rulePackages = regexp.MustCompile(
+	`^(services/(router|approver)/|services/operator/\w+\.go|internal/(change|store|tunnel)/)`,
+)
 
 // TestRulesUseTheTypesThatOwnEachQuestion keeps a rule from answering for itself what one package answers for all.
 func TestRulesUseTheTypesThatOwnEachQuestion(t *testing.T) {
 	rules := []struct{ why, owner, expression string }{
 		{
-			"only package version compares versions", `^internal/change/version/`,
+			"only package version compares versions",
+			`^internal/change/version/`,
 			`^[\w.()]*(Tag|ImageDigest)(\(\))? [!=]= [^"]|^\S+ [!=]= [\w.()]*(Tag|ImageDigest)(\(\))?$|\.Versioning\.\w+$`,
 		},
 		{
-			"rules read a plan's effects, and not its steps", `^internal/change/plan/|^services/operator/health\.go`,
+			"rules read a plan's effects, and not its steps",
+			`^internal/change/plan/|^services/operator/health\.go`,
 			`\.Get(SetImages|RestartPods|AwaitRollout|RunJob|RunCommand|DispatchWorkflow|ChangeHelmRelease|CommitValues|AwaitSync)$`,
 		},
 		{
 			"only release.KindOf and release.TriggerOf say which release it is", `^internal/change/release/`,
 			`\.(Get)?(Reverts|Channel)(\(\))? [!=]= ""$|\.(Get)?FollowsPins$`,
 		},
-		{"only package kind reads the word for a kind", `^internal/change/(kind|release)/`, `\.(Get)?Kind(\(\))? [!=]= ("\w|kind\.)`},
+		{
+			"only package kind reads the word for a kind",
+			`^internal/change/(kind|release)/`,
+			`\.(Get)?Kind(\(\))? [!=]= ("\w|kind\.)`,
+		},
 	}
 	files := token.NewFileSet()
 	err := filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
-		source := strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") && !strings.HasSuffix(path, ".pb.go")
+		source := strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") &&
+			!strings.HasSuffix(path, ".pb.go")
 		if err != nil || !source || !rulePackages.MatchString(path) {
 			return err
 		}

@@ -1,9 +1,9 @@
-// Package agent is an instance's side of Fleetlane, for embedding in a Go
+// Package agent is an install's side of Fleetlane, for embedding in a Go
 // application. `fleetlane agent` runs the same code beside any other.
 //
 // It watches a registry for releases, passes each through the gates, and hands
 // it over, signed, to the control plane, which decides. It also reports the
-// instance's inventory, and receives the control lane. Each of the three works
+// install's inventory, and receives the control lane. Each of the three works
 // without the others.
 //
 //	a, err := agent.New(agent.Config{Dir: dir})
@@ -51,7 +51,7 @@ type Config struct {
 	// are recorded, as by [Agent.RecordCombo]. An error means that it cannot tell.
 	Combo func(ctx context.Context, tag string) (Combo, error)
 
-	// Updater changes the instance's own workload. Without one, the mode is never SelfPatch.
+	// Updater changes the install's own workload. Without one, the mode is never SelfPatch.
 	Updater Updater
 	// Migrate prepares the database for an image before Updater patches to it. It replaces SelfUpdate:MigrationUrl.
 	Migrate func(ctx context.Context, image string) error
@@ -84,7 +84,7 @@ type Updater interface {
 // ErrMigrationUnavailable is how [Config].Migrate says that migrating is not permitted, so nothing was tried.
 var ErrMigrationUnavailable = errors.New("migrating is not permitted here")
 
-// Agent is one instance's agent. It is safe for concurrent use.
+// Agent is one install's agent. It is safe for concurrent use.
 type Agent struct {
 	cfg    Config
 	ledger *ledger.Ledger

@@ -18,7 +18,7 @@ const maxIndex = 32 << 20
 
 // Catalog is a plugin registry's index, and the right to download what it lists.
 //
-// The instance's token for that registry goes to the registry's own host, and
+// The install's token for that registry goes to the registry's own host, and
 // to the host that the index itself names as its "artifactRegistry". An entry's
 // word is not enough, and the image registry has no say.
 type Catalog struct {

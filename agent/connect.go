@@ -21,7 +21,7 @@ import (
 const keyConnect = "ControlLane:Connect"
 
 const (
-	// longestFetchPause is well within how long the lane waits for an instance.
+	// longestFetchPause is well within how long the lane waits for an install.
 	longestFetchPause = 5 * time.Second
 	// emptyFetchPause slows two agents with one id, whose calls keep ending each other's.
 	emptyFetchPause = 250 * time.Millisecond

@@ -8,7 +8,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
 )
 
-// catalogToken returns the instance's token for the plugin registry on exactly this host.
+// catalogToken returns the install's token for the plugin registry on exactly this host.
 func catalogToken(s Settings, host string) (token, key string, found bool) {
 	for _, entry := range s.Children(keyCatalogs) {
 		if declared, valid := image.Host(s.Get(entry + ":Url")); valid && declared == host {
@@ -18,7 +18,7 @@ func catalogToken(s Settings, host string) (token, key string, found bool) {
 	return "", "", false
 }
 
-// registryAccess chooses the credential for the image registry. An instance
+// registryAccess chooses the credential for the image registry. An install
 // token is used only where the settings declare it, never for a similar name.
 func registryAccess(s Settings) (access registry.Access, err error) {
 	host, bare := image.BareHost(s.Get(keyRegistry))

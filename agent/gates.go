@@ -22,7 +22,7 @@ const (
 	gateTimeout = time.Minute
 )
 
-// Availability says whether everything deployed in the instance can run on a release.
+// Availability says whether everything deployed in the install can run on a release.
 type Availability struct {
 	Available bool
 	// Packages names those that cannot.

@@ -54,7 +54,7 @@ func (a *Agent) deliver(ctx context.Context, r route, key string, body []byte, v
 
 func (a *Agent) route(o options) route { return chooseRoute(o.Settings, a.cfg.LocalInbox != nil) }
 
-// announcement returns what all of the instance's events have in common.
+// announcement returns what all of the install's events have in common.
 func (o options) announcement(event string, detected time.Time) wire.Announcement {
 	return wire.Announcement{
 		Event: event, Deployment: o.Get(keyDeployment), Instance: o.Get("Hosting:InstanceUrl"),
@@ -62,7 +62,7 @@ func (o options) announcement(event string, detected time.Time) wire.Announcemen
 	}
 }
 
-// TestKey says why the control plane would not accept this instance's announcements. Neither side stores anything.
+// TestKey says why the control plane would not accept this install's announcements. Neither side stores anything.
 func (a *Agent) TestKey(ctx context.Context) error {
 	o, err := a.options()
 	if err != nil {

@@ -59,7 +59,7 @@ func (a *Agent) reportInventory(ctx context.Context, o options) error {
 		report.Warnings = append(report.Warnings, err.Error())
 	}
 	if a.cfg.Inventory != nil {
-		// The report is also the instance's sign of life, so it goes out regardless.
+		// The report is also the install's sign of life, so it goes out regardless.
 		if err := a.cfg.Inventory(ctx, &report); err != nil {
 			report.Warnings = append(report.Warnings, "the inventory is incomplete: "+err.Error())
 		}

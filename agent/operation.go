@@ -25,7 +25,7 @@ const (
 	closeGrace = 10 * time.Second
 )
 
-// Operation is something that the control plane may have planned and run inside the instance.
+// Operation is something that the control plane may have planned and run inside the install.
 type Operation struct {
 	// Name is the kind of the actions that ask for it.
 	Name string

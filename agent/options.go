@@ -75,7 +75,7 @@ func (s Settings) parse(name string, into encoding.TextUnmarshaler) error {
 	return nil
 }
 
-// watching reports whether the instance has set self-update up at all.
+// watching reports whether the install has set self-update up at all.
 func (o options) watching() bool { return o.Get(keyRegistry)+o.Get(keyRepository) != "" }
 
 func (o options) repository() string { return o.Get(keyRegistry) + "/" + o.Get(keyRepository) }

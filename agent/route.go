@@ -76,7 +76,7 @@ func hookURL(base, target string) string {
 }
 
 // chooseRoute finds the way to the control plane. A declared inbox is
-// exclusive: with one, even a broken one, the instance never hands over to itself.
+// exclusive: with one, even a broken one, the install never hands over to itself.
 func chooseRoute(s Settings, hasLocalInbox bool) route {
 	url, urlKey := inboxURL(s)
 	none := func(format string, args ...any) route {
@@ -106,7 +106,7 @@ func chooseRoute(s Settings, hasLocalInbox bool) route {
 	return route{kind: routeLocal, secretKey: secretKey}
 }
 
-// localTarget looks for the announcements' target among the instance's own.
+// localTarget looks for the announcements' target among the install's own.
 func localTarget(s Settings) (secretKey string, listed bool) {
 	for _, entry := range s.Children(keyInboxTargets) {
 		if target, _ := wire.NormalizeTarget(s.Get(entry)); target == wire.TargetBuilds {

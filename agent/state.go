@@ -54,7 +54,7 @@ func (a *Agent) seedPolicy(o options) error {
 	})
 }
 
-// Policy says which releases the instance wants.
+// Policy says which releases the install wants.
 type Policy struct {
 	// Channel is "Continuous", "Stable" or "None". Empty means "None".
 	Channel string

@@ -9,7 +9,7 @@ const (
 	UpdatesDisabled Verdict = "UpdatesDisabled"
 	// NoNewerRelease means that the registry was read in full and has no candidate.
 	NoNewerRelease Verdict = "NoNewerRelease"
-	// InstalledTagWithdrawn means that the instance's own tag is gone, and the policy admits no other.
+	// InstalledTagWithdrawn means that the install's own tag is gone, and the policy admits no other.
 	InstalledTagWithdrawn Verdict = "InstalledTagWithdrawn"
 	// Held means that the availability gate said no, or could not tell.
 	Held Verdict = "Held"
@@ -19,7 +19,7 @@ const (
 	Deferred Verdict = "Deferred"
 	// DetectOnly means that there is a release and no way to apply it.
 	DetectOnly Verdict = "DetectOnly"
-	// Applied means that the instance patched itself.
+	// Applied means that the install patched itself.
 	Applied Verdict = "Applied"
 	// MigrationFailed means that the migration failed or timed out, so nothing was patched.
 	MigrationFailed Verdict = "MigrationFailed"
@@ -34,7 +34,7 @@ const (
 	// NoOutcome means that the check was cancelled before it had a result.
 	NoOutcome Verdict = "NoOutcome"
 
-	// Restarted means that the instance restarted itself for a pending restart.
+	// Restarted means that the install restarted itself for a pending restart.
 	Restarted Verdict = "Restarted"
 	// RestartDeferred means that it will, after SelfUpdate:MinRollInterval.
 	RestartDeferred Verdict = "RestartDeferred"
@@ -44,7 +44,7 @@ const (
 	RestartUnavailable Verdict = "RestartUnavailable"
 )
 
-// restartMayFollow is false where a roll restarts the instance anyway, or where its state is in doubt.
+// restartMayFollow is false where a roll restarts the install anyway, or where its state is in doubt.
 func (v Verdict) restartMayFollow() bool {
 	switch v {
 	case NoNewerRelease,

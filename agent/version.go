@@ -16,7 +16,7 @@ import (
 
 const keyVersionURL = "SelfUpdate:CurrentVersionUrl"
 
-// version returns the version that the instance runs, or "" if no setting says.
+// version returns the version that the install runs, or "" if no setting says.
 func (a *Agent) version(ctx context.Context, s Settings) (string, error) {
 	location := s.Get(keyVersionURL)
 	if location == "" {

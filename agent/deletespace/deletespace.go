@@ -1,5 +1,5 @@
 // Package deletespace is the operation DeleteSpace: it removes all that one
-// tenant has in an instance, in one teardown.
+// tenant has in an install, in one teardown.
 //
 // The plan binds what decides whether a deletion is wanted: who has access, what
 // the space defines, and what depends on it from outside. It binds each such set

@@ -50,7 +50,7 @@ groups:
         expr: max(fleetlane_deployments{which="silent"}) > 0
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: "{{ $value }} instances are silent; run fleetlane deployments"}
+        annotations: {summary: "{{ $value }} installs are silent; run fleetlane installs"}
       - alert: FleetlaneEventsRefused
         expr: sum by (cause) (increase(fleetlane_events_total{disposition="refused", cause=~"wrong-key|no-record|malformed|other-repository"}[1h])) > 0
         labels: {severity: warning}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -91,6 +92,12 @@ Exit codes: 1 failure, 2 bad usage or input, 3 not allowed, 4 not found,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if name == "deployment" { // It is the released name.
+			name = "install"
+		}
+		return pflag.NormalizedName(name)
+	})
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.Dir, "dir", cmp.Or(os.Getenv("FLEETLANE_DIR"), shell.DefaultDir),
 		"the directory of records, keys and data ($FLEETLANE_DIR)")

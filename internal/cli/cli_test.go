@@ -40,7 +40,7 @@ func TestAPersonsDayAtTheTerminal(t *testing.T) {
 	Contains(t, expect(t, p, 0, "deployments", "-l", "ring=canary"), "harbour")
 	Contains(t, expect(t, p, 2, "roll", "harbour", "1.1.0", "--reason", "a fix"), "--confirm harbour")
 
-	Contains(t, expect(t, p, 2, "roll", "harbour"), "roll DEPLOYMENT TAG")
+	Contains(t, expect(t, p, 2, "roll", "harbour"), "roll INSTALL TAG")
 	Contains(t, expect(t, p, 0, "deployments", "harbour"), "Executor:")
 	Contains(t, expect(t, p, 5, "release", "create", "portal:1.1.0", "-r", "a fix", "--wave", "*"),
 		"no record has the image portal")
@@ -191,5 +191,10 @@ func TestInstallsAnswersToItsReleasedNames(t *testing.T) {
 	for _, name := range []string{"installs", "deployments", "deployment"} {
 		Contains(t, expect(t, p, 0, name), "harbour")
 		Contains(t, expect(t, p, 0, name, "show", "harbour"), "registry.test/portal")
+	}
+	a := p.Routed("harbour", "1.1.0", action.Awaiting)
+	for _, flag := range []string{"--install", "--deployment"} {
+		Contains(t, expect(t, p, 0, "actions", flag, "harbour"), a.Id)
+		expect(t, p, 0, "audit", "report", flag, "harbour")
 	}
 }

@@ -1,4 +1,4 @@
-// Package lanefetch is how an instance that can only dial out gets its lane's envelopes.
+// Package lanefetch is how an install that can only dial out gets its lane's envelopes.
 //
 // It posts a signed [Call] to the gateway, which answers with the next envelope, or with 204 after a
 // while. The next call carries the answer to that envelope. Envelopes and answers are those of the lane itself.
@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// Path is followed by the deployment's id.
+	// Path is followed by the install's id.
 	Path = "/connect/lane/"
 	// TicketHeader names the attempt that an envelope belongs to.
 	TicketHeader = "Fleetlane-Ticket"
@@ -31,7 +31,7 @@ type Call struct {
 	Answer *Answer `json:"answer,omitempty"`
 }
 
-// Answer is what the instance would have answered over HTTP.
+// Answer is what the install would have answered over HTTP.
 type Answer struct {
 	Ticket    string `json:"ticket"`
 	Status    int    `json:"status"`
@@ -39,7 +39,7 @@ type Answer struct {
 	Signature string `json:"signature"`
 }
 
-// signedText keeps the signature of a call from passing for that of an envelope, a report or another deployment's call.
+// signedText keeps the signature of a call from passing for that of an envelope, a report or another install's call.
 func signedText(deployment string, body []byte) []byte {
 	return append([]byte("fleetlane-lane-fetch/v1 "+deployment+"\n"), body...)
 }

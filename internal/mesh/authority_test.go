@@ -81,8 +81,14 @@ var attempts = map[string][]attempt{
 		return &pb.ApproveReleaseRequest{Id: r.Id, PlanDigest: r.PlanDigest}
 	}}},
 	"RejectRelease": {
-		{partly: true, prepare: func(c customers) proto.Message { return &pb.RejectReleaseRequest{Id: c.offered("1.1.0").Id} }},
-		{partly: true, prepare: func(c customers) proto.Message { return &pb.RejectReleaseRequest{Id: c.reverting().Id} }},
+		{
+			partly:  true,
+			prepare: func(c customers) proto.Message { return &pb.RejectReleaseRequest{Id: c.offered("1.1.0").Id} },
+		},
+		{
+			partly:  true,
+			prepare: func(c customers) proto.Message { return &pb.RejectReleaseRequest{Id: c.reverting().Id} },
+		},
 	},
 	"PauseRelease": {{prepare: func(c customers) proto.Message { return &pb.PauseReleaseRequest{Id: c.frozen().Id} }}},
 	"ResumeRelease": {{prepare: func(c customers) proto.Message {
@@ -92,7 +98,10 @@ var attempts = map[string][]attempt{
 	}}},
 	"CancelRelease": {
 		{partly: true, prepare: func(c customers) proto.Message { return &pb.CancelReleaseRequest{Id: c.frozen().Id} }},
-		{partly: true, prepare: func(c customers) proto.Message { return &pb.CancelReleaseRequest{Id: c.reverting().Id} }},
+		{
+			partly:  true,
+			prepare: func(c customers) proto.Message { return &pb.CancelReleaseRequest{Id: c.reverting().Id} },
+		},
 	},
 	"RevertRelease": {
 		{partly: true, prepare: func(c customers) proto.Message {
@@ -110,13 +119,21 @@ var attempts = map[string][]attempt{
 	}}},
 	"CloseReview": {{prepare: func(c customers) proto.Message {
 		night := c.PersonWith("night", access.Requester, "breakGlass: true")
-		request := &pb.CreateReleaseRequest{Kind: "Restart", Image: portal, Reason: "r", BreakGlass: true, Waves: []*pb.Wave{{}}}
+		request := &pb.CreateReleaseRequest{
+			Kind:       "Restart",
+			Image:      portal,
+			Reason:     "r",
+			BreakGlass: true,
+			Waves:      []*pb.Wave{{}},
+		}
 		created := &pb.CreateReleaseResponse{}
 		Check(c.T, night.Post(c.T.Context(), "/v1/releases", request, created))
 		return &pb.CloseReviewRequest{Id: c.AwaitRelease(created.Release.Id, release.Done).Id, Reason: "r"}
 	}}},
 
-	"Override":        {{prepare: func(c customers) proto.Message { return &pb.OverrideRequest{Id: c.frozen().Id, Reason: "r"} }}},
+	"Override": {
+		{prepare: func(c customers) proto.Message { return &pb.OverrideRequest{Id: c.frozen().Id, Reason: "r"} }},
+	},
 	"Subscribe":       forAdmins(&pb.SubscribeRequest{}),
 	"Acknowledge":     forAdmins(&pb.AcknowledgeRequest{}),
 	"GenerateKey":     forAdmins(&pb.GenerateKeyRequest{}),
@@ -171,8 +188,11 @@ type customers struct {
 }
 
 func newCustomers(t *testing.T) customers {
-	p := Start(t, `[{id: birch, labels: {customer: birch, plan: gold}}, {id: cedar, labels: {customer: cedar, plan: gold}},
-		{id: delta, image: registry.test/other, labels: {customer: delta}, executor: {command: {name: roll}}}]`)
+	p := Start(
+		t,
+		`[{id: birch, labels: {customer: birch, plan: gold}}, {id: cedar, labels: {customer: cedar, plan: gold}},
+		{id: delta, image: registry.test/other, labels: {customer: delta}, executor: {command: {name: roll}}}]`,
+	)
 	c := customers{world: world{Plane: p, conns: map[[2]string]*grpc.ClientConn{}}}
 	c.caller = p.PersonWith("caller", access.Approver, "breakGlass: true", "labels: {} # caller")
 	return c
@@ -229,7 +249,13 @@ func (c customers) try(m contract.Method, request proto.Message, labels string, 
 		installLabels, isInstall := labelsOf[subject]
 		mayChange := succeeds && (!isInstall || label.Match(selector, installLabels))
 		if !mayChange && before[subject] != after[subject] {
-			c.T.Errorf("with the labels %s, %s changed from\n%s\nto\n%s", labels, subject, before[subject], after[subject])
+			c.T.Errorf(
+				"with the labels %s, %s changed from\n%s\nto\n%s",
+				labels,
+				subject,
+				before[subject],
+				after[subject],
+			)
 		}
 	}
 	if succeeds && maps.Equal(before, after) {

@@ -70,7 +70,7 @@ func New(l *ledger.Ledger, config *live.Value[*Config], secrets keyring.Dir, bas
 // Problem says why the file on disk is not in force.
 func (o *Outbox) Problem() error { return o.config.Problem() }
 
-// Queue stores a notice for each target that wants it. It concerns deployments with these labels.
+// Queue stores a notice for each target that wants it. It concerns installs with these labels.
 func (o *Outbox) Queue(tx *ledger.Tx, n *stored.Notice, labelSets ...map[string]string) {
 	queue := others
 	switch n.Event {

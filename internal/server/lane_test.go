@@ -146,7 +146,7 @@ func TestReportsAreMatchedAndPutInOrder(t *testing.T) {
 	m.report(r, 1, wire.StatusPlanned)
 	m.report(r, 5, wire.StatusDone)
 	Contains(t, logOf(m.Await(a.Id, action.Done)),
-		"line 1; line 2; line 3; (1 of the instance's reports have not arrived); line 5")
+		"line 1; line 2; line 3; (1 of the install's reports have not arrived); line 5")
 }
 
 func TestSilenceEndsAnActionAndALateReportIsRecorded(t *testing.T) {
@@ -225,7 +225,7 @@ forward: [{from: GitHub/Org, events: [pull_request], deployment: harbour, target
 	}
 }
 
-// withKeys starts a control plane that has a MeshWeaver control instance's keys.
+// withKeys starts a control plane that has a MeshWeaver control install's keys.
 func withKeys(t *testing.T, config map[string]string) *Plane {
 	p := Prepare(t, "")
 	records := ""

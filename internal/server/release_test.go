@@ -44,8 +44,8 @@ func TestAReleaseMeetsEachRecordsRules(t *testing.T) {
 	slices.Reverse(reordered.Waves)
 	reordered.PlanDigest = release.Digest(reordered)
 	Contains(t, p.VoteRelease(p.Admin, reordered), "is not the digest")
-	Contains(t, p.VoteRelease(p.Admin, r), "for 1 of 4 deployments: d")
-	Contains(t, p.VoteRelease(p.Person("outsider", access.Approver), r), "for 1 of 4 deployments: d")
+	Contains(t, p.VoteRelease(p.Admin, r), "for 1 of 4 installs: d")
+	Contains(t, p.VoteRelease(p.Person("outsider", access.Approver), r), "for 1 of 4 installs: d")
 	releaser := p.Person("releaser", access.Requester)
 	p.Write("access.yaml", strings.Replace(ReadFile(t, p.Dir.Access()), "role: requester", "role: approver", 1))
 	Contains(t, p.VoteRelease(releaser, r), "someone else must approve")
@@ -81,7 +81,7 @@ func TestAPersonSteersARelease(t *testing.T) {
 	p.Succeed("release", "pause", r.Id)
 	p.Remove("hold-a")
 	p.Await(canary.Id, action.Done)
-	// A held member delays nothing else on its deployment.
+	// A held member delays nothing else on its install.
 	p.Approve(
 		p.Ask(
 			p.Person("support", access.Requester),
@@ -121,7 +121,7 @@ func TestAPersonSteersARelease(t *testing.T) {
 		"--wave",
 		"*",
 	)
-	Contains(t, output, "wave 1 (ring=canery) selects no deployment")
+	Contains(t, output, "wave 1 (ring=canery) selects no install")
 }
 
 func TestAMemberWhosePlanChangedIsRefusedAlone(t *testing.T) {

@@ -172,7 +172,7 @@ func TestWhatAnEndingMeansForTheNextAnnouncement(t *testing.T) {
 	}
 	Contains(t, p.Routed("reverted", "2.1.0", action.Awaiting).Message, "has since gone to 2.0.0")
 
-	// The pinned tag ran before Fleetlane ever rolled this deployment.
+	// The pinned tag ran before Fleetlane ever rolled this install.
 	p.Approve(p.Ask(dev, roll("unseen", "2.0.0"), action.Awaiting), action.Done)
 	Contains(t, p.Routed("unseen", "2.1.0", action.Awaiting).Message, "rolled back from 2.1.0")
 }

@@ -143,7 +143,7 @@ func checkPlan(p *pb.Plan) string {
 	if size := proto.Size(p); size > maxPlan {
 		return fmt.Sprintf("its plan has %d bytes, and may have %d", size, maxPlan)
 	}
-	// A release that holds this deployment stores both, and a revert asks for the first.
+	// A release that holds this install stores both, and a revert asks for the first.
 	effects := plan.EffectsOf(p)
 	from := effects.From.Proto()
 	for _, ref := range append(effects.To.Artifacts(), effects.From.Further...) {
@@ -151,8 +151,15 @@ func checkPlan(p *pb.Plan) string {
 			return "its plan names something that is no image"
 		}
 	}
-	back := &pb.Work{ActionId: "back", Deployment: "back", Kind: kind.Roll.Word(), ImageTag: cmp.Or(from.GetTag(), "none"),
-		ImageDigest: from.GetDigest(), Images: from.GetImages(), Revision: from.GetRevision()}
+	back := &pb.Work{
+		ActionId:    "back",
+		Deployment:  "back",
+		Kind:        kind.Roll.Word(),
+		ImageTag:    cmp.Or(from.GetTag(), "none"),
+		ImageDigest: from.GetDigest(),
+		Images:      from.GetImages(),
+		Revision:    from.GetRevision(),
+	}
 	if action.CheckWork(back) != nil {
 		return "its plan replaces something that is no version"
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/fleetlane/fleetlane/wire"
 )
 
-// advise adds what a voter should know beyond the plan. Of a release, each caution is given once, with its deployments.
+// advise adds what a voter should know beyond the plan. Of a release, each caution is given once, with its installs.
 func (t txn) advise(a *stored.Approval, response *pb.GetApprovalResponse) {
 	if a.Approval.Release == nil {
 		if record := t.recordOf(a); record != nil {

@@ -57,7 +57,7 @@ func (t txn) youngest(a *stored.Approval, record *fleet.Record) (seen time.Time)
 	return seen
 }
 
-// oldEnough returns from when the record's minimumAge lets a Roll start. Going back to what the deployment ran is exempt.
+// oldEnough returns from when the record's minimumAge lets a Roll start. Going back to what the install ran is exempt.
 func (t txn) oldEnough(a *stored.Approval, record *fleet.Record) (from time.Time, applies bool) {
 	if !kind.TraitsOf(a.Approval.Work).MovesVersion || record.Verify == nil || record.Verify.MinimumAge == 0 {
 		return from, false

@@ -41,7 +41,8 @@ func (t txn) checkBlocks(record *fleet.Record, v version.Version) error {
 func (t txn) block(revert *pb.Release, requester access.Principal) error {
 	parent := approvals.Get(t.tx, revert.Reverts)
 	bad := parent.GetApproval()
-	sameImage := bad.GetRelease().GetImage() == revert.Image && version.Tagged(revert).SameName(version.Tagged(bad.GetRelease()))
+	sameImage := bad.GetRelease().GetImage() == revert.Image &&
+		version.Tagged(revert).SameName(version.Tagged(bad.GetRelease()))
 	if !started(parent) || !sameImage {
 		return status.Error(codes.FailedPrecondition, "the approver knows no approved release of this image to revert")
 	}

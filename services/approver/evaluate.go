@@ -76,7 +76,7 @@ func (t txn) approveUnattended(a *stored.Approval) {
 	if kind.TraitsOf(work).MovesVersion {
 		t.move(a, approved, "runs unattended: the record pins "+work.ImageTag)
 	} else {
-		t.move(a, approved, "runs unattended: the instance asked for a restart")
+		t.move(a, approved, "runs unattended: the install asked for a restart")
 	}
 }
 
@@ -94,7 +94,7 @@ func (t txn) waitForPerson(a *stored.Approval, record *fleet.Record, why string)
 }
 
 // reconsider applies a change of records or access rules to what waits, and to open releases.
-// It leaves out the deployments whose records are the same as in the reading before, unless that is nil.
+// It leaves out the installs whose records are the same as in the reading before, unless that is nil.
 func (t txn) reconsider(before *fleet.Fleet) {
 	if before == nil {
 		absences.Update(t.tx, ledger.Index(histories), t.records.Has, t.now)

@@ -20,12 +20,12 @@ import (
 )
 
 const (
-	// histories is keyed by deployment.
+	// histories is keyed by install.
 	histories ledger.Table[*stored.History] = "histories"
-	// holds is keyed by deployment and tag. Each value is the id of the action that
+	// holds is keyed by install and tag. Each value is the id of the action that
 	// placed the hold, a space, and why the tag no longer runs unattended there.
 	holds ledger.Index = "holds"
-	// absences has the deployments with a history and no record.
+	// absences has the installs with a history and no record.
 	absences retention.Absences = "absences"
 )
 
@@ -35,7 +35,7 @@ func (t txn) amendHistory(deployment string, amend func(*stored.History)) {
 	histories.Put(t.tx, deployment, history)
 }
 
-// countUnattended counts one unattended action against the deployment's budget.
+// countUnattended counts one unattended action against the install's budget.
 func (t txn) countUnattended(deployment string) {
 	t.amendHistory(
 		deployment,
@@ -114,7 +114,7 @@ func forgetDeployment(tx *ledger.Tx, deployment string) {
 	holds.Clear(tx, ledger.Under(deployment))
 }
 
-// maxRan bounds the versions that are remembered of one deployment.
+// maxRan bounds the versions that are remembered of one install.
 const maxRan = 50
 
 func addRan(h *stored.History, v version.Version) {

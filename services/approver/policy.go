@@ -24,7 +24,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
 
-// A deployment gets at most budget unattended actions in any budgetWindow.
+// An install gets at most budget unattended actions in any budgetWindow.
 const (
 	budget       = 3
 	budgetWindow = time.Hour
@@ -130,5 +130,5 @@ func checkPlan(work *pb.Work, p *pb.Plan, record *fleet.Record) error {
 	return nil
 }
 
-// announced reports whether an instance's announcement opened a, and no person or service.
+// announced reports whether an install's announcement opened a, and no person or service.
 func announced(a *stored.Approval) bool { return a.Approval.Origin == action.OriginSelfUpdate }

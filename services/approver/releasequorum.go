@@ -61,7 +61,7 @@ func (t txn) evaluateRelease(parent *stored.Approval) {
 			parent.Granted = true
 			parent.Approval.ExpireTime = timestamppb.New(t.now.Add(expiry))
 		}
-		message := fmt.Sprintf("waits for a person, for %d of %d deployments", cmp.Or(len(short), len(members)),
+		message := fmt.Sprintf("waits for a person, for %d of %d installs", cmp.Or(len(short), len(members)),
 			len(members))
 		if len(parent.Approval.Votes) > 0 {
 			message += ": " + text.List(short, 300)

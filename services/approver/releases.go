@@ -61,7 +61,7 @@ func (t txn) members(id string) (live []*stored.Approval) {
 	return live
 }
 
-// membersWithoutRecord returns the deployments of the waiting members whose rules cannot be read now. The router
+// membersWithoutRecord returns the installs of the waiting members whose rules cannot be read now. The router
 // ends those members if their records stay away.
 func (t txn) membersWithoutRecord(id string) (deployments []string) {
 	for _, member := range unfinished.Scan(t.tx, ledger.Under(id)) {
@@ -204,7 +204,8 @@ func (t txn) checkMember(r *pb.Release, work *pb.Work, record *fleet.Record) err
 
 // canTakeIn reports whether a is an announced Roll that still waits, and does what a member's work asks for.
 func canTakeIn(a *stored.Approval, work *pb.Work) bool {
-	same := a.Approval.Work.Deployment == work.Deployment && version.Tagged(a.Approval.Work).SameName(version.Tagged(work))
+	same := a.Approval.Work.Deployment == work.Deployment &&
+		version.Tagged(a.Approval.Work).SameName(version.Tagged(work))
 	return same && announced(a) && a.Approval.State == waiting && a.Member == nil
 }
 

@@ -61,7 +61,7 @@ func (s *Service) decide(ctx context.Context, decision func(txn) error) error {
 	return s.cfg.Ledger.Update(ctx, func(tx *ledger.Tx) error { return decision(s.newTxn(tx)) })
 }
 
-// recordOf returns the record of a's deployment, even if that has just gone, or nil.
+// recordOf returns the record of a's install, even if that has just gone, or nil.
 func (t txn) recordOf(a *stored.Approval) *fleet.Record {
 	return t.records.Recent(a.Approval.Work.Deployment)
 }

@@ -62,7 +62,11 @@ func (s *Service) ListWaiting(ctx context.Context, request *pb.ListWaitingReques
 
 func describeWaiting(approval *pb.Approval) *pb.Waiting {
 	work := approval.Work
-	w := &pb.Waiting{Id: work.ActionId, ExpireTime: approval.ExpireTime, Destructive: plan.EffectsOf(approval.Plan).Destroys}
+	w := &pb.Waiting{
+		Id:          work.ActionId,
+		ExpireTime:  approval.ExpireTime,
+		Destructive: plan.EffectsOf(approval.Plan).Destroys,
+	}
 	if r := approval.Release; r != nil {
 		w.IsRelease = true
 		w.Title = release.Title(r)

@@ -51,7 +51,7 @@ func relayOperators(router pb.RemoteServiceClient) http.HandlerFunc {
 	}
 }
 
-// relayFetches passes on the calls by which an instance fetches its lane's envelopes.
+// relayFetches passes on the calls by which an install fetches its lane's envelopes.
 func relayFetches(lane pb.ControlLaneServiceClient) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, code, release := web.ReadPost(w, r, lanefetch.MaxBody)

@@ -152,7 +152,7 @@ func (s *Service) store(tx *ledger.Tx, arrivals []arrival) {
 }
 
 // verify finds the key that signed body: the target's shared secret, or one of
-// the deployment that body names. It tries no other deployment's, since a
+// the install that body names. It tries no other install's, since a
 // forged body would then cost a hash for each key in the fleet.
 func (s *Service) verify(
 	keys keyring.Verifier,
@@ -170,7 +170,7 @@ func (s *Service) verify(
 		return nil, status.Errorf(codes.FailedPrecondition, "target %s has no secret; write one to keys/%s",
 			target.Name, target.Secret)
 	}
-	// A deployment's key is no way into a target that belongs to someone else, such as GitHub.
+	// An install's key is no way into a target that belongs to someone else, such as GitHub.
 	record := s.cfg.Fleet.Get().Recent(wire.ClaimedDeployment(body))
 	if hooks.ForInstances(target.Name) && record != nil {
 		for _, key := range record.Keys() {
@@ -181,7 +181,7 @@ func (s *Service) verify(
 		s.failures.add(record.ID)
 	}
 	return nil, status.Errorf(codes.Unauthenticated,
-		"a delivery to %s is signed neither with keys/%s nor with the key of a deployment that it names", target.Name,
+		"a delivery to %s is signed neither with keys/%s nor with the key of an install that it names", target.Name,
 		target.Secret)
 }
 

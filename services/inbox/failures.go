@@ -28,7 +28,7 @@ const (
 	maxFailures = 1000
 )
 
-// failureCounts holds the failed signatures that have yet to be stored, by deployment.
+// failureCounts holds the failed signatures that have yet to be stored, by install.
 type failureCounts struct {
 	mu     sync.Mutex
 	counts map[string]uint64

@@ -41,7 +41,7 @@ func (s *Service) checkCurrent(tx *ledger.Tx, signer *pb.Signer) error {
 	return nil
 }
 
-// noteUse ends a rotation when a deployment first uses its new value. A shared
+// noteUse ends a rotation when an install first uses its new value. A shared
 // secret has many holders, so only a person can end that one's.
 func (s *Service) noteUse(tx *ledger.Tx, signer *pb.Signer) {
 	last := uses.Get(tx, signer.Fingerprint)

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// exchanges is keyed by keyOf. byRequest leads to it from deployment and request id.
+	// exchanges is keyed by keyOf. byRequest leads to it from install and request id.
 	exchanges ledger.Table[*stored.Exchange] = "exchanges"
 	byRequest ledger.Index                   = "exchanges-by-request"
 	// reports is keyed by exchange and sequence.
@@ -30,11 +30,11 @@ const (
 )
 
 const (
-	// lifetime is how long a request is valid, and how long an instance may be silent.
+	// lifetime is how long a request is valid, and how long an install may be silent.
 	lifetime = 10 * time.Minute
 	// gapWait is how long a report waits for those before it. MeshWeaver never resends one.
 	gapWait = 3 * time.Second
-	// catchUp is how long instances get, after the lane was down, to deliver what they have kept.
+	// catchUp is how long installs get, after the lane was down, to deliver what they have kept.
 	catchUp = time.Minute
 )
 
@@ -124,7 +124,7 @@ func (x exchange) fold(skipGaps bool) {
 			x.waitFor(min(gapWait, x.Patience.AsDuration()))
 			return
 		} else if missing > 0 {
-			x.note(&pb.RunEvent{Message: fmt.Sprintf("(%d of the instance's reports have not arrived)", missing)})
+			x.note(&pb.RunEvent{Message: fmt.Sprintf("(%d of the install's reports have not arrived)", missing)})
 		}
 		x.Folded = report.Sequence
 		event := x.eventOf(report)
@@ -149,7 +149,7 @@ func (x exchange) eventOf(report *pb.LaneReport) *pb.RunEvent {
 		event.ChangedPlan = x.Plan
 	case status == wire.StatusRefused:
 		event.Result = action.Refused
-		event.Message = "the instance refused: " + report.Message
+		event.Message = "the install refused: " + report.Message
 	case status == wire.StatusFailed:
 		event.Result = action.Failed
 		event.StepOutcome = pb.StepOutcome_STEP_OUTCOME_FAILED
@@ -157,10 +157,10 @@ func (x exchange) eventOf(report *pb.LaneReport) *pb.RunEvent {
 		event.Result = action.Planned
 	case x.Request.DryRun && (status == wire.StatusPlanned || status == wire.StatusDone):
 		event.Result = action.Refused
-		event.Message = "the instance sent no usable plan: " + report.Message
+		event.Message = "the install sent no usable plan: " + report.Message
 	case status == wire.StatusDone && changed:
 		event.Result = action.Failed
-		event.Message = fmt.Sprintf("the instance ran the plan %s, but %s was approved", x.ReportedDigest, approved)
+		event.Message = fmt.Sprintf("the install ran the plan %s, but %s was approved", x.ReportedDigest, approved)
 	case status == wire.StatusDone:
 		event.Result = action.Done
 	case status == wire.StatusProgress:
@@ -179,12 +179,12 @@ func (s *Service) overdue(tx *ledger.Tx, key string) {
 		x.waitFor(grace)
 	case x.Highest == 0:
 		x.lose(
-			"heard nothing from the instance within %s (its answer: %s); check its Hosting:ReportTo",
+			"heard nothing from the install within %s (its answer: %s); check its Hosting:ReportTo",
 			patience,
 			cmp.Or(x.Request.Verdict, "none"),
 		)
 	default:
-		x.lose("heard nothing from the instance for %s after its report %d", patience, x.Highest)
+		x.lose("heard nothing from the install for %s after its report %d", patience, x.Highest)
 	}
 	x.save()
 }

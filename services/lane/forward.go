@@ -23,14 +23,14 @@ import (
 const (
 	// forwardings is keyed by delivery id.
 	forwardings ledger.Table[*stored.Forwarding] = "forwardings"
-	// forwards is each deployment's queue, keyed by deployment, delivery id and target.
+	// forwards is each install's queue, keyed by install, delivery id and target.
 	forwards ledger.Table[*stored.Forward] = "forwards"
 )
 
 // forwardWindow is how long an event is offered. Instances remember its id for as long.
 const forwardWindow = 24 * time.Hour
 
-// queueForwards puts a delivery in the queue of each deployment that a rule sends it to.
+// queueForwards puts a delivery in the queue of each install that a rule sends it to.
 func (s *Service) queueForwards(tx *ledger.Tx, delivery *pb.Delivery) *pb.Outcome {
 	rules := s.cfg.Hooks.Current().Forwards(delivery.Target, delivery.Event)
 	switch {
@@ -40,7 +40,7 @@ func (s *Service) queueForwards(tx *ledger.Tx, delivery *pb.Delivery) *pb.Outcom
 		return refuse(tx, "", "malformed", "only a UTF-8 body with its event's name in %s is forwarded",
 			wire.GitHubEventHeader)
 	}
-	// GitHub keeps its id when it delivers again, so the instance then stores nothing new.
+	// GitHub keeps its id when it delivers again, so the install then stores nothing new.
 	id := sha256.Sum256(
 		fmt.Appendf(
 			nil,
@@ -68,7 +68,7 @@ func (s *Service) queueForwards(tx *ledger.Tx, delivery *pb.Delivery) *pb.Outcom
 	return &pb.Outcome{Disposition: pb.Disposition_DISPOSITION_PENDING, Message: "being forwarded"}
 }
 
-// forward empties a deployment's queue, in order.
+// forward empties an install's queue, in order.
 func (s *Service) forward(ctx context.Context, deployment string) error {
 	for {
 		key, next, err := forwards.First(ctx, s.cfg.Ledger, ledger.Under(deployment))
@@ -93,7 +93,7 @@ func (s *Service) forward(ctx context.Context, deployment string) error {
 	}
 }
 
-// offer says why the instance does not have the event, and whether another attempt could change that.
+// offer says why the install does not have the event, and whether another attempt could change that.
 func (s *Service) offer(
 	ctx context.Context,
 	deployment string,
@@ -102,7 +102,7 @@ func (s *Service) offer(
 ) (again bool, failure error) {
 	now := s.cfg.Clock().UTC().Truncate(time.Millisecond)
 	if now.Sub(delivery.ReceiveTime.AsTime()) > forwardWindow {
-		return false, fmt.Errorf("the instance did not take it within %s", forwardWindow)
+		return false, fmt.Errorf("the install did not take it within %s", forwardWindow)
 	}
 	endpoint, err := s.endpointOf(deployment)
 	if err != nil {
@@ -129,7 +129,7 @@ func (s *Service) offer(
 	return again, errors.New(describe(answer))
 }
 
-// settle adds one deployment's result to its delivery's outcome.
+// settle adds one install's result to its delivery's outcome.
 func settle(tx *ledger.Tx, deployment string, forward *stored.Forward, failure error) {
 	whole := forwardings.Get(tx, forward.DeliveryId)
 	outcome := whole.Outcome

@@ -1,9 +1,9 @@
 // Package lane is the control half of the control lane. It signs requests to
-// instances, matches their reports, and forwards webhook events to them.
+// installs, matches their reports, and forwards webhook events to them.
 //
 // An action has up to two exchanges: a dry run and a real run. Each is stored
 // with its id and its bytes before it is sent, so a repeat after a crash is the
-// same request, which the instance takes only once. The outcome comes in
+// same request, which the install takes only once. The outcome comes in
 // reports, through the inbox, and never in the answer.
 //
 // This package is no API: only the fleetlane command builds it, and it may change in any release.
@@ -52,9 +52,9 @@ type Service struct {
 	pb.UnimplementedControlLaneServiceServer
 	cfg     Config
 	started time.Time
-	// senders has a worker for each exchange being sent, and forwarders one for each deployment with events.
+	// senders has a worker for each exchange being sent, and forwarders one for each install with events.
 	senders, forwarders *workers.Pool
-	// mailboxes holds a *mailbox for each deployment without a url.
+	// mailboxes holds a *mailbox for each install without a url.
 	mailboxes sync.Map
 }
 
@@ -124,13 +124,13 @@ func (s *Service) consume(ctx context.Context) error {
 	)
 }
 
-// endpoint is how to reach one instance.
+// endpoint is how to reach one install.
 type endpoint struct {
 	// Either url or mailbox is set.
 	url      string
 	mailbox  *mailbox
 	patience time.Duration
-	// keys are to be tried in turn. While a key rotates, the instance holds
+	// keys are to be tried in turn. While a key rotates, the install holds
 	// either value, and may switch between two attempts.
 	keys []keyring.Secret
 }

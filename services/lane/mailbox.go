@@ -25,14 +25,14 @@ const (
 	// fetchPatience is how long an envelope is offered in one attempt, and answerPatience how long its answer may take.
 	fetchPatience  = 2 * time.Second
 	answerPatience = 10 * time.Second
-	// maxCalls bounds an instance's calls for as long as their nonces are kept.
+	// maxCalls bounds an install's calls for as long as their nonces are kept.
 	maxCalls = 5000
 )
 
-var errNotFetched = errors.New("the record has no url, and the instance has not fetched it; " +
-	"give the record a url, or the instance ControlLane:Connect=true")
+var errNotFetched = errors.New("the record has no url, and the install has not fetched it; " +
+	"give the record a url, or the install ControlLane:Connect=true")
 
-// mailbox hands envelopes to one instance that dials out. It stores nothing: an envelope is offered again until it is answered.
+// mailbox hands envelopes to one install that dials out. It stores nothing: an envelope is offered again until it is answered.
 type mailbox struct {
 	offers chan *offer
 
@@ -47,7 +47,7 @@ type mailbox struct {
 type offer struct {
 	ticket, traceparent string
 	envelope            []byte
-	// key gets the key that signs it, and answer what the instance said.
+	// key gets the key that signs it, and answer what the install said.
 	key    chan keyring.Secret
 	answer chan *lanefetch.Answer
 }
@@ -58,14 +58,14 @@ func (s *Service) mailboxOf(deployment string) *mailbox {
 	return kept.(*mailbox)
 }
 
-// known reports whether the instance has ever called this process.
+// known reports whether the install has ever called this process.
 func (m *mailbox) known() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.supersede != nil
 }
 
-// post is like posting the envelope to the instance.
+// post is like posting the envelope to the install.
 func (m *mailbox) post(ctx context.Context, id string, envelope []byte) (wire.Answer, int, error) {
 	o := &offer{
 		rand.Text(),
@@ -95,7 +95,7 @@ func (m *mailbox) post(ctx context.Context, id string, envelope []byte) (wire.An
 	case <-time.After(answerPatience):
 	case <-ctx.Done():
 	}
-	return wire.Answer{}, 0, errors.New("the instance fetched it, and did not answer")
+	return wire.Answer{}, 0, errors.New("the install fetched it, and did not answer")
 }
 
 // accept takes in a call that is new, and its answer.

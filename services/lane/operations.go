@@ -161,7 +161,7 @@ func (s *Service) CancelOperation(
 		switch {
 		case !x.open():
 		case x.Attempted:
-			x.lose("%s, but an instance cannot be stopped", request.Reason)
+			x.lose("%s, but an install cannot be stopped", request.Reason)
 		default:
 			x.end(&pb.RunEvent{
 				Result:  action.Failed,

@@ -23,7 +23,7 @@ import (
 
 const (
 	postTimeout = time.Minute
-	// dialPatience is how long an instance that does not answer is tried: about one restart.
+	// dialPatience is how long an install that does not answer is tried: about one restart.
 	dialPatience = 15 * time.Second
 )
 
@@ -34,7 +34,7 @@ var client = &http.Client{CheckRedirect: web.Client.CheckRedirect, Transport: &h
 	DisableKeepAlives: true,
 }}
 
-// post sends an envelope, and returns the instance's answer with its HTTP status.
+// post sends an envelope, and returns the install's answer with its HTTP status.
 func (l endpoint) post(ctx context.Context, id string, body []byte) (answer wire.Answer, status int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, postTimeout)
 	defer cancel()
@@ -71,7 +71,7 @@ var remedies = map[wire.Verdict]string{
 
 func describe(a wire.Answer) string {
 	return strings.TrimSuffix(
-		fmt.Sprintf("the instance answered %s: %s", a.Verdict, cmp.Or(a.Why, remedies[a.Verdict])),
+		fmt.Sprintf("the install answered %s: %s", a.Verdict, cmp.Or(a.Why, remedies[a.Verdict])),
 		": ",
 	)
 }
@@ -112,7 +112,7 @@ func (s *Service) send(ctx context.Context, key string) error {
 	dialing, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if failure == nil {
-		// An instance takes an id once, so a request whose answer was lost can go again.
+		// An install takes an id once, so a request whose answer was lost can go again.
 		retry.Until(dialing, "reaching "+x.Request.Work.Deployment, func(context.Context) error {
 			failure = s.cfg.Ledger.Confirm(ctx)
 			if failure != nil {
@@ -129,7 +129,7 @@ func (s *Service) send(ctx context.Context, key string) error {
 		x.Body = nil
 		said := describe(answer)
 		if failure != nil {
-			said = fmt.Sprintf("heard nothing from the instance: %v", failure)
+			said = fmt.Sprintf("heard nothing from the install: %v", failure)
 		}
 		// A proxy's 5xx, like a broken connection, leaves open whether the request arrived.
 		mayRun := sentBefore || x.Highest > 0 || answer.Verdict == wire.Replayed ||
@@ -137,7 +137,7 @@ func (s *Service) send(ctx context.Context, key string) error {
 		switch {
 		case !x.open():
 		case answer.Verdict == wire.Accepted:
-			x.note(&pb.RunEvent{Message: "the instance accepted request " + x.Request.Id})
+			x.note(&pb.RunEvent{Message: "the install accepted request " + x.Request.Id})
 		case mayRun:
 			x.note(&pb.RunEvent{Message: said + "; waiting for its reports"})
 		case status == http.StatusAccepted:

@@ -47,7 +47,7 @@ func newExecutors(cfg Config, access registry.Access) map[string]executor.Factor
 	return all
 }
 
-// newJob returns the work on a deployment that this operator serves. The work may be nil.
+// newJob returns the work on an install that this operator serves. The work may be nil.
 func (s *Service) newJob(deployment string, work *pb.Work) (executor.Job, error) {
 	record := s.cfg.Fleet.Get().Get(deployment)
 	var problem error

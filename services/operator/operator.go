@@ -34,7 +34,7 @@ import (
 const (
 	// runs is keyed by action id.
 	runs ledger.Table[*stored.Run] = "runs"
-	// rolled holds each deployment's last finished Roll.
+	// rolled holds each install's last finished Roll.
 	rolled ledger.Table[*pb.Version] = "rolled"
 )
 

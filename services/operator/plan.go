@@ -107,7 +107,8 @@ func assemble(ctx context.Context, e executor.Executor, job executor.Job) (*pb.P
 		check := &pb.CheckHealth{Url: health.URL, Timeout: durationpb.New(health.Patience())}
 		p.Steps = append(p.Steps, &pb.Step{Kind: &pb.Step_CheckHealth{CheckHealth: check}})
 	}
-	if reverser, ok := e.(executor.Reverser); ok && record.Rollback == fleet.RollbackAuto && kind.TraitsOf(p).MovesVersion {
+	if reverser, ok := e.(executor.Reverser); ok && record.Rollback == fleet.RollbackAuto &&
+		kind.TraitsOf(p).MovesVersion {
 		addWayBack(reverser, record, p)
 	}
 	if signers := job.Limits.Signers; signers != nil {

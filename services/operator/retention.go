@@ -15,7 +15,7 @@ import (
 // finished lists the runs that have a result.
 const finished retention.Ended = "finished-runs"
 
-// absences has the deployments in rolled that have no record.
+// absences has the installs in rolled that have no record.
 const absences retention.Absences = "absences"
 
 func removeRun(tx *ledger.Tx, id string) {

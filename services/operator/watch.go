@@ -27,10 +27,10 @@ func (s *Service) WatchWorkloads(
 	})
 }
 
-// watcher follows this operator's deployments for one stream.
+// watcher follows this operator's installs for one stream.
 type watcher struct {
 	*Service
-	// followed is by deployment.
+	// followed is by install.
 	followed map[string]followed
 	// records are the ones that it last looked at.
 	records *fleet.Fleet

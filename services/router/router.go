@@ -122,7 +122,9 @@ func New(cfg Config) *Service {
 		Revoked:   runs.StopAllOf,
 	})
 	s.Board = reviews.New(env)
-	s.Inventory = installs.New(installs.Config{Env: env, Approver: cfg.Approver, Operators: cfg.Operators, OpenActions: actions.OpenIDs})
+	s.Inventory = installs.New(
+		installs.Config{Env: env, Approver: cfg.Approver, Operators: cfg.Operators, OpenActions: actions.OpenIDs},
+	)
 	s.Log = refusals.New(refusals.Config{Env: env, Inbox: cfg.Inbox, Keep: cfg.Keep.Deliveries})
 	s.Desk = actions.New(actions.Config{Env: env, Approver: cfg.Approver, Keep: cfg.Keep.Actions})
 	s.Manager = releases.New(releases.Config{

@@ -37,7 +37,7 @@ func writeFile(b *testing.B, p *Plane, first, records int, tag string) {
 	Check(b, os.WriteFile(filepath.Join(p.Dir.Fleet(), fmt.Sprint("f", first, ".yaml")), text, 0o600))
 }
 
-// reportAll has each instance report its version, so that the router has a row for each.
+// reportAll has each install report its version, so that the router has a row for each.
 func reportAll(b *testing.B, p *Plane, records int) {
 	key := fleetKey(p)
 	inParallel(records, func(i int) {

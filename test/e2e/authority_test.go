@@ -39,7 +39,13 @@ func TestBreakGlassRunsNoOtherContentUnderAnOldTag(t *testing.T) {
 
 	night := s.PersonWith("night", access.Requester, "breakGlass: true")
 	alone := func(tag, digest string, state pb.ActionState) string {
-		request := &pb.CreateActionRequest{Deployment: "harbour", Kind: "Roll", ImageTag: tag, ImageDigest: digest, BreakGlass: true}
+		request := &pb.CreateActionRequest{
+			Deployment:  "harbour",
+			Kind:        "Roll",
+			ImageTag:    tag,
+			ImageDigest: digest,
+			BreakGlass:  true,
+		}
 		return s.Ask(night, request, state).Message
 	}
 	Contains(t, alone("1.0.0", other, action.Refused), "not known to have run")
@@ -167,7 +173,11 @@ func TestAnOpenPageVotesUnderNoOtherNameThanItShows(t *testing.T) {
 	b.open("/actions/" + a.Id)
 	b.Await(".who .name", "first")
 
-	shown := Must(url.ParseQuery(b.Eval("new URLSearchParams(new FormData(document.getElementById('approve').form))")))(t)
+	shown := Must(
+		url.ParseQuery(b.Eval("new URLSearchParams(new FormData(document.getElementById('approve').form))")),
+	)(
+		t,
+	)
 
 	otherTab := peer.NewVisitor(t)
 	otherTab.Post(p.Admin.Server+"/auth/token", url.Values{"token": {second.Token}})
@@ -197,7 +207,13 @@ func TestAPlanShowsAnOrdinaryChangeAndNoSecret(t *testing.T) {
 	Eventually(t, "the values are pending", func() bool { return e.Deployment(ns.Name).ValuesPending })
 	a := e.ask(ns, "1.1.0", action.Awaiting)
 	shown := fmt.Sprint(a) + e.page("/actions/"+a.Id)
-	Contains(t, strings.Join(a.Plan.Notes, "\n"), "(LEVEL) info -> debug", "postgres://(hidden)@db", e.image("web:1.1.0"))
+	Contains(
+		t,
+		strings.Join(a.Plan.Notes, "\n"),
+		"(LEVEL) info -> debug",
+		"postgres://(hidden)@db",
+		e.image("web:1.1.0"),
+	)
 	encoded := base64.StdEncoding.EncodeToString([]byte("app:s3&nd mail"))
 	for _, secret := range []string{"nd mail", "nd+mail", encoded, "base-of-all-keys", "in-the-url", "from-the-defaults"} {
 		if strings.Contains(shown, secret) {

@@ -280,6 +280,6 @@ func TestOtherChangesInWavesAndTheirPreview(t *testing.T) {
 	Contains(
 		t,
 		p.wantExit(2, "run", "DeleteSpace", "Trial", "-l", "*", "--reason", "over", "--confirm", "Trial"),
-		`"3 deployments"`,
+		`"3 installs"`,
 	)
 }

@@ -159,7 +159,10 @@ func TestAfterARestoreAnAdminDecidesWhichOperatorsComeBack(t *testing.T) {
 	gone.Await(t, func() bool { return strings.Contains(gone.Output()[said:], "connected") })
 	Contains(t, gone.Output()[said:], "has yet to readmit")
 	Contains(t, p.Succeed("operator", "list"), "suspended", "fleetlane operator readmit operator-kept")
-	late, _ := peer.Exec(t, []string{"FLEETLANE_INVITE=" + unused}, newRemote(t, "operator-late").args(p.Admin.Server)...)
+	late, _ := peer.Exec(
+		t,
+		[]string{"FLEETLANE_INVITE=" + unused},
+		newRemote(t, "operator-late").args(p.Admin.Server)...)
 	Contains(t, late, "ask for a new invitation")
 
 	p.Succeed("operator", "readmit", "operator-kept")

@@ -166,7 +166,7 @@ func TestAReleaseWhoseApproverLostTheRoleIsApprovedAgain(t *testing.T) {
 	p.Await(r.Waves[0].Members[0].ActionId, action.Running)
 	p.Await(r.Waves[0].Members[1].ActionId, action.Done)
 	p.editAccess("role: approver", "role: viewer")
-	Contains(t, p.AwaitRelease(r.Id, release.Awaiting).Message, "no longer holds", "1 of 2 deployments: c")
+	Contains(t, p.AwaitRelease(r.Id, release.Awaiting).Message, "no longer holds", "1 of 2 installs: c")
 	p.Remove("hold-a")
 	Contains(t, p.wantExit(0, "release", "approve", r.Id, "--digest", r.PlanDigest, "--wait"), "finished: 3 Done")
 }
@@ -174,7 +174,7 @@ func TestAReleaseWhoseApproverLostTheRoleIsApprovedAgain(t *testing.T) {
 func TestLoweringAQuorumReleasesAWaitingRelease(t *testing.T) {
 	p := startCommands(t, "[{id: a}, {id: b, approval: {quorum: 2}}]")
 	r := p.Release("registry.test/portal:1.1.0", "*")
-	Contains(t, p.VoteRelease(p.Admin, r), "for 1 of 2 deployments: b")
+	Contains(t, p.VoteRelease(p.Admin, r), "for 1 of 2 installs: b")
 	p.SetRecords("[{id: a}, {id: b}]")
 	p.AwaitRelease(r.Id, release.Done)
 }

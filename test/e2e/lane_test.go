@@ -31,7 +31,7 @@ import (
 
 var examplePortal = peer.Build("examples/portal")
 
-// instance is a control plane, and the instance "harbour" at the other end of its lane.
+// install is a control plane, and the install "harbour" at the other end of its lane.
 type instance struct {
 	*plane
 	url, dir string

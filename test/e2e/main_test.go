@@ -87,7 +87,7 @@ func (p *plane) awaitReady() {
 	}
 }
 
-// site is a control plane with a registry and a namespace. Its deployment "harbour" runs portal:1.0.0.
+// site is a control plane with a registry and a namespace. Its install "harbour" runs portal:1.0.0.
 type site struct {
 	*plane
 	registry *peer.Registry

@@ -240,7 +240,7 @@ func TestTheManualsExamplesWork(t *testing.T) {
 		"SelfUpdate__PortalRepository=portal",
 		"SelfUpdate__CurrentVersion=1.4.0",
 	)
-	Contains(t, r.read("agent.md"), "verified this instance's key", "HandedOver")
+	Contains(t, r.read("agent.md"), "verified this install's key", "HandedOver")
 	r.read("operations.md")
 	Contains(t, r.read("postgresql.md"), "Copied router")
 	Contains(t, r.read("kubernetes.md"), "STATUS: deployed", "pod/restore created")

@@ -18,7 +18,7 @@ import (
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
 )
 
-// populate gives the site deployments d0, d1 and so on, each as its function describes it.
+// populate gives the site installs d0, d1 and so on, each as its function describes it.
 func (s *site) populate(n int, describe func(i int) (tag, record string)) (images []string) {
 	var records strings.Builder
 	pushed := map[string]string{}

@@ -40,7 +40,7 @@ func TestASecondRollbackDoesNotGoForward(t *testing.T) {
 			p.roll(id, tag, action.Done)
 		}
 		Contains(t, p.wantExit(5, "rollback", id, "--dry-run"), "already been rolled back from "+tags[1])
-		Contains(t, p.wantExit(0, "roll", id, tags[1], "--dry-run"), "Warning: this deployment was rolled back from")
+		Contains(t, p.wantExit(0, "roll", id, tags[1], "--dry-run"), "Warning: this install was rolled back from")
 		if strings.Contains(p.page("/deployments/"+id), "Roll back to") {
 			t.Error("the console offers it")
 		}

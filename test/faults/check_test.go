@@ -45,7 +45,7 @@ type history struct {
 	approved map[string]bool
 	// flushes is by target, which no two actions share.
 	flushes map[string][]time.Time
-	// owned is by deployment and announced tag.
+	// owned is by install and announced tag.
 	owned map[string]ownedRound
 	// reviews has the actions for which a review was seen.
 	reviews map[string]bool
@@ -198,7 +198,7 @@ func (h *history) check() (breaches []string) {
 		}
 		breach(len(effects[id]) > 1, "repeated: it ran %d times, and %s", len(effects[id]), what)
 		breach(a.State == action.Done && len(effects[id]) == 0, "lost: it never ran, but %s", what)
-		// An operation may fail when its instance dies.
+		// An operation may fail when its install dies.
 		excused := a.Kind != "Roll" && a.StartTime != nil || lostItsHelm(a)
 		breach(approved && a.State != action.Done && !excused, "lost: it was approved, but %s", what)
 		breach(decided && !approved && a.State != action.Rejected, "lost: it was rejected, but %s", what)

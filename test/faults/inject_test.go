@@ -118,7 +118,7 @@ func (r *rig) inject(random *mathrand.Rand) (kind string) {
 		return "lost answers"
 	case roll < 90:
 		p.order(r.T, fmt.Sprintf("skew %ds", random.IntN(121)-60))
-		if p.name == agent || p.name == service.Lane { // Or the instance would refuse all requests from now on.
+		if p.name == agent || p.name == service.Lane { // Or the install would refuse all requests from now on.
 			time.Sleep(moment)
 			p.order(r.T, fmt.Sprintf("skew %ds", random.IntN(5)-2))
 		}

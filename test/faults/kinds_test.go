@@ -23,7 +23,7 @@ import (
 
 const (
 	remote = "operator-far"
-	// far is the remote operator's only deployment. The others below are named after what rolls them.
+	// far is the remote operator's only install. The others below are named after what rolls them.
 	far, byHelm, byGit, byChannel, stuck = "far", "by-helm", "by-git", "by-channel", "stuck"
 	chart                                = "../bench/testdata/portal"
 )

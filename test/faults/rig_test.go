@@ -38,7 +38,7 @@ type replica struct {
 	armed string
 }
 
-// rig is a control plane of processes, a namespace of workloads, and an instance at the end of a lane.
+// rig is a control plane of processes, a namespace of workloads, and an install at the end of a lane.
 type rig struct {
 	*Plane
 	ns       peer.Namespace
@@ -65,7 +65,7 @@ type rig struct {
 	// gitNetwork is nil until there is an install in Git.
 	gitNetwork *peer.Proxy
 	records    string
-	// workloads has the repository of each deployment that is patched.
+	// workloads has the repository of each install that is patched.
 	workloads map[string]string
 	// env is that of the services, and heard the file with all that the remote operator was told.
 	env   []string

@@ -145,7 +145,7 @@ func (t *traffic) decide(ctx context.Context, path, id, digest string, reject bo
 	}
 }
 
-// settle decides the deployment's open actions until it has none, and one that matches has ended.
+// settle decides the install's open actions until it has none, and one that matches has ended.
 func (t *traffic) settle(ctx context.Context, deployment string, reject bool, matches func(*pb.Action) bool) bool {
 	list := &pb.ListActionsResponse{}
 	_ = t.Admin.Get(ctx, "/v1/actions", url.Values{"deployment": {deployment}, "pageSize": {"5"}}, list)
@@ -165,7 +165,7 @@ func (t *traffic) roll(deployment string, n int) {
 	t.announce(deployment, "9.9.9", "forged")
 	var last time.Time
 	t.until(func(ctx context.Context) bool {
-		if time.Since(last) > 2*time.Second { // An instance repeats itself.
+		if time.Since(last) > 2*time.Second { // An install repeats itself.
 			t.announce(deployment, tag, key)
 			last = time.Now()
 		}

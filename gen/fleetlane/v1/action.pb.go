@@ -29,11 +29,11 @@ const (
 	ActionState_ACTION_STATE_UNSPECIFIED       ActionState = 0
 	ActionState_ACTION_STATE_PLANNING          ActionState = 1
 	ActionState_ACTION_STATE_AWAITING_APPROVAL ActionState = 2
-	// Approved, and held or behind another action on the same deployment.
+	// Approved, and held or behind another action on the same install.
 	ActionState_ACTION_STATE_QUEUED  ActionState = 3
 	ActionState_ACTION_STATE_RUNNING ActionState = 4
 	ActionState_ACTION_STATE_DONE    ActionState = 5
-	// It ran and did not finish. The deployment may have changed.
+	// It ran and did not finish. The install may have changed.
 	ActionState_ACTION_STATE_FAILED ActionState = 6
 	// It could not be planned, or its plan changed after approval. Nothing was touched.
 	ActionState_ACTION_STATE_REFUSED ActionState = 7
@@ -108,18 +108,18 @@ func (ActionState) EnumDescriptor() ([]byte, []int) {
 	return file_fleetlane_v1_action_proto_rawDescGZIP(), []int{0}
 }
 
-// An action is one change to one deployment, from request to outcome.
+// An action is one change to one install, from request to outcome.
 type Action struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Deployment string                 `protobuf:"bytes,2,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	// `Roll`, `Restart`, or the name of an operation that runs inside the instance.
+	// `Roll`, `Restart`, `RunJob`, or the name of an operation that runs inside the install.
 	Kind string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The tag that a Roll moves to. It is empty when a Roll goes back to content that ran without one.
 	ImageTag string `protobuf:"bytes,4,opt,name=image_tag,json=imageTag,proto3" json:"image_tag,omitempty"`
 	// Set when a person asked for exact content, as a rollback does.
 	ImageDigest string `protobuf:"bytes,5,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
-	// What an operation acts on.
+	// What an operation acts on, or the name of a job.
 	Target string `protobuf:"bytes,6,opt,name=target,proto3" json:"target,omitempty"`
 	// `self-update` when an announcement opened the action, `request` when a caller did, `release` when a release did,
 	// and `soak` for the way back of a Roll that failed in one.
@@ -134,7 +134,7 @@ type Action struct {
 	Reason       string      `protobuf:"bytes,13,opt,name=reason,proto3" json:"reason,omitempty"`
 	Confirmation string      `protobuf:"bytes,14,opt,name=confirmation,proto3" json:"confirmation,omitempty"`
 	DryRun       bool        `protobuf:"varint,15,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// Empty when an announcement opened the action.
+	// Empty when an announcement, a channel or a soak opened the action.
 	RequestedBy string `protobuf:"bytes,16,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
 	// Empty when the action runs unattended.
 	ApprovedBy []string `protobuf:"bytes,17,rep,name=approved_by,json=approvedBy,proto3" json:"approved_by,omitempty"`
@@ -512,7 +512,7 @@ func (x *LogEntry) GetStep() int32 {
 }
 
 // Work is what an action asks for, as the router hands it to the approver and
-// to an executor. Everything else comes from the deployment's record.
+// to an executor. Everything else comes from the install's record.
 type Work struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	ActionId     string                 `protobuf:"bytes,1,opt,name=action_id,json=actionId,proto3" json:"action_id,omitempty"`
@@ -647,7 +647,7 @@ func (x *Work) GetBreakGlass() bool {
 	return false
 }
 
-// A version of a deployment's image.
+// A version of an install's image.
 type Version struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tag   string                 `protobuf:"bytes,1,opt,name=tag,proto3" json:"tag,omitempty"`
@@ -734,7 +734,7 @@ type RunEvent struct {
 	Result ActionState `protobuf:"varint,6,opt,name=result,proto3,enum=fleetlane.v1.ActionState" json:"result,omitempty"`
 	// With FAILED: the way back succeeded.
 	RolledBack bool `protobuf:"varint,7,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
-	// With DONE: some pods were meant to stay as they are, so the deployment does not wholly run the new version.
+	// With DONE: some pods were meant to stay as they are, so the install does not wholly run the new version.
 	Partial bool `protobuf:"varint,8,opt,name=partial,proto3" json:"partial,omitempty"`
 	// Set when the step begins to wait for people to merge this pull request.
 	PullRequestUrl string `protobuf:"bytes,9,opt,name=pull_request_url,json=pullRequestUrl,proto3" json:"pull_request_url,omitempty"`
@@ -977,7 +977,7 @@ func (x *Grant) GetVotes() []*SignedVote {
 	return nil
 }
 
-// How many of a deployment's pods are ready.
+// How many of an install's pods are ready.
 type Readiness struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	ReadyPods  int32                  `protobuf:"varint,1,opt,name=ready_pods,json=readyPods,proto3" json:"ready_pods,omitempty"`

@@ -168,7 +168,7 @@ type Approval struct {
 	Release *Release `protobuf:"bytes,12,opt,name=release,proto3" json:"release,omitempty"`
 	// Who overrode windows and freezes, and why.
 	Override string `protobuf:"bytes,13,opt,name=override,proto3" json:"override,omitempty"`
-	// What opened the action: `self-update`, `request` or `release`. The approver works this out for itself.
+	// What opened the action: `self-update`, `request`, `release` or `soak`. The approver works this out for itself.
 	Origin        string `protobuf:"bytes,14,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -795,7 +795,7 @@ type SubmitPlanRequest struct {
 	NeedsPerson string `protobuf:"bytes,3,opt,name=needs_person,json=needsPerson,proto3" json:"needs_person,omitempty"`
 	// The action's origin. Only `self-update` needs no earlier OpenApproval or OpenRelease.
 	Origin string `protobuf:"bytes,4,opt,name=origin,proto3" json:"origin,omitempty"`
-	// True when a remote operator made the plan, whose word counts only for its own deployments.
+	// True when a remote operator made the plan, whose word counts only for its own installs.
 	Remote bool `protobuf:"varint,5,opt,name=remote,proto3" json:"remote,omitempty"`
 	// With the origin `soak`: the Roll whose approved way back this is.
 	Undoes        string `protobuf:"bytes,6,opt,name=undoes,proto3" json:"undoes,omitempty"`
@@ -966,7 +966,7 @@ func (x *IssueGrantRequest) GetId() string {
 type IssueGrantResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Approval *Approval              `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`
-	// Absent unless the approval is APPROVED, and its deployment may be changed now.
+	// Absent unless the approval is APPROVED, and its install may be changed now.
 	Grant *Grant `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
 	// When it may be, and why not before.
 	NotBeforeTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=not_before_time,json=notBeforeTime,proto3" json:"not_before_time,omitempty"`

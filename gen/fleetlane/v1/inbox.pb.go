@@ -101,7 +101,7 @@ type Delivery struct {
 	Traceparent string `protobuf:"bytes,7,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	// At most one for each consumer.
 	Outcomes []*Outcome `protobuf:"bytes,8,rep,name=outcomes,proto3" json:"outcomes,omitempty"`
-	// The body's `event` on the two targets of instances, and `X-GitHub-Event` elsewhere.
+	// The body's `event` on the two targets of installs, and `X-GitHub-Event` elsewhere.
 	Event         string `protobuf:"bytes,9,opt,name=event,proto3" json:"event,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -205,7 +205,7 @@ type Signer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The key's name in the key directory.
 	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	// The deployment whose record claims the key. Empty for the target's shared secret.
+	// The install whose record claims the key. Empty for the target's shared secret.
 	Deployment string `protobuf:"bytes,2,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	// Tells the two values of a rotating key apart.
 	Fingerprint   string `protobuf:"bytes,3,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
@@ -608,7 +608,7 @@ type SubscribeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for all targets.
 	Targets []string `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
-	// Unless empty, only these events are taken from the two targets of instances.
+	// Unless empty, only these events are taken from the two targets of installs.
 	InstanceEvents []string `protobuf:"bytes,2,rep,name=instance_events,json=instanceEvents,proto3" json:"instance_events,omitempty"`
 	WithoutHeaders bool     `protobuf:"varint,3,opt,name=without_headers,json=withoutHeaders,proto3" json:"without_headers,omitempty"`
 	unknownFields  protoimpl.UnknownFields
@@ -1029,7 +1029,7 @@ type Key struct {
 	Fingerprint string `protobuf:"bytes,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	// The value that it is rotating away from, while that is still accepted.
 	PreviousFingerprint string `protobuf:"bytes,3,opt,name=previous_fingerprint,json=previousFingerprint,proto3" json:"previous_fingerprint,omitempty"`
-	// The deployments whose records name it.
+	// The installs whose records name it.
 	ClaimedBy []string `protobuf:"bytes,4,rep,name=claimed_by,json=claimedBy,proto3" json:"claimed_by,omitempty"`
 	// When its present value last signed a delivery, to the minute.
 	LastUseTime   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_use_time,json=lastUseTime,proto3" json:"last_use_time,omitempty"`
@@ -1115,7 +1115,7 @@ type ListKeysRequest struct {
 	// 50 by default, and at most 500.
 	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// Only the keys that this deployment's record names.
+	// Only the keys that this install's record names.
 	Deployment    string `protobuf:"bytes,3,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1403,7 +1403,7 @@ func (*RevokeKeyResponse) Descriptor() ([]byte, []int) {
 	return file_fleetlane_v1_inbox_proto_rawDescGZIP(), []int{21}
 }
 
-// Counts the deliveries that named a deployment, and that no key verified. Anyone can send such a delivery.
+// Counts the deliveries that named an install, and that no key verified. Anyone can send such a delivery.
 type FailedSignatures struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Deployment    string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`

@@ -22,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A request to an instance: an action's dry run, or its real run.
+// A request to an install: an action's dry run, or its real run.
 type LaneRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -32,7 +32,7 @@ type LaneRequest struct {
 	PlanDigest string                 `protobuf:"bytes,4,opt,name=plan_digest,json=planDigest,proto3" json:"plan_digest,omitempty"`
 	IssueTime  *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=issue_time,json=issueTime,proto3" json:"issue_time,omitempty"`
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
-	// The instance's answer, such as `accepted`. Empty until there is one.
+	// The install's answer, such as `accepted`. Empty until there is one.
 	Verdict string `protobuf:"bytes,7,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	// How it ended: PLANNED, DONE, FAILED or REFUSED.
 	Result  ActionState `protobuf:"varint,8,opt,name=result,proto3,enum=fleetlane.v1.ActionState" json:"result,omitempty"`
@@ -143,7 +143,7 @@ func (x *LaneRequest) GetReports() []*LaneReport {
 	return nil
 }
 
-// An instance's account of a request.
+// An install's account of a request.
 type LaneReport struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Sequence int32                  `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
@@ -152,7 +152,7 @@ type LaneReport struct {
 	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	// The digest of the plan that came with it, as recomputed here.
 	PlanDigest string `protobuf:"bytes,4,opt,name=plan_digest,json=planDigest,proto3" json:"plan_digest,omitempty"`
-	// The step that finished or failed, if the instance says.
+	// The step that finished or failed, if the install says.
 	Step        int32                  `protobuf:"varint,5,opt,name=step,proto3" json:"step,omitempty"`
 	ReceiveTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=receive_time,json=receiveTime,proto3" json:"receive_time,omitempty"`
 	// True when the request had already ended.
@@ -633,7 +633,7 @@ func (x *ListLaneRequestsResponse) GetRequests() []*LaneRequest {
 type FetchEnvelopeRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	// As the instance sent and signed it.
+	// As the install sent and signed it.
 	Body          []byte `protobuf:"bytes,2,opt,name=body,proto3" json:"body,omitempty"`
 	Signature     string `protobuf:"bytes,3,opt,name=signature,proto3" json:"signature,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -693,7 +693,7 @@ func (x *FetchEnvelopeRequest) GetSignature() string {
 
 type FetchEnvelopeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Names this attempt in the instance's answer.
+	// Names this attempt in the install's answer.
 	Ticket        string `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	Envelope      []byte `protobuf:"bytes,2,opt,name=envelope,proto3" json:"envelope,omitempty"`
 	Signature     string `protobuf:"bytes,3,opt,name=signature,proto3" json:"signature,omitempty"`

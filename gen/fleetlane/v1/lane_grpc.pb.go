@@ -30,23 +30,23 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// The control lane has operations planned and run inside instances. People ask
+// The control lane has operations planned and run inside installs. People ask
 // for one with RouterService.CreateAction.
 type ControlLaneServiceClient interface {
-	// Sends the action's dry run, once, and answers with the instance's plan. Only
+	// Sends the action's dry run, once, and answers with the install's plan. Only
 	// the router calls it. FAILED_PRECONDITION says why there is no plan.
 	PlanOperation(ctx context.Context, in *PlanOperationRequest, opts ...grpc.CallOption) (*PlanOperationResponse, error)
 	// Sends the action's real run, or joins it if it has been sent, and streams its
 	// events to the last. Only the router calls it. NOT_FOUND: there is no run to
 	// join, and no grant. PERMISSION_DENIED: the grant does not hold.
 	ExecuteOperation(ctx context.Context, in *ExecuteOperationRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExecuteOperationResponse], error)
-	// Stops waiting for the action's run, or keeps it from being sent. An instance
+	// Stops waiting for the action's run, or keeps it from being sent. An install
 	// that has accepted a run cannot be stopped. Only the router calls it.
 	CancelOperation(ctx context.Context, in *CancelOperationRequest, opts ...grpc.CallOption) (*CancelOperationResponse, error)
 	// Returns what was sent for an action, with all reports, also those that came after it ended.
 	ListLaneRequests(ctx context.Context, in *ListLaneRequestsRequest, opts ...grpc.CallOption) (*ListLaneRequestsResponse, error)
-	// Takes the answers of an instance that dials out, and sends its next envelope, if one comes soon. Only gateways call it.
-	// NOT_FOUND: no lane key of such a deployment signed it.
+	// Takes the answers of an install that dials out, and sends its next envelope, if one comes soon. Only gateways call it.
+	// NOT_FOUND: no lane key of such an install signed it.
 	FetchEnvelope(ctx context.Context, in *FetchEnvelopeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FetchEnvelopeResponse], error)
 }
 
@@ -130,23 +130,23 @@ type ControlLaneService_FetchEnvelopeClient = grpc.ServerStreamingClient[FetchEn
 // All implementations must embed UnimplementedControlLaneServiceServer
 // for forward compatibility.
 //
-// The control lane has operations planned and run inside instances. People ask
+// The control lane has operations planned and run inside installs. People ask
 // for one with RouterService.CreateAction.
 type ControlLaneServiceServer interface {
-	// Sends the action's dry run, once, and answers with the instance's plan. Only
+	// Sends the action's dry run, once, and answers with the install's plan. Only
 	// the router calls it. FAILED_PRECONDITION says why there is no plan.
 	PlanOperation(context.Context, *PlanOperationRequest) (*PlanOperationResponse, error)
 	// Sends the action's real run, or joins it if it has been sent, and streams its
 	// events to the last. Only the router calls it. NOT_FOUND: there is no run to
 	// join, and no grant. PERMISSION_DENIED: the grant does not hold.
 	ExecuteOperation(*ExecuteOperationRequest, grpc.ServerStreamingServer[ExecuteOperationResponse]) error
-	// Stops waiting for the action's run, or keeps it from being sent. An instance
+	// Stops waiting for the action's run, or keeps it from being sent. An install
 	// that has accepted a run cannot be stopped. Only the router calls it.
 	CancelOperation(context.Context, *CancelOperationRequest) (*CancelOperationResponse, error)
 	// Returns what was sent for an action, with all reports, also those that came after it ended.
 	ListLaneRequests(context.Context, *ListLaneRequestsRequest) (*ListLaneRequestsResponse, error)
-	// Takes the answers of an instance that dials out, and sends its next envelope, if one comes soon. Only gateways call it.
-	// NOT_FOUND: no lane key of such a deployment signed it.
+	// Takes the answers of an install that dials out, and sends its next envelope, if one comes soon. Only gateways call it.
+	// NOT_FOUND: no lane key of such an install signed it.
 	FetchEnvelope(*FetchEnvelopeRequest, grpc.ServerStreamingServer[FetchEnvelopeResponse]) error
 	mustEmbedUnimplementedControlLaneServiceServer()
 }

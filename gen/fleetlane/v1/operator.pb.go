@@ -775,7 +775,7 @@ func (x *ListTagsResponse) GetTags() []string {
 	return nil
 }
 
-// What a soak asks of a deployment, beside its readiness.
+// What a soak asks of an install, beside its readiness.
 type Probe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What the health URL or the query says against it.

@@ -32,7 +32,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// The operator plans and runs Roll and Restart. Only the router calls it.
+// The operator plans and runs Rolls, Restarts and jobs. Only the router calls it, so it is no part of the API for clients.
 type OperatorServiceClient interface {
 	// Plans the work and writes nothing. FAILED_PRECONDITION says why it cannot be planned.
 	PlanRun(ctx context.Context, in *PlanRunRequest, opts ...grpc.CallOption) (*PlanRunResponse, error)
@@ -44,9 +44,9 @@ type OperatorServiceClient interface {
 	ExecuteRun(ctx context.Context, in *ExecuteRunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExecuteRunResponse], error)
 	// Stops the action's run as far as it can be stopped, or keeps it from ever starting.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
-	// Says which version a deployment runs.
+	// Says which version an install runs.
 	Observe(ctx context.Context, in *ObserveRequest, opts ...grpc.CallOption) (*ObserveResponse, error)
-	// Names each deployment whose workloads can be followed, and again whenever Observe may say something new of it.
+	// Names each install whose workloads can be followed, and again whenever Observe may say something new of it.
 	WatchWorkloads(ctx context.Context, in *WatchWorkloadsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchWorkloadsResponse], error)
 	// Gives a remote operator its records. FAILED_PRECONDITION: it does not accept them.
 	Assign(ctx context.Context, in *AssignRequest, opts ...grpc.CallOption) (*AssignResponse, error)
@@ -154,7 +154,7 @@ func (c *operatorServiceClient) ListTags(ctx context.Context, in *ListTagsReques
 // All implementations must embed UnimplementedOperatorServiceServer
 // for forward compatibility.
 //
-// The operator plans and runs Roll and Restart. Only the router calls it.
+// The operator plans and runs Rolls, Restarts and jobs. Only the router calls it, so it is no part of the API for clients.
 type OperatorServiceServer interface {
 	// Plans the work and writes nothing. FAILED_PRECONDITION says why it cannot be planned.
 	PlanRun(context.Context, *PlanRunRequest) (*PlanRunResponse, error)
@@ -166,9 +166,9 @@ type OperatorServiceServer interface {
 	ExecuteRun(*ExecuteRunRequest, grpc.ServerStreamingServer[ExecuteRunResponse]) error
 	// Stops the action's run as far as it can be stopped, or keeps it from ever starting.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
-	// Says which version a deployment runs.
+	// Says which version an install runs.
 	Observe(context.Context, *ObserveRequest) (*ObserveResponse, error)
-	// Names each deployment whose workloads can be followed, and again whenever Observe may say something new of it.
+	// Names each install whose workloads can be followed, and again whenever Observe may say something new of it.
 	WatchWorkloads(*WatchWorkloadsRequest, grpc.ServerStreamingServer[WatchWorkloadsResponse]) error
 	// Gives a remote operator its records. FAILED_PRECONDITION: it does not accept them.
 	Assign(context.Context, *AssignRequest) (*AssignResponse, error)

@@ -439,8 +439,8 @@ func (x *FieldDifference) GetHidden() bool {
 	return false
 }
 
-// One step of a plan. A step of a Roll or Restart has a kind, from which its
-// name and command are rendered. A step of an instance's operation has only the text.
+// One step of a plan. A step of a Roll, a Restart or a job has a kind, from which its
+// name and command are rendered. A step of an install's operation has only the text.
 type Step struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Counts from 1.
@@ -945,7 +945,7 @@ func (x *AwaitRollout) GetWorkload() string {
 	return ""
 }
 
-// Runs a migration: one copy of a Job, on the plan's image.
+// Runs one copy of a Job: a migration, on the plan's image, or one of the record's jobs.
 type RunJob struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in `cronjob/migrate`.

@@ -32,7 +32,7 @@ const (
 	// A release that has started returns here if its approval stops holding.
 	ReleaseState_RELEASE_STATE_AWAITING_APPROVAL ReleaseState = 2
 	ReleaseState_RELEASE_STATE_RUNNING           ReleaseState = 3
-	// A person stopped further members from starting.
+	// A person stopped further members from starting, or it waits at a gate.
 	ReleaseState_RELEASE_STATE_PAUSED ReleaseState = 4
 	// A wave failed, so no further member starts until a person resumes it.
 	ReleaseState_RELEASE_STATE_HALTED ReleaseState = 5
@@ -105,7 +105,7 @@ func (ReleaseState) EnumDescriptor() ([]byte, []int) {
 	return file_fleetlane_v1_release_proto_rawDescGZIP(), []int{0}
 }
 
-// A release rolls one tag over waves of deployments, on one approval.
+// A release makes one change to waves of installs, on one approval: a Roll to one tag, the revert of one, or what `kind` says.
 type Release struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -360,7 +360,7 @@ func (x *Release) GetBreakGlass() bool {
 // A wave starts when the one before it has ended and soaked.
 type Wave struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Takes the deployments of the image that have these labels and are in no earlier wave. Empty takes all the rest.
+	// Takes the installs of the image that have these labels and are in no earlier wave. Empty takes all the rest.
 	Selector map[string]string `protobuf:"bytes,1,rep,name=selector,proto3" json:"selector,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// How many members run at a time. 0 is all.
 	Parallelism int32 `protobuf:"varint,2,opt,name=parallelism,proto3" json:"parallelism,omitempty"`
@@ -376,7 +376,7 @@ type Wave struct {
 	CatchUp bool `protobuf:"varint,7,opt,name=catch_up,json=catchUp,proto3" json:"catch_up,omitempty"`
 	// Further conditions on labels, as in `ring!=canary`, `region in (eu,us)` or `region notin (eu)`.
 	Conditions []string `protobuf:"bytes,8,rep,name=conditions,proto3" json:"conditions,omitempty"`
-	// Takes only this share, rounded up, of all deployments that its labels select. The same ones come first in every release.
+	// Takes only this share, rounded up, of all installs that its labels select. The same ones come first in every release.
 	Percent int32 `protobuf:"varint,9,opt,name=percent,proto3" json:"percent,omitempty"`
 	// The release pauses before this wave, until a person resumes it.
 	Gate          bool `protobuf:"varint,10,opt,name=gate,proto3" json:"gate,omitempty"`
@@ -484,15 +484,15 @@ func (x *Wave) GetGate() bool {
 	return false
 }
 
-// A member is one deployment's Roll within a release.
+// A member is one install's action within a release.
 type Member struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	// Empty when no Roll could be asked for.
+	// Empty when no action could be asked for.
 	ActionId string `protobuf:"bytes,2,opt,name=action_id,json=actionId,proto3" json:"action_id,omitempty"`
 	// Empty when it has no plan.
 	PlanDigest string `protobuf:"bytes,3,opt,name=plan_digest,json=planDigest,proto3" json:"plan_digest,omitempty"`
-	// Absent when it is not known what the deployment ran.
+	// Absent when it is not known what the install ran.
 	From    *Version    `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`
 	To      *Version    `protobuf:"bytes,5,opt,name=to,proto3" json:"to,omitempty"`
 	State   ActionState `protobuf:"varint,6,opt,name=state,proto3,enum=fleetlane.v1.ActionState" json:"state,omitempty"`
@@ -625,7 +625,7 @@ func (x *Member) GetDifferences() []*Difference {
 	return nil
 }
 
-// A block keeps an image from being rolled by anyone.
+// A block keeps an image from being rolled to the installs that it covers.
 type Block struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Image    string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
@@ -635,7 +635,7 @@ type Block struct {
 	BlockedBy  string                 `protobuf:"bytes,4,opt,name=blocked_by,json=blockedBy,proto3" json:"blocked_by,omitempty"`
 	Reason     string                 `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	// Empty for the whole fleet. A person whose role is limited by labels blocks only those deployments.
+	// Empty for the whole fleet. A person whose role is limited by labels blocks only those installs.
 	Labels map[string]string `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The repositories that moved with `image`. Their tag is blocked too.
 	Images []string `protobuf:"bytes,8,rep,name=images,proto3" json:"images,omitempty"`

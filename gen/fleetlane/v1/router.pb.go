@@ -22,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A deployment is one install: its record, and what is known of it.
+// One install: its record, and what is known of it. Names in this API call an install a deployment.
 type Deployment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -36,24 +36,24 @@ type Deployment struct {
 	Versioning string            `protobuf:"bytes,6,opt,name=versioning,proto3" json:"versioning,omitempty"`
 	Url        string            `protobuf:"bytes,7,opt,name=url,proto3" json:"url,omitempty"`
 	Labels     map[string]string `protobuf:"bytes,8,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// `kubernetes`, `command` or `github`. Empty when the record names none.
+	// `kubernetes`, `helm`, `git`, `command` or `github`. Empty when the record names none.
 	Executor string `protobuf:"bytes,9,opt,name=executor,proto3" json:"executor,omitempty"`
 	// What the operator last observed, else the last finished Roll. Absent when neither is known.
 	Running *Version `protobuf:"bytes,10,opt,name=running,proto3" json:"running,omitempty"`
 	// What the last Roll replaced: where a rollback goes.
 	Previous *Version `protobuf:"bytes,11,opt,name=previous,proto3" json:"previous,omitempty"`
-	// The instance's own word for its version. No decision rests on it.
+	// The install's own word for its version. No decision rests on it.
 	ReportedVersion string `protobuf:"bytes,12,opt,name=reported_version,json=reportedVersion,proto3" json:"reported_version,omitempty"`
-	// When the instance last sent an event that its key authorised.
+	// When the install last sent an event that its key authorised.
 	LastHeardTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=last_heard_time,json=lastHeardTime,proto3" json:"last_heard_time,omitempty"`
 	// The ids of its open actions, oldest first.
 	OpenActions []string `protobuf:"bytes,14,rep,name=open_actions,json=openActions,proto3" json:"open_actions,omitempty"`
 	// True when the version that runs, or else the reported one, is not the pinned one. Where the
-	// executor cannot observe, also when the instance has since reported another version than its last Roll's.
+	// executor cannot observe, also when the install has since reported another version than its last Roll's.
 	Drifted bool `protobuf:"varint,15,opt,name=drifted,proto3" json:"drifted,omitempty"`
-	// True when the instance has not been heard for the record's `silentAfter`.
+	// True when the install has not been heard for the record's `silentAfter`.
 	Silent bool `protobuf:"varint,16,opt,name=silent,proto3" json:"silent,omitempty"`
-	// The newest admitted tag that the instance has announced, if that is newer than what runs.
+	// The newest admitted tag that the install has announced, if that is newer than what runs.
 	AvailableVersion string `protobuf:"bytes,17,opt,name=available_version,json=availableVersion,proto3" json:"available_version,omitempty"`
 	// The file and line of its record.
 	Source string `protobuf:"bytes,18,opt,name=source,proto3" json:"source,omitempty"`
@@ -416,11 +416,11 @@ type ListDeploymentsRequest struct {
 	// 50 by default, and at most 500.
 	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// Only deployments with all these labels.
+	// Only installs with all these labels.
 	Labels map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Only deployments with each word of this, in any case, in their id, image, versions or labels.
+	// Only installs with each word of this, in any case, in their id, image, versions or labels.
 	Search string `protobuf:"bytes,4,opt,name=search,proto3" json:"search,omitempty"`
-	// Only deployments on this version, as SummarizeFleet counts it.
+	// Only installs on this version, as SummarizeFleet counts it.
 	Version            *string `protobuf:"bytes,5,opt,name=version,proto3,oneof" json:"version,omitempty"`
 	OnlySilent         bool    `protobuf:"varint,6,opt,name=only_silent,json=onlySilent,proto3" json:"only_silent,omitempty"`
 	OnlyDrifted        bool    `protobuf:"varint,7,opt,name=only_drifted,json=onlyDrifted,proto3" json:"only_drifted,omitempty"`
@@ -908,7 +908,7 @@ type ListActionsRequest struct {
 	// 50 by default, and at most 500.
 	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// Only this deployment's actions.
+	// Only this install's actions.
 	Deployment string `protobuf:"bytes,3,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	// Only actions in this state.
 	State ActionState `protobuf:"varint,4,opt,name=state,proto3,enum=fleetlane.v1.ActionState" json:"state,omitempty"`
@@ -1302,15 +1302,15 @@ func (x *WatchActionResponse) GetAction() *Action {
 type CreateActionRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	// `Roll`, `Restart`, or the name of an operation that runs inside the instance.
+	// `Roll`, `Restart`, `RunJob`, or the name of an operation that runs inside the install.
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	// A Roll needs this, `image_digest`, or both.
 	ImageTag string `protobuf:"bytes,3,opt,name=image_tag,json=imageTag,proto3" json:"image_tag,omitempty"`
 	// For a Roll: use this content, wherever the tag points now.
 	ImageDigest string `protobuf:"bytes,4,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
-	// Required for an operation.
+	// Required for an operation, and for RunJob, where it names the job.
 	Target string `protobuf:"bytes,5,opt,name=target,proto3" json:"target,omitempty"`
-	// Repeats the deployment's id or, for DeleteSpace, the space.
+	// Repeats the install's id or, for DeleteSpace, the space.
 	Confirmation string `protobuf:"bytes,6,opt,name=confirmation,proto3" json:"confirmation,omitempty"`
 	// Required. At most 2,000 bytes.
 	Reason string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -1669,7 +1669,7 @@ type ListRefusalsRequest struct {
 	// 50 by default, and at most 500.
 	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// Only this deployment's refusals.
+	// Only this install's refusals.
 	Deployment string `protobuf:"bytes,3,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	// Only those that are not mended, and have happened from this time on.
 	CurrentFromTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=current_from_time,json=currentFromTime,proto3" json:"current_from_time,omitempty"`
@@ -1865,7 +1865,7 @@ type GetStatusResponse struct {
 	Channels       []*ChannelStatus `protobuf:"bytes,12,rep,name=channels,proto3" json:"channels,omitempty"`
 	// How many uses of break-glass wait for their review.
 	OpenReviews int32 `protobuf:"varint,13,opt,name=open_reviews,json=openReviews,proto3" json:"open_reviews,omitempty"`
-	// True when the caller may break the glass on some deployment.
+	// True when the caller may break the glass on some install.
 	MayBreakGlass bool `protobuf:"varint,14,opt,name=may_break_glass,json=mayBreakGlass,proto3" json:"may_break_glass,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2060,7 +2060,7 @@ type CreateReleaseRequest struct {
 	ImageTag string `protobuf:"bytes,2,opt,name=image_tag,json=imageTag,proto3" json:"image_tag,omitempty"`
 	// Required. At most 2,000 bytes.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// At most 20, with at most 20,000 deployments in all. To read one of over 2,000,
+	// At most 20, with at most 20,000 installs in all. To read one of over 2,000,
 	// a gRPC client may have to raise its limit on a message from 4 MiB to 64 MiB.
 	Waves []*Wave `protobuf:"bytes,4,rep,name=waves,proto3" json:"waves,omitempty"`
 	// Answer the waves' members, with notes on what would hold them, and open nothing.
@@ -2068,7 +2068,7 @@ type CreateReleaseRequest struct {
 	// `Roll` by default. For `Restart`, `Rollback`, `RunJob` or an operation, `image` is optional, and only limits the members.
 	Kind   string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
 	Target string `protobuf:"bytes,7,opt,name=target,proto3" json:"target,omitempty"`
-	// For an operation other than Recycle: names the number of members, as in `12 deployments`.
+	// For an operation other than Recycle: names the number of members, as in `12 installs`.
 	Confirmation string `protobuf:"bytes,8,opt,name=confirmation,proto3" json:"confirmation,omitempty"`
 	// A repeat of the request with the same key, by the same caller, answers the first one's release. At most 200 bytes.
 	IdempotencyKey string `protobuf:"bytes,9,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
@@ -2181,7 +2181,7 @@ func (x *CreateReleaseRequest) GetBreakGlass() bool {
 type CreateReleaseResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Release *Release               `protobuf:"bytes,1,opt,name=release,proto3" json:"release,omitempty"`
-	// In a dry run: the deployments that could be members, and are in no wave.
+	// In a dry run: the installs that could be members, and are in no wave.
 	Unselected    []string `protobuf:"bytes,2,rep,name=unselected,proto3" json:"unselected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -49,13 +49,13 @@ const (
 //
 // The router turns announcements and requests into actions, and drives each to its end.
 type RouterServiceClient interface {
-	// Lists deployments by id.
+	// Lists installs by id.
 	ListDeployments(ctx context.Context, in *ListDeploymentsRequest, opts ...grpc.CallOption) (*ListDeploymentsResponse, error)
 	// Counts the fleet by version, label and trouble.
 	SummarizeFleet(ctx context.Context, in *SummarizeFleetRequest, opts ...grpc.CallOption) (*SummarizeFleetResponse, error)
 	// Sends a message now, and soon after anything that the router shows has changed.
 	WatchChanges(ctx context.Context, in *WatchChangesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchChangesResponse], error)
-	// Returns one deployment.
+	// Returns one install.
 	GetDeployment(ctx context.Context, in *GetDeploymentRequest, opts ...grpc.CallOption) (*GetDeploymentResponse, error)
 	// Lists actions, newest first.
 	ListActions(ctx context.Context, in *ListActionsRequest, opts ...grpc.CallOption) (*ListActionsResponse, error)
@@ -66,7 +66,7 @@ type RouterServiceClient interface {
 	// Opens an action, which is then planned and waits for approval. Needs the requester role.
 	CreateAction(ctx context.Context, in *CreateActionRequest, opts ...grpc.CallOption) (*CreateActionResponse, error)
 	// Ends an open action. A running one is stopped as far as it can be, and ends
-	// FAILED. A requester may cancel their own actions, and an approver any.
+	// FAILED. Within their labels, a requester may cancel their own actions, and an approver any.
 	CancelAction(ctx context.Context, in *CancelActionRequest, opts ...grpc.CallOption) (*CancelActionResponse, error)
 	// Opens a release, whose members are then planned. Waiting routed Rolls to the tag
 	// are taken in. Needs the requester role on each member.
@@ -95,7 +95,7 @@ type RouterServiceClient interface {
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
 	// Lists the open reviews of break-glass, oldest first.
 	ListReviews(ctx context.Context, in *ListReviewsRequest, opts ...grpc.CallOption) (*ListReviewsResponse, error)
-	// Closes a review. Needs an approver of all its deployments, who is not the one who broke the glass.
+	// Closes a review. Needs an approver of all its installs, who is not the one who broke the glass.
 	CloseReview(ctx context.Context, in *CloseReviewRequest, opts ...grpc.CallOption) (*CloseReviewResponse, error)
 	// Lists the changes in the router's journal, oldest first: each action that ran, and each change made outside.
 	ListChanges(ctx context.Context, in *ListChangesRequest, opts ...grpc.CallOption) (*ListChangesResponse, error)
@@ -353,13 +353,13 @@ func (c *routerServiceClient) ListChanges(ctx context.Context, in *ListChangesRe
 //
 // The router turns announcements and requests into actions, and drives each to its end.
 type RouterServiceServer interface {
-	// Lists deployments by id.
+	// Lists installs by id.
 	ListDeployments(context.Context, *ListDeploymentsRequest) (*ListDeploymentsResponse, error)
 	// Counts the fleet by version, label and trouble.
 	SummarizeFleet(context.Context, *SummarizeFleetRequest) (*SummarizeFleetResponse, error)
 	// Sends a message now, and soon after anything that the router shows has changed.
 	WatchChanges(*WatchChangesRequest, grpc.ServerStreamingServer[WatchChangesResponse]) error
-	// Returns one deployment.
+	// Returns one install.
 	GetDeployment(context.Context, *GetDeploymentRequest) (*GetDeploymentResponse, error)
 	// Lists actions, newest first.
 	ListActions(context.Context, *ListActionsRequest) (*ListActionsResponse, error)
@@ -370,7 +370,7 @@ type RouterServiceServer interface {
 	// Opens an action, which is then planned and waits for approval. Needs the requester role.
 	CreateAction(context.Context, *CreateActionRequest) (*CreateActionResponse, error)
 	// Ends an open action. A running one is stopped as far as it can be, and ends
-	// FAILED. A requester may cancel their own actions, and an approver any.
+	// FAILED. Within their labels, a requester may cancel their own actions, and an approver any.
 	CancelAction(context.Context, *CancelActionRequest) (*CancelActionResponse, error)
 	// Opens a release, whose members are then planned. Waiting routed Rolls to the tag
 	// are taken in. Needs the requester role on each member.
@@ -399,7 +399,7 @@ type RouterServiceServer interface {
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
 	// Lists the open reviews of break-glass, oldest first.
 	ListReviews(context.Context, *ListReviewsRequest) (*ListReviewsResponse, error)
-	// Closes a review. Needs an approver of all its deployments, who is not the one who broke the glass.
+	// Closes a review. Needs an approver of all its installs, who is not the one who broke the glass.
 	CloseReview(context.Context, *CloseReviewRequest) (*CloseReviewResponse, error)
 	// Lists the changes in the router's journal, oldest first: each action that ran, and each change made outside.
 	ListChanges(context.Context, *ListChangesRequest) (*ListChangesResponse, error)

@@ -157,7 +157,7 @@ func Progress(a *pb.Action, event *pb.RunEvent, now time.Time) {
 }
 
 // Turn reports whether a may take its next step, given the open actions of its
-// deployment in order of creation. One action runs at a time, oldest first.
+// install in order of creation. One action runs at a time, oldest first.
 // Routed actions are also planned in order, so that which one supersedes which
 // does not depend on a race.
 func Turn(a *pb.Action, open []*pb.Action) bool {

@@ -40,8 +40,15 @@ type Traits struct {
 }
 
 var table = map[Kind]Traits{
-	None:      {},
-	Roll:      {word: "Roll", ByOperator: true, MovesVersion: true, ReplacesPods: true, Unattended: true, BreakGlass: true},
+	None: {},
+	Roll: {
+		word:         "Roll",
+		ByOperator:   true,
+		MovesVersion: true,
+		ReplacesPods: true,
+		Unattended:   true,
+		BreakGlass:   true,
+	},
 	Restart:   {word: "Restart", ByOperator: true, ReplacesPods: true, Unattended: true, BreakGlass: true},
 	Job:       {word: "RunJob", ByOperator: true, NeedsTarget: true},
 	Operation: {OnLane: true, NeedsTarget: true},

@@ -73,7 +73,10 @@ func (o Observation) ChangedSince(earlier Observation, expected version.Version)
 	}
 	// A webhook may have taken the tag away.
 	if expected.Tag != "" && o.Running.Tag != "" && !o.Running.SameName(expected) {
-		changes = append(changes, fmt.Sprintf("it runs %s, and its last Roll left it on %s", o.Running.Tag, expected.Tag))
+		changes = append(
+			changes,
+			fmt.Sprintf("it runs %s, and its last Roll left it on %s", o.Running.Tag, expected.Tag),
+		)
 	}
 	return strings.Join(changes, "; ")
 }

@@ -78,7 +78,10 @@ func Remarks(p *pb.Plan) (remarks []Note) {
 		case kind.Of(p) == kind.Job:
 			remarks = append(remarks, Note{Text: "It runs a copy of " + job.Template + "."})
 		case step.Destructive:
-			remarks = append(remarks, Note{Text: "It first runs the migration " + job.Template + ", which is irreversible."})
+			remarks = append(
+				remarks,
+				Note{Text: "It first runs the migration " + job.Template + ", which is irreversible."},
+			)
 		default:
 			remarks = append(remarks, Note{Text: "It first runs the migration " + job.Template + "."})
 		}

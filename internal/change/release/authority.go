@@ -50,11 +50,18 @@ func (a Authority) Covers(labels map[string]string) bool {
 // Check returns a status unless it covers a member of r. If it breaks the glass, the record of such a member must allow that.
 // recordOf returns nil for an install without a record, which only an authority without labels covers.
 func (a Authority) Check(r *pb.Release, recordOf func(id string) *fleet.Record) error {
-	refusal := status.Errorf(codes.PermissionDenied, "%s does not have the role %s on any of this release's installs in access.yaml",
-		a.person.Name, a.role)
+	refusal := status.Errorf(
+		codes.PermissionDenied,
+		"%s does not have the role %s on any of this release's installs in access.yaml",
+		a.person.Name,
+		a.role,
+	)
 	if a.breakGlass {
-		refusal = status.Errorf(codes.PermissionDenied, "%s does not have breakGlass on any of this release's installs in access.yaml",
-			a.person.Name)
+		refusal = status.Errorf(
+			codes.PermissionDenied,
+			"%s does not have breakGlass on any of this release's installs in access.yaml",
+			a.person.Name,
+		)
 	}
 	for _, m := range Members(r) {
 		record := cmp.Or(recordOf(m.Deployment), &fleet.Record{})
@@ -65,9 +72,12 @@ func (a Authority) Check(r *pb.Release, recordOf func(id string) *fleet.Record) 
 		case record.ID != "" && record.Approval.AllowsBreakGlass():
 			return nil
 		default:
-			refusal = status.Errorf(codes.FailedPrecondition,
+			refusal = status.Errorf(
+				codes.FailedPrecondition,
 				"the record of %s does not allow break-glass, nor does that of any other member that %s covers; ask without it",
-				m.Deployment, a.person.Name)
+				m.Deployment,
+				a.person.Name,
+			)
 		}
 	}
 	return refusal

@@ -33,7 +33,9 @@ type waveBinding struct {
 }
 
 func bindWave(wave *pb.Wave) waveBinding {
-	bound := waveBinding{limits: fmt.Sprint(wave.Parallelism, wave.Soak.AsDuration().Nanoseconds(), wave.ToleratedFailures)}
+	bound := waveBinding{
+		limits: fmt.Sprint(wave.Parallelism, wave.Soak.AsDuration().Nanoseconds(), wave.ToleratedFailures),
+	}
 	if wave.Gate {
 		bound.limits += " gate"
 	}

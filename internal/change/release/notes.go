@@ -8,7 +8,7 @@ import (
 
 // Remark is a note that the plans of some members share.
 type Remark struct {
-	// Whom lists the members' deployments.
+	// Whom lists the members' installs.
 	Whom string
 	plan.Note
 }

@@ -20,7 +20,7 @@ func Status(r *pb.Release) string {
 	return Name(r.State)
 }
 
-// NotRolled returns the deployments of the members that neither are done nor run, or that failed in a soak.
+// NotRolled returns the installs of the members that neither are done nor run, or that failed in a soak.
 func NotRolled(waves ...*pb.Wave) (deployments []string) {
 	for _, wave := range waves {
 		for _, m := range wave.Members {

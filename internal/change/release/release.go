@@ -104,7 +104,7 @@ func Check(r *pb.Release) error {
 	case text.Blank(r.Reason):
 		problem = "a release needs a reason, for its approvers and the audit journal"
 	case len(r.Waves) == 0 || len(r.Waves) > maxWaves || members > maxMembers:
-		problem = fmt.Sprintf("a release needs 1 to %d waves, with at most %d deployments in all", maxWaves, maxMembers)
+		problem = fmt.Sprintf("a release needs 1 to %d waves, with at most %d installs in all", maxWaves, maxMembers)
 	default:
 		return cmp.Or(action.CheckID(r.Id), action.CheckReason(r.Reason), checkKind(r))
 	}

@@ -72,7 +72,7 @@ func readLimit(wave *pb.Wave, word string) (known bool) {
 	return true
 }
 
-// Selects reports whether a deployment has the labels that a wave asks for. [Check] finds a condition that cannot be read.
+// Selects reports whether an install has the labels that a wave asks for. [Check] finds a condition that cannot be read.
 func Selects(w *pb.Wave, labels map[string]string) bool {
 	fails := func(text string) bool {
 		condition, err := label.ParseCondition(text)
@@ -81,7 +81,7 @@ func Selects(w *pb.Wave, labels map[string]string) bool {
 	return label.Match(w.Selector, labels) && !slices.ContainsFunc(w.Conditions, fails)
 }
 
-// Selection spells which deployments a wave takes.
+// Selection spells which installs a wave takes.
 func Selection(w *pb.Wave) string {
 	labels := strings.Trim(label.Format(w.Selector)+","+strings.Join(w.Conditions, ","), ",")
 	if w.Percent > 0 {
@@ -139,7 +139,7 @@ func ParseSelector(spec string) (*pb.Wave, error) {
 	return wave, nil
 }
 
-// Narrow has each wave take only deployments that a selector takes too.
+// Narrow has each wave take only installs that a selector takes too.
 func Narrow(waves []*pb.Wave, selector string) error {
 	by, err := ParseSelector(selector)
 	if err != nil {

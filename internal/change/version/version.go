@@ -40,7 +40,12 @@ type Request interface {
 
 // Asked returns as much of a version as a request names.
 func Asked(r Request) Version {
-	return Version{Tag: r.GetImageTag(), Digest: r.GetImageDigest(), Further: image.ParseAll(r.GetImages()), Revision: r.GetRevision()}
+	return Version{
+		Tag:      r.GetImageTag(),
+		Digest:   r.GetImageDigest(),
+		Further:  image.ParseAll(r.GetImages()),
+		Revision: r.GetRevision(),
+	}
 }
 
 // OfImages returns the version that consists of the images, of which the first is the record's own.
@@ -50,7 +55,12 @@ func OfImages(own image.Ref, further ...image.Ref) Version {
 
 // Of returns the version that the API or a ledger carries, which may be nil.
 func Of(v *pb.Version) Version {
-	return Version{Tag: v.GetTag(), Digest: v.GetDigest(), Further: image.ParseAll(v.GetImages()), Revision: v.GetRevision()}
+	return Version{
+		Tag:      v.GetTag(),
+		Digest:   v.GetDigest(),
+		Further:  image.ParseAll(v.GetImages()),
+		Revision: v.GetRevision(),
+	}
 }
 
 // Proto returns v as the API and the ledgers carry it, or nil if nothing is known of it.

@@ -47,7 +47,7 @@ func List(a *shell.App) *cobra.Command {
 			return a.Show(all, func() {
 				shell.Table(
 					a,
-					"ID,DEPLOYMENT,KIND,TO,STATE,ASKED BY,APPROVED BY,CREATED,MESSAGE",
+					"ID,INSTALL,KIND,TO,STATE,ASKED BY,APPROVED BY,CREATED,MESSAGE",
 					all.Actions,
 					func(x *pb.Action) []string {
 						return []string{
@@ -66,7 +66,7 @@ func List(a *shell.App) *cobra.Command {
 			})
 		}),
 	}
-	list.Flags().StringVar(&deployment, "deployment", "", "only this deployment's")
+	list.Flags().StringVar(&deployment, "install", "", "only this install's")
 	shell.PeriodFlags(list)
 	list.Flags().StringVar(&tag, "tag", "", "only Rolls to this tag")
 	list.Flags().StringVar(&kind, "kind", "", "only this kind, such as Restart")

@@ -24,7 +24,7 @@ import (
 // Apply is a Roll to the version that runs. With waves, it is a release of that version.
 func Apply(a *shell.App) *cobra.Command {
 	cmd := asking(
-		a, "apply DEPLOYMENT | apply [IMAGE] --wave WAVE...",
+		a, "apply INSTALL | apply [IMAGE] --wave WAVE...",
 		"Ask to apply the records' changed values, on the version that runs",
 		1,
 		func(ctx context.Context, c client.Client, r *pb.CreateActionRequest, _ []string) error {
@@ -61,7 +61,7 @@ func fillRunning(ctx context.Context, a *shell.App, c client.Client, request *pb
 	if len(members) == 0 {
 		return status.Errorf(
 			codes.FailedPrecondition,
-			"the waves select no deployment of %s",
+			"the waves select no install of %s",
 			cmp.Or(request.Image, "the fleet"),
 		)
 	}
@@ -70,7 +70,7 @@ func fillRunning(ctx context.Context, a *shell.App, c client.Client, request *pb
 		members,
 		func(d *pb.Deployment) bool { return !image.Ref{Repository: request.Image}.In(d.Image) },
 	) {
-		return shell.Usage("the waves select deployments of several images; name one")
+		return shell.Usage("the waves select installs of several images; name one")
 	}
 	if idle := slices.DeleteFunc(slices.Clone(members), (*pb.Deployment).GetValuesPending); len(idle) > 0 {
 		fmt.Fprintf(

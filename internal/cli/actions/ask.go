@@ -24,7 +24,7 @@ import (
 
 // Roll returns the command `fleetlane roll`.
 func Roll(a *shell.App) *cobra.Command {
-	return asking(a, "roll DEPLOYMENT TAG", "Ask to roll a deployment to a tag", 2,
+	return asking(a, "roll INSTALL TAG", "Ask to roll an install to a tag", 2,
 		func(_ context.Context, _ client.Client, r *pb.CreateActionRequest, args []string) error {
 			r.Kind = kind.Roll.Word()
 			r.ImageTag, r.ImageDigest, _ = strings.Cut(args[1], "@")
@@ -34,7 +34,7 @@ func Roll(a *shell.App) *cobra.Command {
 
 // Restart returns the command `fleetlane restart`.
 func Restart(a *shell.App) *cobra.Command {
-	cmd := asking(a, "restart DEPLOYMENT", "Ask to restart a deployment", 1,
+	cmd := asking(a, "restart INSTALL", "Ask to restart an install", 1,
 		func(_ context.Context, _ client.Client, r *pb.CreateActionRequest, _ []string) error {
 			r.Kind = kind.Restart.Word()
 			return nil
@@ -44,7 +44,7 @@ func Restart(a *shell.App) *cobra.Command {
 
 // Rollback returns the command `fleetlane rollback`.
 func Rollback(a *shell.App) *cobra.Command {
-	cmd := asking(a, "rollback DEPLOYMENT", "Ask to roll back to the image and digest that the last Roll replaced", 1,
+	cmd := asking(a, "rollback INSTALL", "Ask to roll back to the image and digest that the last Roll replaced", 1,
 		func(ctx context.Context, c client.Client, r *pb.CreateActionRequest, _ []string) error {
 			response := &pb.GetDeploymentResponse{}
 			if err := c.Get(ctx, client.Path("/v1/deployments", r.Deployment), nil, response); err != nil {
@@ -86,23 +86,28 @@ func RunInside(a *shell.App) *cobra.Command {
 		}
 		return args[0], args[1]
 	}
-	cmd := asking(a, "run DEPLOYMENT JOB | run DEPLOYMENT OPERATION TARGET",
-		"Ask for one of a record's jobs, or an operation inside an instance, such as Recycle or DeleteSpace", 3,
+	cmd := asking(a, "run INSTALL JOB | run INSTALL OPERATION TARGET",
+		"Ask for one of a record's jobs, or an operation inside an install, such as Recycle or DeleteSpace", 3,
 		func(_ context.Context, _ client.Client, r *pb.CreateActionRequest, args []string) error {
 			r.Kind, r.Target = what(args[1:])
 			return nil
 		})
 	cmd.Args = cobra.RangeArgs(2, 3)
-	return releases.InWaves(a, cmd, 2, func(_ context.Context, _ client.Client, r *pb.CreateReleaseRequest, args []string) error {
-		if len(args) == 0 {
-			return shell.Usage("name a job, or an operation and its target")
-		}
-		r.Kind, r.Target = what(args)
-		return nil
-	})
+	return releases.InWaves(
+		a,
+		cmd,
+		2,
+		func(_ context.Context, _ client.Client, r *pb.CreateReleaseRequest, args []string) error {
+			if len(args) == 0 {
+				return shell.Usage("name a job, or an operation and its target")
+			}
+			r.Kind, r.Target = what(args)
+			return nil
+		},
+	)
 }
 
-// asking returns a command that opens an action on the deployment in its first argument. fill says which.
+// asking returns a command that opens an action on the install in its first argument. fill says which.
 func asking(
 	a *shell.App, use, short string,
 	args int,
@@ -113,7 +118,7 @@ func asking(
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(args), ValidArgsFunction: a.CompleteDeployment}
 	cmd.Flags().StringVarP(&request.Reason, "reason", "r", "", "why, for the approver and the audit journal")
 	cmd.Flags().StringVar(&request.Confirmation, "confirm", "",
-		"repeat the deployment's id (for DeleteSpace: the space); asked for on a terminal")
+		"repeat the install's id (for DeleteSpace: the space); asked for on a terminal")
 	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "only show the plan")
 	cmd.Flags().BoolVarP(&wait, "wait", "w", false, "follow the action until it ends")
 	cmd.RunE = a.Calling(func(ctx context.Context, c client.Client, args []string) error {

@@ -1,5 +1,5 @@
 // Package demo runs a small fleet on this machine: the real control plane, an
-// OCI registry, and sample instances as processes that the command executor
+// OCI registry, and sample installs as processes that the command executor
 // replaces. Nothing else imports it but the command line.
 package demo
 
@@ -26,7 +26,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/web"
 )
 
-// The release that the instances start on, and the one that the demo publishes.
+// The release that the installs start on, and the one that the demo publishes.
 const (
 	firstRelease = "1.0.0"
 	nextRelease  = "1.1.0"

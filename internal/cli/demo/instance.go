@@ -76,7 +76,7 @@ const (
 	oldSpace = "Trial"
 )
 
-// furnish gives an instance a space with a type, some pages, a grant and a GitSync node.
+// furnish gives an install a space with a type, some pages, a grant and a GitSync node.
 func furnish(ctx context.Context, dir string) error {
 	store, err := nodestore.Open(filepath.Join(dir, nodesFile))
 	if err != nil {

@@ -21,12 +21,12 @@ import (
 	"github.com/fleetlane/fleetlane/internal/web"
 )
 
-// runningFile is locked by an instance's process for as long as it lives.
+// runningFile is locked by an install's process for as long as it lives.
 const runningFile = "running.lock"
 
 func instanceDir(dir home.Dir, id string) string { return dir.Path("instances", id) }
 
-// page is an instance's home page.
+// page is an install's home page.
 type page struct {
 	Deployment string `json:"deployment"`
 	Version    string `json:"version"`
@@ -47,7 +47,7 @@ func visit(ctx context.Context, url string) (p page, err error) {
 	return p, err
 }
 
-// Replace is the demo's roll command. It stops the instance that the operator
+// Replace is the demo's roll command. It stops the install that the operator
 // names, and starts it on the new version.
 func Replace(ctx context.Context, dir home.Dir, out io.Writer) error {
 	records, err := fleet.Load(dir.Fleet())
@@ -56,7 +56,7 @@ func Replace(ctx context.Context, dir home.Dir, out io.Writer) error {
 	}
 	record := records.Get(os.Getenv("FLEETLANE_DEPLOYMENT"))
 	if record == nil {
-		return errors.New("FLEETLANE_DEPLOYMENT names no demo instance")
+		return errors.New("FLEETLANE_DEPLOYMENT names no demo install")
 	}
 	old, err := visit(ctx, record.URL)
 	if err == nil {
@@ -72,7 +72,7 @@ func Replace(ctx context.Context, dir home.Dir, out io.Writer) error {
 	return err
 }
 
-// start starts an instance in a session of its own, so that it outlives the command, and waits until it serves.
+// start starts an install in a session of its own, so that it outlives the command, and waits until it serves.
 func start(ctx context.Context, dir home.Dir, id, url, version string) (p page, err error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -84,7 +84,7 @@ func start(ctx context.Context, dir home.Dir, id, url, version string) (p page, 
 	}
 	defer log.Close()
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), self, "demo", "instance", id, "--dir", string(dir))
-	// Of the reader's environment, nothing may point a sample instance at a real control plane.
+	// Of the reader's environment, nothing may point a sample install at a real control plane.
 	cmd.Env = []string{"SelfUpdate__CurrentVersion=" + version}
 	cmd.Stdout = log
 	cmd.Stderr = log

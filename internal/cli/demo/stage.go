@@ -28,14 +28,14 @@ import (
 
 const recordsFile = "demo.yaml"
 
-// instances differ in what the next release does to them.
+// installs differ in what the next release does to them.
 var instances = []struct{ id, ring, pin, fate string }{
 	{"harbour", "canary", nextRelease, "its record pins " + nextRelease + ", so it rolled unattended"},
 	{"meadow", "main", firstRelease, "waits for a person"},
 	{firewalled, "main", firstRelease, "waits for a person; its operator only dials out"},
 }
 
-// firewalled is the instance that has a remote operator of its own.
+// firewalled is the install that has a remote operator of its own.
 const firewalled, remoteOperator = "orchard", "operator-orchard"
 
 // stage is a demo being set up and played.
@@ -46,7 +46,7 @@ type stage struct {
 	command    string
 	// background runs something until the demo ends.
 	background func(func(context.Context) error)
-	// urls are the instances', by id.
+	// urls are the installs', by id.
 	urls map[string]string
 }
 
@@ -122,7 +122,7 @@ ControlLane:
 
 func (s *stage) say(format string, args ...any) { fmt.Fprintf(s.out, format+"\n", args...) }
 
-// play starts the instances, publishes a release, and says what the reader can do about it.
+// play starts the installs, publishes a release, and says what the reader can do about it.
 func (s *stage) play(ctx context.Context, endpoints home.Endpoints) error {
 	token, err := text.ReadValue(s.dir.AdminToken())
 	if err != nil {
@@ -147,14 +147,14 @@ func (s *stage) play(ctx context.Context, endpoints home.Endpoints) error {
 			return err
 		}
 	}
-	s.say("%d instances run %s:%s. Publishing %s, which they detect and hand over:\n", len(instances), s.repository,
+	s.say("%d installs run %s:%s. Publishing %s, which they detect and hand over:\n", len(instances), s.repository,
 		firstRelease, nextRelease)
 	if err := publish(ctx, s.repository, nextRelease); err != nil {
 		return err
 	}
 	var waiting []*pb.Action
 	for _, in := range instances {
-		// An instance whose start-up check found the release may be being replaced already.
+		// An install whose start-up check found the release may be being replaced already.
 		_ = client.Client{
 			Server: s.urls[in.id],
 		}.Post(ctx, "/v1/selfUpdate:notifyBuild", &agentv1.NotifyBuildRequest{}, &agentv1.NotifyBuildResponse{})
@@ -178,7 +178,7 @@ func (s *stage) play(ctx context.Context, endpoints home.Endpoints) error {
 		deletion.Deployment)
 	s.sayApprove(deletion)
 	s.say("\nOr do all that in the console. This link signs you in:\n\n  %s/auth/sign-in#token=%s", api.Server, token)
-	s.say("\nThen look around:\n\n  %s deployments\n  %[1]s actions\n  %[1]s operator list\n  curl %s\n", s.command,
+	s.say("\nThen look around:\n\n  %s installs\n  %[1]s actions\n  %[1]s operator list\n  curl %s\n", s.command,
 		s.urls[waiting[0].Deployment])
 	return nil
 }
@@ -206,7 +206,7 @@ func (s *stage) sayApprove(a *pb.Action) {
 	s.say("  %s approve %s --wait --digest %s", s.command, a.Id, a.PlanDigest)
 }
 
-// settled waits for a deployment's latest action to be of this kind, and to be done or to need a person.
+// settled waits for an install's latest action to be of this kind, and to be done or to need a person.
 func settled(ctx context.Context, api client.Client, deployment, kind string) (a *pb.Action, err error) {
 	err = poll(ctx, func() bool {
 		list := &pb.ListActionsResponse{}

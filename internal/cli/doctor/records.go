@@ -134,7 +134,7 @@ func reachable(ctx context.Context, r *fleet.Record, keys keyring.Keys) error {
 	}
 	response, err := web.Post(ctx, web.Client, endpoint, string(keys[name]), probe.Encode(), nil)
 	if err != nil {
-		return fmt.Errorf("%w; check the record's url, and that the instance runs", err)
+		return fmt.Errorf("%w; check the record's url, and that the install runs", err)
 	}
 	answer := wire.ReadAnswer(
 		response.Status,
@@ -147,10 +147,10 @@ func reachable(ctx context.Context, r *fleet.Record, keys keyring.Keys) error {
 	case wire.Expired:
 		return nil
 	case wire.SignatureInvalid:
-		return fmt.Errorf("the instance has another key; set its ControlLane:Key to the value of the key %s", name)
+		return fmt.Errorf("the install has another key; set its ControlLane:Key to the value of the key %s", name)
 	default:
 		return fmt.Errorf(
-			"the instance answered %.40s %.200s; "+
+			"the install answered %.40s %.200s; "+
 				"check its Hosting:Deployment and ControlLane:Key, and the record's url",
 			answer.Verdict,
 			answer.Why,

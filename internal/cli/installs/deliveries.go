@@ -74,12 +74,18 @@ func Refusals(a *shell.App) *cobra.Command {
 			return err
 		}
 		return a.Show(all, func() {
-			shell.Table(a, "DEPLOYMENT,CAUSE,COUNT,LAST,MESSAGE", all.Refusals, func(r *pb.Refusal) []string {
-				return []string{r.Deployment, r.Cause, strconv.FormatUint(r.Count, 10), shell.When(r.LastTime), r.Message}
+			shell.Table(a, "INSTALL,CAUSE,COUNT,LAST,MESSAGE", all.Refusals, func(r *pb.Refusal) []string {
+				return []string{
+					r.Deployment,
+					r.Cause,
+					strconv.FormatUint(r.Count, 10),
+					shell.When(r.LastTime),
+					r.Message,
+				}
 			})
 		})
 	})
-	cmd.Flags().StringVar(&deployment, "deployment", "", "only this deployment's")
+	cmd.Flags().StringVar(&deployment, "install", "", "only this install's")
 	shell.LimitFlag(cmd, &limit)
 	return cmd
 }

@@ -23,7 +23,7 @@ import (
 func List(a *shell.App) *cobra.Command {
 	var labels map[string]string
 	list := &cobra.Command{
-		Short: "List deployments",
+		Short: "List installs",
 		RunE: a.Calling(func(ctx context.Context, c client.Client, _ []string) error {
 			query := url.Values{}
 			excluding := &pb.Wave{}
@@ -72,7 +72,7 @@ func List(a *shell.App) *cobra.Command {
 		nil,
 		"only those with these labels, as in ring=canary,region!=eu",
 	)
-	show := &cobra.Command{Short: "Show a deployment", ValidArgsFunction: a.CompleteDeployment}
+	show := &cobra.Command{Short: "Show an install", ValidArgsFunction: a.CompleteDeployment}
 	show.RunE = a.Calling(func(ctx context.Context, c client.Client, args []string) error {
 		response := &pb.GetDeploymentResponse{}
 		if err := c.Get(ctx, client.Path("/v1/deployments", args[0]), nil, response); err != nil {
@@ -82,7 +82,7 @@ func List(a *shell.App) *cobra.Command {
 		version := func(v *pb.Version) string { return strings.TrimSpace(v.GetTag() + " " + v.GetDigest()) }
 		return a.Show(response, func() {
 			a.Details(
-				"Deployment", d.Id,
+				"Install", d.Id,
 				"Image", strings.Join(append([]string{d.Image}, d.Images...), " "),
 				"Running", cmp.Or(version(d.Running), "not known"),
 				"Ready", readiness(d.Readiness),

@@ -33,7 +33,7 @@ func Status(a *shell.App) *cobra.Command {
 			a.Details(
 				"Server", c.Server,
 				"You", s.Caller+" ("+s.Role+")",
-				"Deployments", strconv.Itoa(int(s.Deployments)),
+				"Installs", strconv.Itoa(int(s.Deployments)),
 				"Records", s.FleetHash,
 				"Git revision", s.GitRevision,
 				"Access rules", s.AccessHash,
@@ -44,7 +44,12 @@ func Status(a *shell.App) *cobra.Command {
 			a.Say("Break-glass has %s; see `fleetlane reviews`.", text.Count(s.OpenReviews, "open review"))
 		}
 		for _, c := range s.Channels {
-			a.Say("The channel %s last listed %s at %s.", c.Name, c.Image, cmp.Or(shell.When(c.ListTime), "no time yet"))
+			a.Say(
+				"The channel %s last listed %s at %s.",
+				c.Name,
+				c.Image,
+				cmp.Or(shell.When(c.ListTime), "no time yet"),
+			)
 			if c.Problem != "" && err == nil && len(s.Problems)+len(s.LedgerProblems) == 0 {
 				err = status.Errorf(
 					codes.FailedPrecondition,

@@ -54,7 +54,12 @@ func Tags(a *shell.App) *cobra.Command {
 		if a.WantsJSON() {
 			return a.PrintJSON(map[string]any{"running": *running, "chosen": chosen, "tags": judged})
 		}
-		shell.Table(a, "TAG,VERDICT", judged, func(t judgedTag) []string { return []string{t.Tag, cmp.Or(t.Why, "chosen")} })
+		shell.Table(
+			a,
+			"TAG,VERDICT",
+			judged,
+			func(t judgedTag) []string { return []string{t.Tag, cmp.Or(t.Why, "chosen")} },
+		)
 		a.Say("")
 		a.Say("From %s, %s would be chosen.", *running, cmp.Or(chosen, "nothing"))
 		return nil

@@ -103,7 +103,7 @@ func (j journal) fetchBetween(ctx context.Context, c client.Client, service stri
 	})
 }
 
-// fetchMatching exports the entries of some deployments or of a person. Those form no chain, so they have no checkpoint.
+// fetchMatching exports the entries of some installs or of a person. Those form no chain, so they have no checkpoint.
 func (j journal) fetchMatching(
 	ctx context.Context,
 	c client.Client,
@@ -163,7 +163,7 @@ func export(
 	if filters.Deployment+filters.Person+filters.Selector != "" {
 		fmt.Fprintln(a.Err, "These entries form no chain, so they cannot be verified. An export by dates alone can.")
 		if filters.Selector != "" {
-			fmt.Fprintln(a.Err, "-l goes by the present records, so a removed deployment's entries are left out.")
+			fmt.Fprintln(a.Err, "-l goes by the present records, so a removed install's entries are left out.")
 		}
 		return j.fetchMatching(ctx, c, services, filters)
 	}

@@ -19,8 +19,8 @@ import (
 // filterFlags adds the filters of the audit report, which [filtersOf] reads.
 func filterFlags(cmd *cobra.Command) *cobra.Command {
 	shell.PeriodFlags(cmd)
-	cmd.Flags().String("deployment", "", "only this deployment's")
-	cmd.Flags().StringP("selector", "l", "", "only deployments with these labels")
+	cmd.Flags().String("install", "", "only this install's")
+	cmd.Flags().StringP("selector", "l", "", "only installs with these labels")
 	return cmd
 }
 
@@ -87,7 +87,7 @@ func printChanges(ctx context.Context, a *shell.App, pager report.Pager, request
 	count := 0
 	err := pager.Each(ctx, request, func(changes []*pb.Change) error {
 		if len(changes) > 0 {
-			shell.Table(a, "TIME,DEPLOYMENT,KIND,FROM,TO,ASKED BY,APPROVED BY,OUTCOME,MARKS,REASON", changes, changeRow)
+			shell.Table(a, "TIME,INSTALL,KIND,FROM,TO,ASKED BY,APPROVED BY,OUTCOME,MARKS,REASON", changes, changeRow)
 		}
 		count += len(changes)
 		return nil

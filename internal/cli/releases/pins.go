@@ -24,7 +24,7 @@ func releasePins(a *shell.App) *cobra.Command {
 	return cmd
 }
 
-// pins leaves out a deployment that has moved on since, or that failed in a soak.
+// pins leaves out an install that has moved on since, or that failed in a soak.
 func pins(ctx context.Context, a *shell.App, c client.Client, r *pb.Release, write bool) error {
 	rolled := map[string]string{}
 	changed := &pb.ListDeploymentsResponse{}

@@ -27,7 +27,15 @@ func Command(a *shell.App) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: a.Calling(func(ctx context.Context, c client.Client, _ []string) error {
 			all := &pb.ListReleasesResponse{}
-			err := shell.Fetch(ctx, c, "/v1/releases", url.Values{}, limit, all, func() int { return len(all.Releases) })
+			err := shell.Fetch(
+				ctx,
+				c,
+				"/v1/releases",
+				url.Values{},
+				limit,
+				all,
+				func() int { return len(all.Releases) },
+			)
 			if err != nil {
 				return err
 			}
@@ -48,7 +56,7 @@ func Command(a *shell.App) *cobra.Command {
 	shell.LimitFlag(list, &limit)
 	cmd := shell.Parent(
 		"release",
-		"Roll one tag over waves of deployments, on one approval",
+		"Roll one tag over waves of installs, on one approval",
 		createRelease(a),
 		list,
 		approveRelease(a),
@@ -59,9 +67,14 @@ func Command(a *shell.App) *cobra.Command {
 				return a.Show(&pb.GetReleaseResponse{Release: r}, func() { printRelease(a, r) })
 			},
 		),
-		onRelease(a, "watch", "Follow a release until it ends, or needs a person", func(ctx context.Context, c client.Client, r *pb.Release) error {
-			return Follow(ctx, a, c, r)
-		}),
+		onRelease(
+			a,
+			"watch",
+			"Follow a release until it ends, or needs a person",
+			func(ctx context.Context, c client.Client, r *pb.Release) error {
+				return Follow(ctx, a, c, r)
+			},
+		),
 		releasePins(a),
 		controlRelease(a, "reject", "Reject a waiting release"),
 		controlRelease(a, "pause", "Start no further member"),
@@ -124,7 +137,7 @@ func createRelease(a *shell.App) *cobra.Command {
 	)
 	cmd.RunE = a.Calling(func(ctx context.Context, c client.Client, args []string) (err error) {
 		if len(*specs) == 0 {
-			return shell.Usage("a release needs a --wave; --wave '*' takes all deployments at once")
+			return shell.Usage("a release needs a --wave; --wave '*' takes all installs at once")
 		}
 		ref := image.Parse(args[0])
 		request.Image = ref.Repository

@@ -45,7 +45,14 @@ func Reviews(a *shell.App) *cobra.Command {
 					if time.Now().After(r.DueTime.AsTime()) {
 						due += " OVERDUE"
 					}
-					return []string{r.Id, r.Title, r.RequestedBy, shell.When(r.CreateTime), due, text.Clip(r.Reason, 80)}
+					return []string{
+						r.Id,
+						r.Title,
+						r.RequestedBy,
+						shell.When(r.CreateTime),
+						due,
+						text.Clip(r.Reason, 80),
+					}
 				})
 			})
 		}),

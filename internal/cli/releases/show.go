@@ -111,7 +111,7 @@ func printRelease(a *shell.App, r *pb.Release) {
 	for i, wave := range r.Waves {
 		a.Say("")
 		a.Say("Wave %d: %s (%s)", i+1, release.Limits(wave), release.Tally(wave))
-		shell.Table(a, "DEPLOYMENT,FROM,TO,STATE,ACTION,NOTE", wave.Members, func(m *pb.Member) []string {
+		shell.Table(a, "INSTALL,FROM,TO,STATE,ACTION,NOTE", wave.Members, func(m *pb.Member) []string {
 			note := ""
 			if m.Destructive {
 				note = "DESTRUCTIVE "

@@ -13,7 +13,7 @@ import (
 )
 
 // InWaves lets a command that asks for one action ask for a release instead, when it has -l or --wave.
-// The command then takes no deployment, and at most most other arguments. fill says what the release does.
+// The command then takes no install, and at most most other arguments. fill says what the release does.
 func InWaves(
 	a *shell.App, cmd *cobra.Command,
 	most int,
@@ -24,7 +24,7 @@ func InWaves(
 		"selector",
 		"l",
 		"",
-		"ask for a release over the deployments with these labels, and name none",
+		"ask for a release over the installs with these labels, and name none",
 	)
 	many := func() bool { return len(*specs) > 0 || cmd.Flags().Changed("selector") }
 	argsOfOne := cmd.Args
@@ -37,7 +37,7 @@ func InWaves(
 	}
 	toMany := a.Calling(func(ctx context.Context, c client.Client, args []string) (err error) {
 		if cmd.Flags().Changed("selector") && strings.TrimSpace(*selector) == "" {
-			return shell.Usage("-l is empty; write '*' for all deployments")
+			return shell.Usage("-l is empty; write '*' for all installs")
 		}
 		request := &pb.CreateReleaseRequest{
 			Reason:       cmd.Flag("reason").Value.String(),
@@ -74,7 +74,7 @@ func openAndFollow(ctx context.Context, a *shell.App, c client.Client, request *
 	return Follow(ctx, a, c, created.Release)
 }
 
-// narrowedWaves has each wave take only deployments that the selector takes too.
+// narrowedWaves has each wave take only installs that the selector takes too.
 func narrowedWaves(specs []string, selector string) ([]*pb.Wave, error) {
 	if len(specs) == 0 {
 		specs = []string{"*"}
@@ -98,7 +98,7 @@ func printPreview(a *shell.App, preview *pb.CreateReleaseResponse) {
 	for i, wave := range preview.Release.Waves {
 		a.Say("")
 		a.Say("Wave %d: %s", i+1, release.Limits(wave))
-		shell.Table(a, "DEPLOYMENT,FROM,TO,NOTE", wave.Members, func(m *pb.Member) []string {
+		shell.Table(a, "INSTALL,FROM,TO,NOTE", wave.Members, func(m *pb.Member) []string {
 			notes := append(m.Notes, m.Message)
 			if m.Away {
 				notes = append(notes, "Its operator is away.")

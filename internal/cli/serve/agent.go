@@ -31,7 +31,7 @@ func Agent(a *shell.App) *cobra.Command {
 		cfg.Dir = a.Dir
 		return sidecar.With(cmd.Context(), cfg, use)
 	}
-	cmd := &cobra.Command{Use: "agent", Short: "Run an instance's side, beside an application", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "agent", Short: "Run an install's side, beside an application", Args: cobra.NoArgs}
 	cmd.PersistentFlags().StringVar(&cfg.File, "config", "", "a YAML file of settings (default DIR/agent.yaml)")
 	cmd.PersistentFlags().StringVar(&cfg.Secrets, "secrets", "",
 		"a directory with one setting to a file (default DIR/secrets)")
@@ -58,13 +58,13 @@ func Agent(a *shell.App) *cobra.Command {
 	}
 	testKey := &cobra.Command{
 		Use:   "test-key",
-		Short: "Ask the control plane whether it accepts this instance's key",
+		Short: "Ask the control plane whether it accepts this install's key",
 		Args:  cobra.NoArgs,
 	}
 	testKey.RunE = func(cmd *cobra.Command, _ []string) error {
 		err := with(cmd, func(ag *agent.Agent) error { return ag.TestKey(cmd.Context()) })
 		if err == nil {
-			a.Say("The control plane verified this instance's key.")
+			a.Say("The control plane verified this install's key.")
 		}
 		return err
 	}
@@ -76,16 +76,18 @@ func Agent(a *shell.App) *cobra.Command {
 func Render(a *shell.App) *cobra.Command {
 	var reportTo, format string
 	cmd := &cobra.Command{
-		Use:   "render DEPLOYMENT",
-		Short: "Print an instance's agent settings from the records, without secrets",
+		Use:   "render INSTALL",
+		Short: "Print an install's agent settings from the records, without secrets",
 		Args:  cobra.ExactArgs(1),
 	}
 	cmd.Flags().StringVar(&reportTo, "report-to", "",
-		"the gateway's URL as the instance sees it, unless the record's settings say")
+		"the gateway's URL as the install sees it, unless the record's settings say")
 	cmd.Flags().StringVar(&format, "format", "env", "env, yaml for agent.yaml, or helm for the agent chart's values")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if !slices.Contains([]string{"env", "yaml", "helm"}, format) || reportTo != "" && !wire.ValidURL(reportTo) {
-			return shell.Usage("--format must be env, yaml or helm, and --report-to an http or https URL without a user name")
+			return shell.Usage(
+				"--format must be env, yaml or helm, and --report-to an http or https URL without a user name",
+			)
 		}
 		records, err := fleet.Load(a.Home().Fleet())
 		if err != nil {

@@ -88,7 +88,7 @@ func Up(a *shell.App) *cobra.Command {
 	withDemo := cmd.Flags().Bool(
 		"demo",
 		false,
-		"also run a registry and sample instances, in an empty --dir that is emptied again at exit",
+		"also run a registry and sample installs, in an empty --dir that is emptied again at exit",
 	)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg.Dir = a.Home()

@@ -26,7 +26,7 @@ func grantKey(a *shell.App) *cobra.Command {
 		step(
 			"prepare",
 			"Make the next key, and trust it",
-			"Prepared %s. Give %s to every executor and instance, then activate.",
+			"Prepared %s. Give %s to every executor and install, then activate.",
 			grant.Rotation.Prepare,
 		),
 		step(
@@ -38,7 +38,7 @@ func grantKey(a *shell.App) *cobra.Command {
 		step(
 			"retire",
 			"Trust only the key that signs",
-			"Only %s is trusted. Give %s to every executor and instance.",
+			"Only %s is trusted. Give %s to every executor and install.",
 			grant.Rotation.Retire,
 		),
 	)

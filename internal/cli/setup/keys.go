@@ -28,7 +28,7 @@ func Key(a *shell.App) *cobra.Command {
 	k := &keyCommands{App: a}
 	cmd := shell.Parent(
 		"key",
-		"Manage the keys of instances, and the grant key",
+		"Manage the keys of installs, and the grant key",
 		k.generate(),
 		k.list(),
 		k.rotate(),
@@ -119,7 +119,7 @@ func (k *keyCommands) rotate() *cobra.Command {
 	var force bool
 	cmd := k.minting(
 		"rotate NAME",
-		"Give a key a new value; the old one holds until the instance uses the new",
+		"Give a key a new value; the old one holds until the install uses the new",
 		func(keys keyring.Keys, name string) error {
 			if keys.Previous(name) != "" && !force {
 				return status.Errorf(

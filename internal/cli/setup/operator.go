@@ -42,7 +42,7 @@ func Operator(a *shell.App) *cobra.Command {
 			return a.Show(all, func() {
 				shell.Table(
 					a,
-					"NAME,STATE,VERSION,LAST SEEN,DEPLOYMENTS,PROBLEM",
+					"NAME,STATE,VERSION,LAST SEEN,INSTALLS,PROBLEM",
 					all.Operators,
 					func(o *pb.RemoteOperator) []string {
 						return []string{

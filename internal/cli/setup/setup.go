@@ -38,7 +38,7 @@ func Init(a *shell.App) *cobra.Command {
 		if err := a.Home().Init(trustDomain); err != nil {
 			return err
 		}
-		a.Say("%s is ready. Put deployment records in %s.", a.Dir, a.Home().Fleet())
+		a.Say("%s is ready. Put install records in %s.", a.Dir, a.Home().Fleet())
 		return nil
 	}
 	return cmd

@@ -121,7 +121,7 @@ func word(value fmt.Stringer) string {
 func (a *App) PrintAction(x *pb.Action) {
 	a.Details(
 		"Action", x.Id,
-		"Deployment", x.Deployment,
+		"Install", x.Deployment,
 		"Kind", strings.TrimSpace(x.Kind+" "+x.ImageTag+x.Target),
 		"State", action.Name(x.State),
 		"Because", x.Message,

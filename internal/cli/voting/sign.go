@@ -44,7 +44,9 @@ func (c Consent) Sign(ctx context.Context, id, digest string, plans ...vote.Plan
 	content, err = text.ReadValue(strings.TrimSuffix(c.KeyFile, ".pub") + ".pub")
 	key, parseErr := access.ParseSSHKey(content)
 	if errors.Join(err, parseErr) != nil {
-		return nil, shell.Usage("--ssh-key needs a private key without a passphrase, or a .pub file whose key ssh-agent has")
+		return nil, shell.Usage(
+			"--ssh-key needs a private key without a passphrase, or a .pub file whose key ssh-agent has",
+		)
 	}
 	return signByAgent(ctx, statement, key)
 }

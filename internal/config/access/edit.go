@@ -98,7 +98,13 @@ func edit(path, list, name string, role Role, change func(entry yamledit.Node) e
 		}
 		var has Role
 		if has.UnmarshalText([]byte(textOf(entry, "role"))) != nil || has != role {
-			return fmt.Errorf("%s has the role %s at %s:%d; ask for that role, or change it there", name, has, path, entry.Line())
+			return fmt.Errorf(
+				"%s has the role %s at %s:%d; ask for that role, or change it there",
+				name,
+				has,
+				path,
+				entry.Line(),
+			)
 		}
 		return change(entry)
 	}
@@ -112,7 +118,10 @@ func find(root yamledit.Node, list, name string) (entry yamledit.Node, found boo
 		if own, has := entry.Member("name"); has && isTheirs(own) {
 			return entry, true
 		}
-		if aliases, has := entry.Member("signIn"); has && slices.ContainsFunc(append(aliases.Items(), aliases), isTheirs) {
+		if aliases, has := entry.Member(
+			"signIn",
+		); has &&
+			slices.ContainsFunc(append(aliases.Items(), aliases), isTheirs) {
 			return entry, true
 		}
 	}

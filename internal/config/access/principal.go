@@ -16,7 +16,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/web/signin"
 )
 
-// binding is a role, on the deployments that have all these labels.
+// binding is a role, on the installs that have all these labels.
 type binding struct {
 	role       Role
 	labels     map[string]string
@@ -27,7 +27,7 @@ type binding struct {
 // that one person cannot count as two.
 type Principal struct {
 	Name string
-	// Role is the highest that they hold on any deployment.
+	// Role is the highest that they hold on any install.
 	Role Role
 	// Groups are those of their sign-in that have a role.
 	Groups []string
@@ -36,7 +36,7 @@ type Principal struct {
 	bindings []binding
 }
 
-// On returns their role on a deployment with these labels. Any role lets them see all deployments.
+// On returns their role on an install with these labels. Any role lets them see all installs.
 func (p Principal) On(labels map[string]string) Role {
 	role := min(p.Role, Viewer)
 	for _, b := range p.bindings {
@@ -47,7 +47,7 @@ func (p Principal) On(labels map[string]string) Role {
 	return role
 }
 
-// MayBreakGlass reports whether they may act alone on a deployment with these labels.
+// MayBreakGlass reports whether they may act alone on an install with these labels.
 func (p Principal) MayBreakGlass(labels map[string]string) bool {
 	return slices.ContainsFunc(
 		p.bindings,
@@ -60,7 +60,7 @@ func (p Principal) HasBreakGlass() bool {
 	return slices.ContainsFunc(p.bindings, func(b binding) bool { return b.breakGlass })
 }
 
-// Scopes returns the selectors of the deployments on which they hold a role.
+// Scopes returns the selectors of the installs on which they hold a role.
 func (p Principal) Scopes(role Role) (scopes []map[string]string) {
 	for _, b := range p.bindings {
 		if b.role >= role {
@@ -70,7 +70,7 @@ func (p Principal) Scopes(role Role) (scopes []map[string]string) {
 	return scopes
 }
 
-// BreakGlassScopes returns the selectors of the deployments on which they may act alone.
+// BreakGlassScopes returns the selectors of the installs on which they may act alone.
 func (p Principal) BreakGlassScopes() (scopes []map[string]string) {
 	for _, b := range p.bindings {
 		if b.breakGlass {
@@ -83,7 +83,7 @@ func (p Principal) BreakGlassScopes() (scopes []map[string]string) {
 // Is reports whether name, in any letter case, is theirs.
 func (p Principal) Is(name string) bool { return p.Name == fold(name) }
 
-// Need returns a PERMISSION_DENIED status unless they hold a role on a deployment with these labels.
+// Need returns a PERMISSION_DENIED status unless they hold a role on an install with these labels.
 func (p Principal) Need(role Role, deployment string, labels map[string]string) error {
 	if p.On(labels) < role {
 		return status.Errorf(codes.PermissionDenied, "%s does not have the role %s on %s in access.yaml", p.Name, role,

@@ -50,7 +50,13 @@ func AddSSHKey(path, name string, role Role, key ssh.PublicKey) error {
 		return nil
 	case "":
 		line := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
-		return edit(path, "people", name, role, func(entry yamledit.Node) error { return entry.Append("sshKeys", "key", line) })
+		return edit(
+			path,
+			"people",
+			name,
+			role,
+			func(entry yamledit.Node) error { return entry.Append("sshKeys", "key", line) },
+		)
 	default:
 		return fmt.Errorf("this key already belongs to %s", owner)
 	}

@@ -86,7 +86,7 @@ func (r *Record) check(defaults []yamlfile.Node, node yamlfile.Node) []error {
 		err := keyring.CheckName(name)
 		c.require(name == "" || err == nil, field, "%v", err)
 		c.require(name != keyring.Fleet, field,
-			"cannot be the fleet secret, which every instance holds; name a key of this deployment's own")
+			"cannot be the fleet secret, which every install holds; name a key of this install's own")
 	}
 	spelled := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(r.Labels)) {
@@ -103,7 +103,7 @@ func (r *Record) check(defaults []yamlfile.Node, node yamlfile.Node) []error {
 		c.require(settingName.MatchString(name), "settings", "has the name %q; write names as in SelfUpdate:CanPatch",
 			name)
 		c.require(!secretSetting.MatchString(name), "settings",
-			"cannot hold %s, since records are no place for secrets; put it in the instance's secret directory", name)
+			"cannot hold %s, since records are no place for secrets; put it in the install's secret directory", name)
 	}
 	c.require(r.Health == nil || wire.ValidURL(r.Health.URL) && r.Health.Timeout >= 0, "health",
 		"needs an http or https url without a user name, and no negative timeout")

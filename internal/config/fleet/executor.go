@@ -12,7 +12,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
 )
 
-// Executor says how a deployment is rolled and restarted. At most one executor's settings are set.
+// Executor says how an install is rolled and restarted. At most one executor's settings are set.
 type Executor struct {
 	// Operator is the service that does it.
 	Operator string `yaml:"operator"`

@@ -1,4 +1,4 @@
-// Package fleet reads deployment records from a directory of YAML files.
+// Package fleet reads install records from a directory of YAML files.
 // People review those files in Git, and no API writes them.
 package fleet
 

@@ -15,16 +15,16 @@ type Verify struct {
 	MinimumAge time.Duration `yaml:"minimumAge"`
 }
 
-// Soak is a Prometheus query that a deployment must pass while a release soaks.
+// Soak is a Prometheus query that an install must pass while a release soaks.
 type Soak struct {
 	Prometheus string `yaml:"prometheus"`
-	// Query has {id} for the deployment's. Every sample of its result must be within the bounds.
+	// Query has {id} for the install's. Every sample of its result must be within the bounds.
 	Query string   `yaml:"query"`
 	Min   *float64 `yaml:"min"`
 	Max   *float64 `yaml:"max"`
 }
 
-// Watchable reports whether a soak can see anything of the deployment.
+// Watchable reports whether a soak can see anything of the install.
 func (r *Record) Watchable() bool {
 	return r.Executor.Name() != "" && (r.Executor.Abilities().Observe || r.Health != nil || r.Soak != nil)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
 )
 
-// Git names the file from which Argo CD or Flux takes the deployment's version.
+// Git names the file from which Argo CD or Flux takes the install's version.
 type Git struct {
 	Repository string `yaml:"repository"`
 	Branch     string `yaml:"branch"`

@@ -32,7 +32,7 @@ type Helm struct {
 // OCI returns the chart's repository in a registry, if it is in one.
 func (h *Helm) OCI() (repository string, ok bool) { return strings.CutPrefix(h.Chart, "oci://") }
 
-// ByChart reports whether the deployment's tag is the version of its chart.
+// ByChart reports whether the install's tag is the version of its chart.
 func (h *Helm) ByChart() bool { return h.Version == values.Tag }
 
 func (*Helm) abilities() Abilities { return Abilities{Observe: true, GoBack: true} }

@@ -21,10 +21,10 @@ func (r *Record) Keys() []string {
 func (r *Record) LaneKey() (string, error) {
 	switch name := r.ControlLaneKeySecret; {
 	case name == "":
-		return "", fmt.Errorf("the record of %s has no controlLaneKeySecret; name the instance's own key", r.ID)
+		return "", fmt.Errorf("the record of %s has no controlLaneKeySecret; name the install's own key", r.ID)
 	case r.AnnouncementKeySecret != "" && r.AnnouncementKeySecret != name:
 		return "", fmt.Errorf(
-			"the record of %s names two keys, and an instance has one; "+
+			"the record of %s names two keys, and an install has one; "+
 				"make controlLaneKeySecret and announcementKeySecret equal",
 			r.ID,
 		)

@@ -14,7 +14,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
 )
 
-// Record describes one deployment. docs/records.md explains each field.
+// Record describes one install. docs/records.md explains each field.
 type Record struct {
 	ID                    string                       `yaml:"id"`
 	Image                 string                       `yaml:"image"`
@@ -49,8 +49,8 @@ type Record struct {
 	Source string `json:"-"`
 }
 
-// Registry declares that a deployment serves an image registry, and where that
-// registry checks instance tokens. With no host, it speaks for the record's own instance only.
+// Registry declares that an install serves an image registry, and where that
+// registry checks install tokens. With no host, it speaks for the record's own install only.
 type Registry struct {
 	Host          string `yaml:"host"`
 	ValidationURL string `yaml:"validationUrl"`
@@ -86,7 +86,7 @@ type Migration struct {
 	Irreversible bool              `yaml:"irreversible"`
 }
 
-// Approval says who decides a deployment's actions.
+// Approval says who decides an install's actions.
 type Approval struct {
 	Quorum int `yaml:"quorum"`
 	// Approvers, unless empty, are the only people whose votes count.

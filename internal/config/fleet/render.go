@@ -10,7 +10,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
-// AgentSettings returns what the records say an instance's agent should be
+// AgentSettings returns what the records say an install's agent should be
 // told. It holds no secret: keys maps each secret setting to the name of its key.
 func (f *Fleet) AgentSettings(r *Record, reportTo string) (settings, keys map[string]string, err error) {
 	settings = map[string]string{

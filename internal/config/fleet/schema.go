@@ -14,7 +14,7 @@ func Schema() map[string]any {
 	record := schema{"$ref": "#/definitions/record"}
 	return schema{
 		"$schema":     "http://json-schema.org/draft-07/schema#",
-		"title":       "Fleetlane deployment records",
+		"title":       "Fleetlane install records",
 		"anyOf":       []schema{record, {"type": "array", "items": record}},
 		"definitions": schema{"record": schemaOf(reflect.TypeFor[Record]())},
 	}

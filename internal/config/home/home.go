@@ -28,7 +28,7 @@ func (d Dir) Path(elements ...string) string {
 	return filepath.Join(string(d), filepath.Join(elements...))
 }
 
-// Fleet holds the deployment records.
+// Fleet holds the install records.
 func (d Dir) Fleet() string { return d.Path("fleet") }
 
 // Keys holds the webhook secrets.

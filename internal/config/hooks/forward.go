@@ -9,13 +9,13 @@ import (
 	"github.com/fleetlane/fleetlane/wire"
 )
 
-// Forward is a rule that sends a target's deliveries on to an instance.
+// Forward is a rule that sends a target's deliveries on to an install.
 type Forward struct {
 	From string `yaml:"from"`
 	// Events, unless empty, are the events that it applies to.
 	Events     []string `yaml:"events"`
 	Deployment string   `yaml:"deployment"`
-	// Target is one of the instance's ControlLane:EventTargets.
+	// Target is one of the install's ControlLane:EventTargets.
 	Target string `yaml:"target"`
 	Source string `yaml:"source"`
 }
@@ -37,10 +37,10 @@ func (c *Config) addForward(rule Forward) error {
 	rule.Source = cmp.Or(rule.Source, "github")
 	switch {
 	case c.Targets[rule.From].Secret == "" || ForInstances(rule.From):
-		return fmt.Errorf("from %q must be one of this file's targets, with a secret, and not one of the instances'",
+		return fmt.Errorf("from %q must be one of this file's targets, with a secret, and not one of the installs'",
 			rule.From)
 	case !wire.ValidDeployment(rule.Deployment) || rule.Target == "":
-		return errors.New("a rule needs a deployment, and a target there")
+		return errors.New("a rule needs an install, and a target there")
 	case !wire.ValidEventName(rule.Source):
 		return errors.New("source must be up to 64 letters, digits, '_', '.' and '-'")
 	}

@@ -1,5 +1,5 @@
 // Package hooks reads inbox.yaml: which webhook targets exist, which secret signs
-// each, and what is forwarded to instances.
+// each, and what is forwarded to installs.
 package hooks
 
 import (
@@ -23,7 +23,7 @@ type Target struct {
 	AcceptedEvents []string `yaml:"acceptedEvents"`
 }
 
-// ForInstances reports whether target is one of the two that instances post to.
+// ForInstances reports whether target is one of the two that installs post to.
 func ForInstances(target string) bool {
 	return target == wire.TargetBuilds || target == wire.TargetModules
 }
@@ -52,7 +52,7 @@ type Config struct {
 func (c *Config) Hash() string { return c.hash }
 
 // Load reads the file at path, which may be missing. The two targets that
-// instances use exist unless the file redefines them.
+// installs use exist unless the file redefines them.
 func Load(path string) (*Config, error) {
 	var doc struct {
 		Targets []Target  `yaml:"targets"`

@@ -10,7 +10,7 @@ import (
 
 // Quota is how much one sender may store in an hour.
 type Quota struct {
-	// Deployment is for a deployment's own key.
+	// Deployment is for an install's own key.
 	Deployment Size `yaml:"deployment"`
 	// Shared is for any other secret, and for each unsigned target.
 	Shared Size `yaml:"shared"`

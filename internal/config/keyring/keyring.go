@@ -16,7 +16,7 @@ import (
 	"github.com/fleetlane/fleetlane/wire"
 )
 
-// Fleet names the secret that all instances without a key of their own share.
+// Fleet names the secret that all installs without a key of their own share.
 const Fleet = "fleet"
 
 // previousSuffix, after a key's name, names the value that it is rotating away from.
@@ -78,7 +78,7 @@ func (d Dir) Get(name string) (Secret, error) {
 // Previous returns the value that a key is rotating away from, or "".
 func (d Dir) Previous(name string) (Secret, error) { return d.Get(name + previousSuffix) }
 
-// Own returns the values of a key that only one instance may hold, so never the fleet secret.
+// Own returns the values of a key that only one install may hold, so never the fleet secret.
 func (d Dir) Own(name string) (current, previous Secret, err error) {
 	var values [4]Secret
 	for i, file := range []string{name, name + previousSuffix, Fleet, Fleet + previousSuffix} {
@@ -93,7 +93,7 @@ func (d Dir) Own(name string) (current, previous Secret, err error) {
 	case current == "":
 		return "", "", fmt.Errorf("keys/%s has no value; `fleetlane key generate %[1]s` mints one", name)
 	case slices.Contains(values[2:], current):
-		return "", "", fmt.Errorf("keys/%s equals the fleet secret, which every instance holds; rotate it", name)
+		return "", "", fmt.Errorf("keys/%s equals the fleet secret, which every install holds; rotate it", name)
 	case slices.Contains(values[2:], previous):
 		previous = ""
 	}

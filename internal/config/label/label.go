@@ -1,4 +1,4 @@
-// Package label selects deployments by their labels.
+// Package label selects installs by their labels.
 package label
 
 import (
@@ -9,7 +9,7 @@ import (
 )
 
 // Match reports whether labels has every pair of selector. Letter case does not
-// count, or a freeze or a wave could silently miss a deployment.
+// count, or a freeze or a wave could silently miss an install.
 func Match(selector, labels map[string]string) bool {
 	for name, want := range selector {
 		if !has(labels, name, want) {

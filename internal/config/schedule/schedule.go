@@ -1,4 +1,4 @@
-// Package schedule says when a deployment may be changed: in its maintenance windows, and outside freezes.
+// Package schedule says when an install may be changed: in its maintenance windows, and outside freezes.
 package schedule
 
 import (
@@ -10,7 +10,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/label"
 )
 
-// Maintenance is a deployment's windows. Without any, it is always open.
+// Maintenance is an install's windows. Without any, it is always open.
 type Maintenance struct {
 	TimeZone Zone     `yaml:"timeZone"`
 	Windows  []Window `yaml:"windows"`
@@ -26,7 +26,7 @@ type Window struct {
 	To   Clock `yaml:"to"`
 }
 
-// Freeze closes the deployments that have its labels.
+// Freeze closes the installs that have its labels.
 type Freeze struct {
 	Labels map[string]string `yaml:"labels"`
 	From   Instant           `yaml:"from"`
@@ -46,7 +46,7 @@ func (m Maintenance) open(t time.Time) bool {
 	})
 }
 
-// Next returns the first time from now on at which a deployment with these labels is open. If that is
+// Next returns the first time from now on at which an install with these labels is open. If that is
 // not now, why says so.
 func Next(m Maintenance, freezes []Freeze, labels map[string]string, now time.Time) (next time.Time, why string) {
 	// Stepping through the minutes needs no rules for an hour that is missing or comes twice.

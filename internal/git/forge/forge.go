@@ -193,7 +193,11 @@ func (f Forge) call(ctx context.Context, method, suffix string, body any) (answe
 	return answer, status, err
 }
 
-func (f Forge) callOnce(ctx context.Context, method, suffix string, body any) (answer gjson.Result, status int, err error) {
+func (f Forge) callOnce(
+	ctx context.Context,
+	method, suffix string,
+	body any,
+) (answer gjson.Result, status int, err error) {
 	collection, err := f.collection()
 	if err != nil {
 		return answer, 0, err
@@ -202,7 +206,15 @@ func (f Forge) callOnce(ctx context.Context, method, suffix string, body any) (a
 	if err != nil {
 		return answer, 0, err
 	}
-	response, err := web.APICall{Method: method, URL: collection + suffix, Token: token, Body: body}.Send(ctx, web.Client)
+	response, err := web.APICall{
+		Method: method,
+		URL:    collection + suffix,
+		Token:  token,
+		Body:   body,
+	}.Send(
+		ctx,
+		web.Client,
+	)
 	answer = gjson.ParseBytes(response.Body)
 	switch {
 	case response.Status == 0:

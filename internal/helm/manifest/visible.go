@@ -55,7 +55,11 @@ var (
 	// secretWord errs on the side of hiding, since that only costs an approver a plain value.
 	secretWord = regexp.MustCompile(`(?i)pass|pwd|secret|token|credential|salt|key|(\b|_)pin`)
 	// hostScheme matches the schemes whose URLs name a machine. Some others have a token in its place.
-	hostScheme = anyOf(`^`, `https? wss? grpcs? postgres(ql)? mysql mariadb mongodb rediss? amqps? nats smtps? ldaps? s3 tcp db`, `[+:]`)
+	hostScheme = anyOf(
+		`^`,
+		`https? wss? grpcs? postgres(ql)? mysql mariadb mongodb rediss? amqps? nats smtps? ldaps? s3 tcp db`,
+		`[+:]`,
+	)
 	// plainURL does not match where an unescaped password could pass for the host.
 	plainURL = regexp.MustCompile(`^([a-z][a-z0-9+.-]*://)([^@/?#\s]*@)?([\w.-]+(?::\d{1,5})?)(/?|[/?][^@\s]*)$`)
 )

@@ -97,7 +97,8 @@ func TestNoEncodingBringsARandomSecretIntoAPlan(t *testing.T) {
 			for _, around := range []string{"%s", "db://app:%s@db/x", "https://h/?t=%s", "--from=%s", "a: 1\nb: %s\n"} {
 				for _, resource := range []string{inVariable, inArgument, inProbe, inAnnotation, inConfigMap, inFile, inCustom} {
 					got := shown(t, resource, fmt.Sprintf(around, form))
-					if strings.Contains(got, first) || strings.Contains(got, second) || strings.Contains(got, encoded[:8]) {
+					if strings.Contains(got, first) || strings.Contains(got, second) ||
+						strings.Contains(got, encoded[:8]) {
 						t.Fatalf("%q in %s is shown as %s", secret, resource, got)
 					}
 				}

@@ -32,7 +32,7 @@ func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
 	if g.Token != "" && !slices.Contains(g.Hosts, host) {
 		if !g.roam || request.Method != http.MethodGet {
 			return nil, fmt.Errorf(
-				"the registry pointed to %s, which is not declared for the instance token; "+
+				"the registry pointed to %s, which is not declared for the install token; "+
 					"pair it with SelfUpdate:RegistryValidationUrl",
 				host,
 			)

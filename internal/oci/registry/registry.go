@@ -39,7 +39,7 @@ func SetAmbient(keychain authn.Keychain) { ambient = keychain }
 
 // Access is how a registry is called. The zero Access uses the Docker keychain, read afresh each time.
 type Access struct {
-	// Token is an instance token. It is sent to Hosts and nowhere else.
+	// Token is an install token. It is sent to Hosts and nowhere else.
 	Token string
 	// Hosts are in the form of [image.Host].
 	Hosts []string

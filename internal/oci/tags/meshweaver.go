@@ -146,7 +146,7 @@ func (p Policy) selectVersions(listed []string, installed string) Selection {
 	}
 	slices.SortStableFunc(selection.Eligible, func(a, b string) int { return releases[b].rank(releases[a]) })
 
-	// An instance that follows CI builds does not leave them for a tag that only looks newer.
+	// An install that follows CI builds does not leave them for a tag that only looks newer.
 	_, followsBuilds := current.run()
 	followsBuilds = followsBuilds && p.Effective() == Continuous
 	for _, tag := range selection.Eligible {

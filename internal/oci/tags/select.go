@@ -30,7 +30,7 @@ type Selection struct {
 	Recovery bool
 }
 
-// Select chooses among the listed tags for an instance that runs installed. A
+// Select chooses among the listed tags for an install that runs installed. A
 // listing may lag, so a caller confirms Withdrawn with the registry before it acts on that.
 func (p Policy) Select(listed []string, installed string) Selection {
 	choose := p.selectShaped
@@ -135,7 +135,7 @@ func (p Policy) objectToShape(tag, running string) string {
 	return fmt.Sprintf("it is another variant than %s", running)
 }
 
-// Explain says why a listed tag is no candidate for an instance that runs the installed tag, or "".
+// Explain says why a listed tag is no candidate for an install that runs the installed tag, or "".
 func (p Policy) Explain(tag, installed string) string {
 	order, ordered := p.Scheme.Compare(tag, installed)
 	objection := p.Objection(tag, installed)

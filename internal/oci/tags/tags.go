@@ -27,7 +27,7 @@ func (s *Scheme) UnmarshalText(text []byte) error {
 	return choose(s, "versioning", text, Semver, MeshWeaver)
 }
 
-// Channel is how eagerly a deployment follows releases.
+// Channel is how eagerly an install follows releases.
 type Channel string
 
 const (
@@ -54,7 +54,7 @@ func choose[T ~string](into *T, what string, text []byte, choices ...T) error {
 	return fmt.Errorf("%s %q is not one of %v", what, text, choices)
 }
 
-// Policy says which tags a deployment may move to.
+// Policy says which tags an install may move to.
 type Policy struct {
 	Scheme  Scheme
 	Channel Channel
@@ -74,7 +74,7 @@ func (p Policy) Effective() Channel {
 
 const edgeObjection = "it is an edge build, which has not passed CI"
 
-// Admits reports whether the policy lets a deployment move to tag. Running is what that runs, or "" if
+// Admits reports whether the policy lets an install move to tag. Running is what that runs, or "" if
 // this is not known.
 func (p Policy) Admits(tag, running string) bool { return p.Objection(tag, running) == "" }
 

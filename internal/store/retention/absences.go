@@ -9,10 +9,10 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 )
 
-// Removed is how long what protects a deployment is kept after its record has gone, in case the id comes back.
+// Removed is how long what protects an install is kept after its record has gone, in case the id comes back.
 const Removed = 30 * 24 * time.Hour
 
-// Absences holds, by id, since when a deployment has had no record.
+// Absences holds, by id, since when an install has had no record.
 type Absences string
 
 func (a Absences) table() ledger.Table[*timestamppb.Timestamp] {

@@ -289,7 +289,7 @@ func (x *Groups) GetNames() []string {
 	return nil
 }
 
-// What the approver remembers of a deployment.
+// What the approver remembers of an install.
 type History struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When its latest unattended actions were approved.

@@ -42,7 +42,7 @@ type Exchange struct {
 	Folded    int32  `protobuf:"varint,7,opt,name=folded,proto3" json:"folded,omitempty"`
 	Highest   int32  `protobuf:"varint,8,opt,name=highest,proto3" json:"highest,omitempty"`
 	LastEvent uint64 `protobuf:"varint,9,opt,name=last_event,json=lastEvent,proto3" json:"last_event,omitempty"`
-	// How long the instance may be silent.
+	// How long the install may be silent.
 	Patience *durationpb.Duration `protobuf:"bytes,10,opt,name=patience,proto3" json:"patience,omitempty"`
 	// When to stop waiting for the next report.
 	Deadline      *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=deadline,proto3" json:"deadline,omitempty"`
@@ -157,7 +157,7 @@ func (x *Exchange) GetDeadline() *timestamppb.Timestamp {
 	return nil
 }
 
-// A delivery that is being forwarded to one or more instances.
+// A delivery that is being forwarded to one or more installs.
 type Forwarding struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Delivery      *v1.Delivery           `protobuf:"bytes,1,opt,name=delivery,proto3" json:"delivery,omitempty"`
@@ -218,7 +218,7 @@ func (x *Forwarding) GetOutcome() *v1.Outcome {
 	return nil
 }
 
-// One instance's share of a forwarding.
+// One install's share of a forwarding.
 type Forward struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	DeliveryId    string                 `protobuf:"bytes,1,opt,name=delivery_id,json=deliveryId,proto3" json:"delivery_id,omitempty"`

@@ -41,7 +41,7 @@ type Action struct {
 	StopReason string `protobuf:"bytes,8,opt,name=stop_reason,json=stopReason,proto3" json:"stop_reason,omitempty"`
 	// True when the action ended without the executor's word, so it must still be told.
 	Abandoned bool `protobuf:"varint,9,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
-	// What the deployment ran when this Roll started.
+	// What the install ran when this Roll started.
 	Replaces *v1.Version `protobuf:"bytes,10,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	// The key whose announcement opened the action.
 	Signer     *v1.Signer `protobuf:"bytes,11,opt,name=signer,proto3" json:"signer,omitempty"`
@@ -218,7 +218,7 @@ func (x *Action) GetClaim() string {
 	return ""
 }
 
-// What the router knows of a deployment beyond its record.
+// What the router knows of an install beyond its record.
 type Deployment struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Running  *v1.Version            `protobuf:"bytes,1,opt,name=running,proto3" json:"running,omitempty"`
@@ -229,7 +229,7 @@ type Deployment struct {
 	LastRunTime     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_run_time,json=lastRunTime,proto3" json:"last_run_time,omitempty"`
 	ReportedVersion string                 `protobuf:"bytes,5,opt,name=reported_version,json=reportedVersion,proto3" json:"reported_version,omitempty"`
 	LastHeardTime   *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=last_heard_time,json=lastHeardTime,proto3" json:"last_heard_time,omitempty"`
-	// The admitted tag that the instance last announced.
+	// The admitted tag that the install last announced.
 	AnnouncedTag string `protobuf:"bytes,7,opt,name=announced_tag,json=announcedTag,proto3" json:"announced_tag,omitempty"`
 	// True once its present silence has been notified.
 	SilenceTold bool `protobuf:"varint,8,opt,name=silence_told,json=silenceTold,proto3" json:"silence_told,omitempty"`
@@ -417,7 +417,7 @@ func (x *Deployment) GetOutsideChangeTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// An authorised announcement that waits for a look at its deployment.
+// An authorised announcement that waits for a look at its install.
 type Announcement struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	DeliveryId  string                 `protobuf:"bytes,1,opt,name=delivery_id,json=deliveryId,proto3" json:"delivery_id,omitempty"`
@@ -897,7 +897,7 @@ func (x *ReleaseBrief) GetRelease() *ReleaseBrief_Brief {
 	return nil
 }
 
-// Counts the kinds of refusal that a deployment has added in one day.
+// Counts the kinds of refusal that an install has added in one day.
 type RefusalBudget struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	StartTime     *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`

@@ -247,6 +247,11 @@ func CheckOpenAPI(document string, methods []Method) error {
 			)
 		}
 	}
+	for _, tag := range gjson.Get(document, "tags.#.name").Array() {
+		if !slices.ContainsFunc(routed, func(route string) bool { return strings.HasPrefix(route, tag.Str+"_") }) {
+			return fmt.Errorf("OpenAPI describes %s, which has no route", tag.Str)
+		}
+	}
 	slices.Sort(described)
 	slices.Sort(routed)
 	if len(routed) == 0 || !slices.Equal(described, routed) {

@@ -9,14 +9,14 @@ import (
 	"github.com/fleetlane/fleetlane/internal/web/client"
 )
 
-// Actions returns a deployment's actions, newest first.
+// Actions returns an install's actions, newest first.
 func (p *Plane) Actions(deployment string) []*pb.Action {
 	list := &pb.ListActionsResponse{}
 	_ = p.Admin.Get(p.T.Context(), "/v1/actions", url.Values{"deployment": {deployment}, "pageSize": {"500"}}, list)
 	return list.Actions
 }
 
-// Deployment returns what the router knows of a deployment.
+// Deployment returns what the router knows of an install.
 func (p *Plane) Deployment(id string) *pb.Deployment {
 	found := &pb.GetDeploymentResponse{}
 	_ = p.Admin.Get(p.T.Context(), client.Path("/v1/deployments", id), nil, found)

@@ -68,7 +68,7 @@ func (p *Plane) Deliver(target, key string, body []byte, headers ...string) (out
 	return outcome
 }
 
-// Available returns an instance's announcement of a tag.
+// Available returns an install's announcement of a tag.
 func Available(deployment, tag string) wire.Announcement {
 	return wire.Announcement{
 		Event:      wire.EventUpdateAvailable,

@@ -73,12 +73,12 @@ type actionPage struct {
 	*pb.Action
 	Decision              decision
 	MayCancel, MayRequest bool
-	// From is what runs now, where the plan itself cannot say. Reported is true if that is the instance's word.
+	// From is what runs now, where the plan itself cannot say. Reported is true if that is the install's word.
 	From     *pb.Version
 	Reported bool
 	// Rejected is the latest Roll to the same tag that somebody rejected.
 	Rejected *pb.Action
-	// CountTime is when an instance made the plan of an operation.
+	// CountTime is when an install made the plan of an operation.
 	CountTime *timestamppb.Timestamp
 }
 

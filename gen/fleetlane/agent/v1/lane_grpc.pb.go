@@ -29,7 +29,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// What has reached this instance over the control lane.
+// What has reached this install over the control lane.
 type LaneServiceClient interface {
 	// Lists accepted requests, newest first, without their reports.
 	ListRequests(ctx context.Context, in *ListRequestsRequest, opts ...grpc.CallOption) (*ListRequestsResponse, error)
@@ -93,7 +93,7 @@ func (c *laneServiceClient) ConsumeEvent(ctx context.Context, in *ConsumeEventRe
 // All implementations must embed UnimplementedLaneServiceServer
 // for forward compatibility.
 //
-// What has reached this instance over the control lane.
+// What has reached this install over the control lane.
 type LaneServiceServer interface {
 	// Lists accepted requests, newest first, without their reports.
 	ListRequests(context.Context, *ListRequestsRequest) (*ListRequestsResponse, error)

@@ -88,7 +88,7 @@ type PlanResponse struct {
 	Steps []*v1.Step `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
 	// What may change without a new approval.
 	Notes []string `protobuf:"bytes,2,rep,name=notes,proto3" json:"notes,omitempty"`
-	// Anything that Execute needs. It stays inside the instance.
+	// Anything that Execute needs. It stays inside the install.
 	State         []byte `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -22,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Which releases the instance wants.
+// Which releases the install wants.
 type Policy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// `Continuous`, `Stable` or `None`. Empty means `None`.

@@ -46,7 +46,7 @@ type SelfUpdateServiceClient interface {
 	SetRestartPending(ctx context.Context, in *SetRestartPendingRequest, opts ...grpc.CallOption) (*SetRestartPendingResponse, error)
 	// Records whether the installed modules work with a tag.
 	RecordCombo(ctx context.Context, in *RecordComboRequest, opts ...grpc.CallOption) (*RecordComboResponse, error)
-	// Asks the control plane whether it accepts this instance's key. Nothing is stored on either side.
+	// Asks the control plane whether it accepts this install's key. Nothing is stored on either side.
 	TestKey(ctx context.Context, in *TestKeyRequest, opts ...grpc.CallOption) (*TestKeyResponse, error)
 }
 
@@ -146,7 +146,7 @@ type SelfUpdateServiceServer interface {
 	SetRestartPending(context.Context, *SetRestartPendingRequest) (*SetRestartPendingResponse, error)
 	// Records whether the installed modules work with a tag.
 	RecordCombo(context.Context, *RecordComboRequest) (*RecordComboResponse, error)
-	// Asks the control plane whether it accepts this instance's key. Nothing is stored on either side.
+	// Asks the control plane whether it accepts this install's key. Nothing is stored on either side.
 	TestKey(context.Context, *TestKeyRequest) (*TestKeyResponse, error)
 	mustEmbedUnimplementedSelfUpdateServiceServer()
 }

@@ -84,7 +84,7 @@ func Involves(person, requester string, approvers []string) bool {
 	return person == "" || is(requester) || slices.ContainsFunc(approvers, is)
 }
 
-// List returns a page of changes. present gives a deployment's labels, for entries that have none.
+// List returns a page of changes. present gives an install's labels, for entries that have none.
 func List(
 	tx *ledger.Tx,
 	request *pb.ListChangesRequest,

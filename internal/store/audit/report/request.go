@@ -53,7 +53,7 @@ func ParsePeriod(from, to string) (fromTime, untilTime *timestamppb.Timestamp, e
 	return fromTime, untilTime, err
 }
 
-// RequestOf reads the filters from, to, deployment, person and selector.
+// RequestOf reads the filters from, to, install, person and selector.
 func RequestOf(filter func(name string) string) (request *pb.ListChangesRequest, err error) {
 	request = &pb.ListChangesRequest{
 		Deployment: strings.TrimSpace(filter("deployment")),

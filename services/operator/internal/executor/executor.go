@@ -24,7 +24,7 @@ import (
 
 // Job is an action's work, with what the record adds to it.
 type Job struct {
-	// Work is nil when the deployment is only observed.
+	// Work is nil when the install is only observed.
 	Work   *pb.Work
 	Record *fleet.Record
 	// Image is where a Roll goes. For a Restart it has only the repository.
@@ -83,7 +83,7 @@ type Step struct {
 // Caveat is something that a Done action must say.
 type Caveat struct {
 	Text string
-	// Partial is true if some of the deployment still runs the old version.
+	// Partial is true if some of the install still runs the old version.
 	Partial bool
 }
 

@@ -35,7 +35,7 @@ const (
 	deadlines ledger.Timers = "deadlines"
 )
 
-// OpenOf returns a deployment's open actions, oldest first.
+// OpenOf returns an install's open actions, oldest first.
 func OpenOf(tx *ledger.Tx, deployment string) (list []*pb.Action) {
 	for _, id := range open.Scan(tx, ledger.Under(deployment)) {
 		list = append(list, table.Get(tx, id).GetAction())

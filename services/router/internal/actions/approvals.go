@@ -9,7 +9,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
-// awaitedRevisions repeats, by deployment and id, the approval's revision of an action that awaits a decision.
+// awaitedRevisions repeats, by install and id, the approval's revision of an action that awaits a decision.
 // Each new stream brings all those approvals again, and this spares reading their actions. A row may be missing.
 const awaitedRevisions ledger.Index = "awaited-revisions"
 

@@ -9,7 +9,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
-// lastNotices holds, by deployment and event, what a routed action that never ran was last notified about.
+// lastNotices holds, by install and event, what a routed action that never ran was last notified about.
 const lastNotices ledger.Index = "told"
 
 var noticeOf = map[pb.ActionState]struct{ event, words string }{
@@ -19,7 +19,7 @@ var noticeOf = map[pb.ActionState]struct{ event, words string }{
 	action.Done:     {notify.Done, "is done"},
 }
 
-// notifyOf notifies of an action's new state. An instance announces hourly, which opens
+// notifyOf notifies of an action's new state. An install announces hourly, which opens
 // a new action if the last was refused or expired. Such a repeat is not notified again.
 func notifyOf(t txn.Txn, a *pb.Action) {
 	notice, wanted := noticeOf[a.State]

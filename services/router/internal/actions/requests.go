@@ -122,7 +122,7 @@ func (s *Desk) CancelAction(ctx context.Context, request *pb.CancelActionRequest
 			return notFound(request.Id)
 		case !mayCancel(caller, a.Action, t.Labels(a.Action.Deployment)):
 			return status.Error(codes.PermissionDenied,
-				"cancelling an action needs the role approver on its deployment, or requester there if you asked for it")
+				"cancelling an action needs the role approver on its install, or requester there if you asked for it")
 		case !action.Open(a.Action.State):
 			return status.Errorf(codes.FailedPrecondition, "action %s has already ended as %s", request.Id,
 				action.Name(a.Action.State))

@@ -10,7 +10,7 @@ import (
 // reported lists the ended actions that all services have heard of.
 const reported retention.Ended = "released-actions"
 
-// remove leaves lastRolls and the deployment's state, by which a repeated announcement is recognised.
+// remove leaves lastRolls and the install's state, by which a repeated announcement is recognised.
 func remove(tx *ledger.Tx, id string) {
 	a := Get(tx, id)
 	if a == nil {
@@ -27,7 +27,7 @@ func remove(tx *ledger.Tx, id string) {
 // Recover ends all that was open in a restored ledger, since any of it may have finished after the backup.
 func Recover(t txn.Txn) {
 	const why = "ended by a restore from a backup; " +
-		"outcome unknown: it may have run since, so check the deployment before asking again"
+		"outcome unknown: it may have run since, so check the install before asking again"
 	for _, id := range AllOpen(t.Tx) {
 		a := Get(t.Tx, id)
 		ending := action.Cancelled

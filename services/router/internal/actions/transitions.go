@@ -95,7 +95,7 @@ func Move(t txn.Txn, a *stored.Action, to pb.ActionState, actor, message string)
 	}
 }
 
-// WakeOpen wakes a deployment's open actions, one of which may have its turn now.
+// WakeOpen wakes an install's open actions, one of which may have its turn now.
 func WakeOpen(t txn.Txn, deployment string) {
 	for _, id := range OpenIDs(t.Tx, deployment) {
 		t.Schedule(txn.DriveAction, id)

@@ -49,7 +49,8 @@ func TestStoppingEndsWhatWaitsAndOnlyMarksWhatRuns(t *testing.T) {
 		Stop(tx, running, "", "why")
 		Stop(tx, running, "", "a later reason")
 		stopped := Get(tx.Tx, "running")
-		if StateOf(tx.Tx, "waiting") != action.Cancelled || stopped.Action.State != action.Running || stopped.StopReason != "why" {
+		if StateOf(tx.Tx, "waiting") != action.Cancelled || stopped.Action.State != action.Running ||
+			stopped.StopReason != "why" {
 			t.Errorf("they are %v and %v", waiting, stopped)
 		}
 	})

@@ -15,7 +15,13 @@ import (
 const Timeout = 15 * time.Second
 
 // CloseApproval tells the approver how an action or a release has ended.
-func CloseApproval(ctx context.Context, approver pb.ApprovalServiceClient, id string, ending pb.ActionState, message string) error {
+func CloseApproval(
+	ctx context.Context,
+	approver pb.ApprovalServiceClient,
+	id string,
+	ending pb.ActionState,
+	message string,
+) error {
 	_, err := approver.CloseApproval(ctx, &pb.CloseApprovalRequest{Id: id, Ending: ending, Message: message})
 	return err
 }

@@ -32,7 +32,7 @@ import (
 const (
 	// offeredTags holds, by repository and tag, the release that a channel opened. It outlives that release.
 	offeredTags ledger.Index = "offered-tags"
-	// followedPins holds, by channel and deployment, a mark and the pin that the channel last saw,
+	// followedPins holds, by channel and install, a mark and the pin that the channel last saw,
 	// and after a space the id of any release that it opened for that.
 	followedPins ledger.Index = "followed-pins"
 )
@@ -106,7 +106,7 @@ func dueAgain(t txn.Txn, id string) bool {
 	return r.GetState() == release.Refused && t.Now.Sub(r.EndTime.AsTime()) >= reofferAfter
 }
 
-// wants reports whether a deployment has not had the tag already, nor been refused it, and is not on its way there.
+// wants reports whether an install has not had the tag already, nor been refused it, and is not on its way there.
 func wants(t txn.Txn, record *fleet.Record, tag string) bool {
 	state := installs.State(t.Tx, record.ID)
 	if installs.WasUndone(state, version.Named(tag)) || installs.LastRoll(t.Tx, record.ID, tag) != nil {
@@ -115,7 +115,7 @@ func wants(t txn.Txn, record *fleet.Record, tag string) bool {
 	return !onItsWay(t, record, tag)
 }
 
-// onItsWay reports whether a deployment has an open Roll to the tag that a release cannot take in.
+// onItsWay reports whether an install has an open Roll to the tag that a release cannot take in.
 func onItsWay(t txn.Txn, record *fleet.Record, tag string) bool {
 	return slices.ContainsFunc(actions.OpenOf(t.Tx, record.ID), func(a *pb.Action) bool {
 		mayBeTakenIn := a.Release == "" && action.Routed(a) && a.State == action.Awaiting

@@ -38,7 +38,7 @@ func (s *Inventory) ReadBlocks(ctx context.Context) Blocks {
 	}
 }
 
-// flag reports whether the deployment runs a blocked image, or may after a failed Roll to one.
+// flag reports whether the install runs a blocked image, or may after a failed Roll to one.
 func (blocks Blocks) flag(record *fleet.Record, state *stored.Deployment) bool {
 	if len(blocks) == 0 {
 		return false

@@ -17,22 +17,22 @@ import (
 
 const (
 	maxCountedLabels = 200
-	// maxOutdated is how many deployments are read one by one. For more, reading all in order is faster.
+	// maxOutdated is how many installs are read one by one. For more, reading all in order is faster.
 	maxOutdated = 2000
 )
 
 // census keeps the fleet's summary, so that asking for it costs only as much as has changed since.
-// It counts all again when the records or the blocks are others, or an instance may have gone silent.
+// It counts all again when the records or the blocks are others, or an install may have gone silent.
 type census struct {
 	counting sync.Mutex
 	basis    censusBasis
 	// summary is nil while there is no count to build on.
 	summary *pb.SummarizeFleetResponse
 	entries map[string]censusEntry
-	// nextSilence is the earliest that an instance can go silent, or zero if none can.
+	// nextSilence is the earliest that an install can go silent, or zero if none can.
 	nextSilence time.Time
 
-	// outdated has the ids of the deployments that have changed since they were counted.
+	// outdated has the ids of the installs that have changed since they were counted.
 	outdated sync.Map
 }
 
@@ -42,7 +42,7 @@ type censusBasis struct {
 	firstStarted time.Time
 }
 
-// censusEntry is how one deployment was counted.
+// censusEntry is how one install was counted.
 type censusEntry struct {
 	version                                  string
 	silent, drifted, changedOutside, blocked bool

@@ -19,7 +19,7 @@ import (
 )
 
 // NoteEnding takes in what the ending of a Roll or Restart says about its
-// deployment. It does so without a record too, since the id may come back.
+// install. It does so without a record too, since the id may come back.
 func NoteEnding(t txn.Txn, ended *stored.Action) {
 	a := ended.Action
 	ran := a.State == action.Done || a.State == action.Failed
@@ -55,7 +55,7 @@ func Replaces(a *pb.Action, state *stored.Deployment) *pb.Version {
 	return cmp.Or(plan.EffectsOf(a.Plan).From.Proto(), state.GetRunning())
 }
 
-// noteRoll keeps track of what a deployment runs, and of where a rollback goes.
+// noteRoll keeps track of what an install runs, and of where a rollback goes.
 func noteRoll(t txn.Txn, state *stored.Deployment, ended *stored.Action) {
 	a := ended.Action
 	from := ended.Replaces
@@ -100,7 +100,7 @@ func goesBack(t txn.Txn, a *pb.Action, from version.Version, state *stored.Deplo
 	return !state.RolledBack && state.Previous != nil && version.Of(state.Previous).SameName(to)
 }
 
-// WasUndone reports whether a deployment's last Roll went back from a version.
+// WasUndone reports whether an install's last Roll went back from a version.
 func WasUndone(state *stored.Deployment, v version.Version) bool {
 	return state.GetRolledBack() && v.Tag != "" && v.SameName(version.Of(state.Previous))
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
 
-// shown returns what a deployment is shown to run. No decision rests on it.
+// shown returns what an install is shown to run. No decision rests on it.
 func shown(state *stored.Deployment) version.Version {
 	tag, _, _ := strings.Cut(cmp.Or(state.GetRunning().GetTag(), state.GetReportedVersion()), "+")
 	return version.Named(tag)
 }
 
-// lastLook returns what the executor last saw of a deployment.
+// lastLook returns what the executor last saw of an install.
 func lastLook(state *stored.Deployment) observe.Observation {
 	return observe.Observation{
 		At:        state.GetLookTime().AsTime(),
@@ -38,7 +38,7 @@ func drifted(record *fleet.Record, state *stored.Deployment) bool {
 	if shown(state).Contradicts(record.Pin()) || state.GetOutsideChange() != "" {
 		return true
 	}
-	// Without an executor that sees, only the instance can say that a Roll did not take.
+	// Without an executor that sees, only the install can say that a Roll did not take.
 	reportedSince := state.GetReportTime().AsTime().After(state.GetLastRunTime().AsTime())
 	return reportedSince && !record.Executor.Abilities().Observe &&
 		version.Of(state.Running).Contradicts(version.Named(state.ReportedVersion))

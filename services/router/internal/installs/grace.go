@@ -24,7 +24,7 @@ const (
 )
 
 // VanishedMessage is what work says while it waits for its record.
-const VanishedMessage = "waits, because the deployment's record has vanished"
+const VanishedMessage = "waits, because the install's record has vanished"
 
 // NoteAbsences follows an edit to the records. It looks at those that have just gone, and at the known ids.
 // It returns the ids of the records that are back.
@@ -44,7 +44,7 @@ func NoteAbsences(t txn.Txn, known []string) (back []string) {
 	return absences.Unmark(t.Tx, t.Records.Has)
 }
 
-// InGrace reports whether a deployment's record has gone, and does not count as removed yet.
+// InGrace reports whether an install's record has gone, and does not count as removed yet.
 func InGrace(t txn.Txn, id string) bool {
 	if t.Records.Has(id) {
 		return false

@@ -39,7 +39,7 @@ func Heard(t txn.Txn, id string, word Word) {
 const (
 	// table is keyed by id.
 	table ledger.Table[*stored.Deployment] = "deployments"
-	// lastRolls holds, by deployment and tag, the id, state and digest of the last Roll that was done,
+	// lastRolls holds, by install and tag, the id, state and digest of the last Roll that was done,
 	// failed or rejected.
 	lastRolls ledger.Table[*pb.Action] = "last-rolls"
 )
@@ -55,7 +55,7 @@ func State(tx *ledger.Tx, id string) *stored.Deployment { return table.Get(tx, i
 // Known returns the ids of the installs of which anything is known.
 func Known(tx *ledger.Tx) []string { return ledger.Index(table).FirstParts(tx) }
 
-// amend changes what is known of a deployment.
+// amend changes what is known of an install.
 func amend(t txn.Txn, id string, change func(*stored.Deployment)) {
 	state := cmp.Or(State(t.Tx, id), &stored.Deployment{})
 	change(state)

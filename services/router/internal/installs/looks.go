@@ -70,7 +70,14 @@ func noteWorkloads(t txn.Txn, deployment string, look Look) {
 		if look.mayShowAction(state) {
 			return
 		}
-		if change := observe.Of(seen, nil, asked).ChangedSince(lastLook(state), version.Named(state.ExpectedTag)); change != "" {
+		if change := observe.Of(
+			seen,
+			nil,
+			asked,
+		).ChangedSince(
+			lastLook(state),
+			version.Named(state.ExpectedTag),
+		); change != "" {
 			if look.Remote && t.Now.Sub(state.OutsideChangeTime.AsTime()) < remoteChangePause {
 				return // A later look reports it.
 			}

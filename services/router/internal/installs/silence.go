@@ -12,7 +12,7 @@ import (
 	"github.com/fleetlane/fleetlane/wire"
 )
 
-// lastHeard counts the silence of an instance that was never heard from the given start.
+// lastHeard counts the silence of an install that was never heard from the given start.
 func lastHeard(state *stored.Deployment, started time.Time) time.Time {
 	if heard := state.GetLastHeardTime(); heard != nil {
 		return heard.AsTime()
@@ -24,7 +24,7 @@ func silent(record *fleet.Record, state *stored.Deployment, started, now time.Ti
 	return record.SilentAfter > 0 && now.Sub(lastHeard(state, started)) > record.SilentAfter
 }
 
-// notifySilence notifies once each time that an instance stops being heard.
+// notifySilence notifies once each time that an install stops being heard.
 func notifySilence(t txn.Txn, record *fleet.Record, started time.Time) {
 	amend(t, record.ID, func(state *stored.Deployment) {
 		if newlySilent(record, state, started, t.Now) {
@@ -41,7 +41,7 @@ func notifySilence(t txn.Txn, record *fleet.Record, started time.Time) {
 	})
 }
 
-// newlySilent gives instances time to be heard after the router itself was down.
+// newlySilent gives installs time to be heard after the router itself was down.
 func newlySilent(record *fleet.Record, state *stored.Deployment, started, now time.Time) bool {
 	if state.GetLastHeardTime() == nil || state.SilenceTold {
 		return false

@@ -12,7 +12,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 )
 
-// countInterval is the latest that the router notices that an instance has gone silent.
+// countInterval is the latest that the router notices that an install has gone silent.
 const countInterval = 30 * time.Second
 
 var flagged = promauto.NewGaugeVec(prometheus.GaugeOpts{
@@ -21,7 +21,10 @@ var flagged = promauto.NewGaugeVec(prometheus.GaugeOpts{
 }, []string{"which"})
 
 // SummarizeFleet implements [pb.RouterServiceServer].
-func (s *Inventory) SummarizeFleet(ctx context.Context, _ *pb.SummarizeFleetRequest) (*pb.SummarizeFleetResponse, error) {
+func (s *Inventory) SummarizeFleet(
+	ctx context.Context,
+	_ *pb.SummarizeFleetRequest,
+) (*pb.SummarizeFleetResponse, error) {
 	basis := censusBasis{records: s.cfg.Fleet.Get(), blocks: s.ReadBlocks(ctx), firstStarted: s.firstStarted}
 	return s.census.summarize(ctx, s.cfg.Ledger, basis, s.cfg.Clock())
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
-// watchOperators has a deployment observed whenever its operator says that its workloads have changed.
+// watchOperators has an install observed whenever its operator says that its workloads have changed.
 func (s *Inventory) watchOperators(ctx context.Context) error {
 	var watches sync.WaitGroup
 	defer watches.Wait()

@@ -47,7 +47,7 @@ func receivePush(t txn.Txn, delivery *pb.Delivery) routing.Verdict {
 	}
 }
 
-// announcements holds, by deployment and delivery id, those that wait to be routed.
+// announcements holds, by install and delivery id, those that wait to be routed.
 const announcements ledger.Table[*stored.Announcement] = "announcements"
 
 var announcementEvents = []string{wire.EventUpdateAvailable, wire.EventRestartPending, wire.EventPackageHeld}
@@ -70,7 +70,7 @@ func (s *Intake) consume(ctx context.Context) error {
 }
 
 // receive decides what can be decided of a delivery without calling anyone.
-// The rest is left to the deployment's observer.
+// The rest is left to the install's observer.
 func receive(t txn.Txn, delivery *pb.Delivery, wasParked bool) routing.Verdict {
 	if delivery.Signer == nil {
 		return routing.Refuse("", "unsigned",
@@ -127,10 +127,14 @@ func receiveAnnouncement(t txn.Txn, delivery *pb.Delivery, wasParked bool) routi
 	if refusal.Decided() {
 		tag = ""
 	}
-	installs.Heard(t, record.ID, installs.Word{Delivery: delivery, WasParked: wasParked, Reported: event.CurrentVersion, Announced: tag})
+	installs.Heard(
+		t,
+		record.ID,
+		installs.Word{Delivery: delivery, WasParked: wasParked, Reported: event.CurrentVersion, Announced: tag},
+	)
 	if event.Event == wire.EventPackageHeld {
 		return routing.Refuse(record.ID, refusals.CausePackageHeld,
-			"the instance holds package %q back at %q; this opens no action, and it needs %q", event.Package,
+			"the install holds package %q back at %q; this opens no action, and it needs %q", event.Package,
 			event.InstalledVersion, event.Unblocks)
 	}
 	if refusal.Decided() {
@@ -150,11 +154,11 @@ func receiveAnnouncement(t txn.Txn, delivery *pb.Delivery, wasParked bool) routi
 	return routing.Verdict{
 		Disposition: pb.Disposition_DISPOSITION_PENDING,
 		Deployment:  record.ID,
-		Message:     "looking at what the deployment runs",
+		Message:     "looking at what the install runs",
 	}
 }
 
-// noteLateReport shows on a failed action what its instance said afterwards.
+// noteLateReport shows on a failed action what its install said afterwards.
 func noteLateReport(t txn.Txn, delivery *pb.Delivery) {
 	report, err := wire.ParseReport(delivery.Body)
 	if err != nil || report.DryRun {
@@ -168,7 +172,7 @@ func noteLateReport(t txn.Txn, delivery *pb.Delivery) {
 	if a == nil || a.Action.Deployment != record.ID || !kind.TraitsOf(a.Action).OnLane {
 		return
 	}
-	line := fmt.Sprintf("late report %d from the instance: %s: %s", report.Sequence, report.Status, report.Message)
+	line := fmt.Sprintf("late report %d from the install: %s: %s", report.Sequence, report.Status, report.Message)
 	line = text.Clip(line, action.MaxText)
 	known := slices.ContainsFunc(a.Action.Log, func(entry *pb.LogEntry) bool { return entry.Message == line })
 	late := a.Action.State == action.Failed && delivery.ReceiveTime.AsTime().After(a.Action.EndTime.AsTime())
@@ -193,7 +197,11 @@ func receiveInventory(t txn.Txn, delivery *pb.Delivery, wasParked bool) routing.
 	if v := authorize(t, report.Deployment, record, signer); v.Decided() && !reportSecret {
 		return v
 	}
-	installs.Heard(t, record.ID, installs.Word{Delivery: delivery, WasParked: wasParked, Reported: report.PlatformVersion})
+	installs.Heard(
+		t,
+		record.ID,
+		installs.Word{Delivery: delivery, WasParked: wasParked, Reported: report.PlatformVersion},
+	)
 	return routing.Verdict{
 		Disposition: pb.Disposition_DISPOSITION_ACCEPTED,
 		Deployment:  record.ID,

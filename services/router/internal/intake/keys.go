@@ -44,7 +44,7 @@ func (s *Intake) DistrustKey(ctx context.Context, request *pb.DistrustKeyRequest
 	})
 }
 
-// authorize refuses an event unless its signer speaks for the deployment that it names.
+// authorize refuses an event unless its signer speaks for the install that it names.
 func authorize(t txn.Txn, deployment string, record *fleet.Record, signer *pb.Signer) routing.Verdict {
 	return routing.Authorize(deployment, record, signer, distrusted.Has(t.Tx, signer.GetFingerprint()))
 }

@@ -40,7 +40,7 @@ const (
 	rolloutPause = time.Second
 )
 
-// observe asks the operator what a deployment runs, and routes the announcements that waited for that.
+// observe asks the operator what an install runs, and routes the announcements that waited for that.
 func (s *Intake) observe(ctx context.Context, deployment string) error {
 	var keys []string
 	var more, running bool
@@ -156,7 +156,8 @@ func route(
 		Last:   lastRollWithDigest(t.Tx, deployment, a.Tag),
 		Digest: seen.GetDigests()[a.Tag],
 	}
-	situation.Withdrawn = seen.GetWithdrawn() && version.Of(seen.Running).Equal(version.Of(situation.State.GetRunning()))
+	situation.Withdrawn = seen.GetWithdrawn() &&
+		version.Of(seen.Running).Equal(version.Of(situation.State.GetRunning()))
 	v, needsPerson := routing.Decide(a, record, situation)
 	if v.Decided() {
 		return v
@@ -164,15 +165,16 @@ func route(
 
 	opened := &pb.Action{
 		Id: action.NewID(), Deployment: deployment, Kind: kind.Restart.Word(), Origin: action.OriginSelfUpdate,
-		Reason: cmp.Or(a.Reason, "the instance announced that it needs a restart"),
+		Reason: cmp.Or(a.Reason, "the install announced that it needs a restart"),
 	}
 	if a.Tag != "" {
 		opened.Kind = kind.Roll.Word()
 		opened.ImageTag = a.Tag
-		opened.Reason = "the instance announced " + a.Tag
+		opened.Reason = "the install announced " + a.Tag
 	}
 	actions.Create(
-		t, &stored.Action{Action: opened, Traceparent: telemetry.Suspend(ctx), NeedsPerson: needsPerson, Signer: a.Signer},
+		t,
+		&stored.Action{Action: opened, Traceparent: telemetry.Suspend(ctx), NeedsPerson: needsPerson, Signer: a.Signer},
 		fmt.Sprintf("opened by delivery %s, signed with keys/%s", a.DeliveryId, a.Signer.Key),
 	)
 	return routing.Verdict{

@@ -19,5 +19,5 @@ func Recover(t txn.Txn) {
 
 func predatesRestore(deployment string) routing.Verdict {
 	return routing.Refuse(deployment, "before-restore",
-		"the event is from before a restore, so it may have been acted on; the instance's next check announces again")
+		"the event is from before a restore, so it may have been acted on; the install's next check announces again")
 }

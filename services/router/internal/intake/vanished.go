@@ -14,7 +14,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
-// parked is keyed by deployment and delivery id.
+// parked is keyed by install and delivery id.
 const parked ledger.Table[*pb.Delivery] = "parked-deliveries"
 
 // knownInstalls returns the ids that the ledger has anything of. Their records may have gone while no router ran.
@@ -33,7 +33,7 @@ func FollowAbsences(t txn.Txn, known []string) {
 func resume(t txn.Txn, deployment string) {
 	for _, id := range actions.OpenIDs(t.Tx, deployment) {
 		if a := actions.Get(t.Tx, id); a.Action.Message == installs.VanishedMessage {
-			a.Action.Message = "the deployment's record is back"
+			a.Action.Message = "the install's record is back"
 			action.Note(a.Action, 0, a.Action.Message, t.Now)
 			actions.Put(t, a)
 		}
@@ -64,7 +64,7 @@ func receiveParked(t txn.Txn, deployment string) {
 // remove cancels the actions of a record whose grace has ended. Their history stays.
 func remove(t txn.Txn, deployment string) {
 	for _, id := range actions.OpenIDs(t.Tx, deployment) {
-		actions.Stop(t, actions.Get(t.Tx, id), "", "cancelled because the deployment's record was removed")
+		actions.Stop(t, actions.Get(t.Tx, id), "", "cancelled because the install's record was removed")
 	}
 	receiveParked(t, deployment)
 	t.Schedule(txn.ObserveInstall, deployment)

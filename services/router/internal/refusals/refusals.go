@@ -26,13 +26,13 @@ import (
 )
 
 const (
-	// table is keyed by a hash of the deployment and the message.
+	// table is keyed by a hash of the install and the message.
 	table ledger.Table[*stored.Refusal] = "refusals"
 	// refusalsByAge leads to it, in the order of latest repeats.
 	refusalsByAge ledger.Index = "refusals-by-age"
-	// unmendedRefusals leads to it from the deployment and the inbox's target, until an event there passes.
+	// unmendedRefusals leads to it from the install and the inbox's target, until an event there passes.
 	unmendedRefusals ledger.Index = "unmended-refusals"
-	// refusalBudgets is keyed by deployment. All that have no record share the key withoutRecord.
+	// refusalBudgets is keyed by install. All that have no record share the key withoutRecord.
 	refusalBudgets ledger.Table[*stored.RefusalBudget] = "refusal-budgets"
 )
 
@@ -72,7 +72,7 @@ func Conclude(t txn.Txn, deliveryID, target string, v routing.Verdict) *pb.Outco
 	}
 }
 
-// countRefusal logs and audits a refusal the first time. An instance repeats itself hourly, and that is only counted.
+// countRefusal logs and audits a refusal the first time. An install repeats itself hourly, and that is only counted.
 func countRefusal(t txn.Txn, deliveryID, target string, v routing.Verdict) {
 	key := refusalKey(v.Deployment, v.Message)
 	r := table.Get(t.Tx, key)
@@ -143,7 +143,7 @@ func putRefusal(t txn.Txn, key string, r *stored.Refusal) {
 	t.Tx.Wake(txn.TopicChange)
 }
 
-// spendRefusalBudget reports whether a deployment may add another kind of refusal today. Each stays in
+// spendRefusalBudget reports whether an install may add another kind of refusal today. Each stays in
 // the journal for ever.
 func spendRefusalBudget(t txn.Txn, deployment string) bool {
 	limit := int32(maxRefusalsPerDay)

@@ -15,7 +15,12 @@ func TestAnInstallCanAddOnlySoManyKindsOfRefusalADay(t *testing.T) {
 	txntest.In(t, "{id: harbour}", func(tx txn.Txn) {
 		refuseMany := func(day int) (kinds int) {
 			for i := range 3 * maxRefusalsPerDay {
-				Conclude(tx, "delivery", "target", routing.Refuse("harbour", "malformed", "mistake %d of day %d", i, day))
+				Conclude(
+					tx,
+					"delivery",
+					"target",
+					routing.Refuse("harbour", "malformed", "mistake %d of day %d", i, day),
+				)
 			}
 			return len(maps.Collect(table.Scan(tx.Tx, ledger.Range{})))
 		}

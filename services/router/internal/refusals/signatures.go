@@ -54,7 +54,7 @@ func takeFailedSignatures(t txn.Txn, failures *pb.FailedSignatures) {
 		LastTime:        failures.LastTime,
 		Message: fmt.Sprintf(
 			"unauthenticated: deliveries name %s, but no key verifies them, so anyone may have sent them; "+
-				"if the instance did, set its Hosting:ControlInbox:Secret and "+
+				"if the install did, set its Hosting:ControlInbox:Secret and "+
 				"Hosting:ModuleReportSecret to the value of keys/%s",
 			record.ID,
 			cmp.Or(record.AnnouncementKeySecret, keyring.Fleet),

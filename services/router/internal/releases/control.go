@@ -29,9 +29,12 @@ func mayStop(t txn.Txn, caller access.Principal, r *pb.Release) error {
 func mayPause(t txn.Txn, caller access.Principal, r *pb.Release) error {
 	others := beyond(t, release.AuthorityOver(r, caller), r, action.Open)
 	if len(others) > 0 {
-		return status.Errorf(codes.PermissionDenied,
+		return status.Errorf(
+			codes.PermissionDenied,
 			"a pause would also hold %s, which %s does not cover; `fleetlane release cancel` takes only your own installs out",
-			text.List(others, maxNames), caller.Name)
+			text.List(others, maxNames),
+			caller.Name,
+		)
 	}
 	return nil
 }

@@ -130,7 +130,7 @@ func checkConfirmation(r *pb.Release, confirmation string) error {
 	if !slices.Contains(strings.Fields(confirmation), fmt.Sprint(members)) {
 		return status.Errorf(
 			codes.InvalidArgument,
-			`this runs %s in %d deployments, so the confirmation must name that count: --confirm "%[2]d deployments"`,
+			`this runs %s in %d installs, so the confirmation must name that count: --confirm "%[2]d installs"`,
 			r.Kind,
 			members,
 		)
@@ -138,7 +138,7 @@ func checkConfirmation(r *pb.Release, confirmation string) error {
 	return nil
 }
 
-// choose fills the waves, and returns the deployments that none of them takes.
+// choose fills the waves, and returns the installs that none of them takes.
 func choose(t txn.Txn, r *pb.Release) (unselected []string, err error) {
 	records := slices.DeleteFunc(slices.Clone(t.Records.Records), func(record *fleet.Record) bool {
 		return r.Image != "" && !image.Ref{Repository: r.Image}.In(record.Image)
@@ -152,7 +152,7 @@ func choose(t txn.Txn, r *pb.Release) (unselected []string, err error) {
 		if len(divided[i]) == 0 {
 			return nil, status.Errorf(
 				codes.FailedPrecondition,
-				"wave %d (%.200s) selects no deployment of %s; check its labels",
+				"wave %d (%.200s) selects no install of %s; check its labels",
 				i+1,
 				release.Selection(wave),
 				cmp.Or(r.Image, "the fleet"),

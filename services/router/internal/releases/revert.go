@@ -57,10 +57,13 @@ func (s *Manager) RevertRelease(
 		func(t txn.Txn) error { return stopForRevert(t, revert, caller) },
 	)
 	if calls.Refused(err) && revert.BreakGlass {
-		_ = s.cfg.Decide(context.WithoutCancel(ctx), func(t txn.Txn) error { // If this fails, one review too many opens.
-			reviews.DropExpected(t, revert.Id)
-			return nil
-		})
+		_ = s.cfg.Decide(
+			context.WithoutCancel(ctx),
+			func(t txn.Txn) error { // If this fails, one review too many opens.
+				reviews.DropExpected(t, revert.Id)
+				return nil
+			},
+		)
 	}
 	return &pb.RevertReleaseResponse{Release: revert}, err
 }
@@ -110,13 +113,21 @@ func planRevert(t txn.Txn, revert *pb.Release, caller access.Principal) error {
 	stands := release.Open(earlier.GetState()) || earlier.GetState() == release.Done
 	takesAnyBack := slices.ContainsFunc(revert.Waves[0].Members, func(m *pb.Member) bool { return m.ActionId != "" })
 	if !takesAnyBack && len(waysBack(t, bad, notCovered).Members) > 0 && !stands {
-		return status.Errorf(codes.PermissionDenied,
-			"this release has changed no install that %s covers; `fleetlane release cancel` takes those out of it", caller.Name)
+		return status.Errorf(
+			codes.PermissionDenied,
+			"this release has changed no install that %s covers; `fleetlane release cancel` takes those out of it",
+			caller.Name,
+		)
 	}
 	if stands && !takesAnyBack && len(openWithin(t, authority, bad)) == 0 {
-		return status.Errorf(codes.FailedPrecondition,
+		return status.Errorf(
+			codes.FailedPrecondition,
 			"release %s has already been reverted by %s, which is %s, and no install that %s covers is left to take back",
-			bad.Id, earlier.Id, release.Status(earlier), caller.Name)
+			bad.Id,
+			earlier.Id,
+			release.Status(earlier),
+			caller.Name,
+		)
 	}
 	// The block and the stop stand whatever becomes of the members, so the review does not wait for their plans.
 	if revert.BreakGlass {

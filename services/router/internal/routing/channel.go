@@ -8,7 +8,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
 
-// Installed returns the tag that a channel takes a deployment to run, or "".
+// Installed returns the tag that a channel takes an install to run, or "".
 func Installed(record *fleet.Record, state *stored.Deployment) string {
 	return cmp.Or(state.GetRunning().GetTag(), state.GetReportedVersion(), record.PinnedImageTag)
 }
@@ -19,7 +19,8 @@ func Next(record *fleet.Record, installed string, listed []string) string {
 	if selection.Recovery || len(selection.Candidates) == 0 {
 		return ""
 	}
-	if next := selection.Candidates[0]; installed == "" || record.Order().Newer(version.Named(next), version.Named(installed)) {
+	if next := selection.Candidates[0]; installed == "" ||
+		record.Order().Newer(version.Named(next), version.Named(installed)) {
 		return next
 	}
 	return ""

@@ -10,7 +10,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
 
-// Situation is what is known of a deployment when an announcement is routed.
+// Situation is what is known of an install when an announcement is routed.
 type Situation struct {
 	State *stored.Deployment
 	Open  []*stored.ActionBrief_Brief
@@ -59,9 +59,9 @@ func decideRoll(tag string, record *fleet.Record, s Situation) (v Verdict, needs
 	case last == action.Failed:
 		return Verdict{}, fmt.Sprintf("action %s to the same tag failed", s.Last.Id)
 	case record.Order().Same(version.Named(running), announced), running == "" && last == action.Done:
-		return duplicate(record.ID, s.Last.GetId(), "the deployment already runs %s", tag), ""
+		return duplicate(record.ID, s.Last.GetId(), "the install already runs %s", tag), ""
 	case last == action.Done:
-		return Verdict{}, fmt.Sprintf("action %s rolled this tag, and the deployment has since gone to %s", s.Last.Id,
+		return Verdict{}, fmt.Sprintf("action %s rolled this tag, and the install has since gone to %s", s.Last.Id,
 			running)
 	}
 	return Verdict{}, ""

@@ -19,7 +19,7 @@ import (
 	"github.com/fleetlane/fleetlane/wire"
 )
 
-// MaxOpen bounds the open actions that announcements, or any one person, may have on a deployment.
+// MaxOpen bounds the open actions that announcements, or any one person, may have on an install.
 const MaxOpen = 100
 
 // Verdict is what becomes of a delivery. The zero Verdict lets it go on to the next rule.
@@ -35,7 +35,7 @@ type Verdict struct {
 // Decided reports whether a rule has had the last word.
 func (v Verdict) Decided() bool { return v.Disposition != 0 }
 
-// Passed reports whether every rule has let a deployment's event through.
+// Passed reports whether every rule has let an install's event through.
 func (v Verdict) Passed() bool {
 	return v.Deployment != "" &&
 		(v.Disposition == pb.Disposition_DISPOSITION_ACCEPTED || v.Disposition == pb.Disposition_DISPOSITION_DUPLICATE)
@@ -60,24 +60,24 @@ func duplicate(deployment, actionID, format string, args ...any) Verdict {
 	}
 }
 
-// Authorize refuses an event unless its signer speaks for the deployment that it names.
+// Authorize refuses an event unless its signer speaks for the install that it names.
 func Authorize(deployment string, record *fleet.Record, signer *pb.Signer, revoked bool) Verdict {
 	switch {
 	case !wire.ValidDeployment(deployment):
-		return Refuse("", "no-record", "an event names no valid deployment; set Hosting:Deployment on the instance")
+		return Refuse("", "no-record", "an event names no valid install; set Hosting:Deployment on the install")
 	case record == nil:
 		return Refuse(deployment, "no-record",
-			"there is no record of %s; add one to the fleet directory, or correct the instance's Hosting:Deployment",
+			"there is no record of %s; add one to the fleet directory, or correct the install's Hosting:Deployment",
 			deployment)
 	case revoked:
 		return Refuse(deployment, "wrong-key", "the event is signed with a value of keys/%s that has been revoked",
 			signer.Key)
 	case signer.GetDeployment() != "" && signer.Deployment != deployment:
 		return Refuse(deployment, "wrong-key",
-			"the event is signed with the key of %s, which speaks for no other deployment", signer.Deployment)
+			"the event is signed with the key of %s, which speaks for no other install", signer.Deployment)
 	case signer.GetDeployment() == "" && record.AnnouncementKeySecret != "":
 		return Refuse(deployment, "wrong-key",
-			"the record names keys/%s, so the shared secret no longer speaks for %s; give the instance its own key",
+			"the record names keys/%s, so the shared secret no longer speaks for %s; give the install its own key",
 			record.AnnouncementKeySecret, deployment)
 	case signer.GetDeployment() != "" && signer.Key != record.AnnouncementKeySecret:
 		return Refuse(deployment, "wrong-key",
@@ -121,7 +121,7 @@ func Admit(a *stored.Announcement, record *fleet.Record, state *stored.Deploymen
 	case a.Tag == "" || version.Named(a.Tag).SameName(record.Pin()):
 		return Verdict{}
 	}
-	// Any of these shows which shape the deployment's tags have. A tag that is not the pin waits for a person anyway.
+	// Any of these shows which shape the install's tags have. A tag that is not the pin waits for a person anyway.
 	var objection string
 	for _, model := range []string{record.PinnedImageTag, state.GetReportedVersion(), state.GetRunning().GetTag()} {
 		if objection = record.Policy().Objection(a.Tag, model); objection == "" {
@@ -150,7 +150,7 @@ func Repeats(a *stored.Announcement, record *fleet.Record, open []*stored.Action
 	}
 	// The pin and a restart always have room, since each can be open only once.
 	if announced >= MaxOpen && a.Tag != "" && !wanted.SameName(record.Pin()) {
-		return Refuse(record.ID, "too-many-open", "the deployment has %d open announced actions; decide or cancel some",
+		return Refuse(record.ID, "too-many-open", "the install has %d open announced actions; decide or cancel some",
 			MaxOpen)
 	}
 	return Verdict{}

@@ -24,8 +24,10 @@ func Overtaken(
 			continue
 		}
 		reverted := revertedTag(a)
-		twiceReverted := reverted != "" && finished.Release != a.Release && version.Named(reverted).SameName(version.Named(revertedTag(finished)))
-		if twiceReverted || !version.Tagged(a).SameName(version.Tagged(finished)) && overtakes(finished, a, record, reverted) {
+		twiceReverted := reverted != "" && finished.Release != a.Release &&
+			version.Named(reverted).SameName(version.Named(revertedTag(finished)))
+		if twiceReverted ||
+			!version.Tagged(a).SameName(version.Tagged(finished)) && overtakes(finished, a, record, reverted) {
 			older = append(older, a)
 		}
 	}
@@ -34,7 +36,11 @@ func Overtaken(
 
 func overtakes(finished, a *pb.Action, record *fleet.Record, reverted string) bool {
 	if reverted != "" {
-		return !version.Tagged(finished).SameName(version.Named(reverted)) // The deployment has left that tag in another way.
+		return !version.Tagged(
+			finished,
+		).SameName(
+			version.Named(reverted),
+		) // The install has left that tag in another way.
 	}
 	order, ordered := record.Order().Compare(version.Tagged(finished), version.Tagged(a))
 	if !ordered {

@@ -55,7 +55,13 @@ func (s *Driver) drive(ctx context.Context, id string) error {
 	return s.take(ctx, steps.Next(situation), a, situation.Open, record)
 }
 
-func (s *Driver) take(ctx context.Context, step steps.Step, a *stored.Action, open []*pb.Action, record *fleet.Record) error {
+func (s *Driver) take(
+	ctx context.Context,
+	step steps.Step,
+	a *stored.Action,
+	open []*pb.Action,
+	record *fleet.Record,
+) error {
 	switch step {
 	case steps.Rest:
 	case steps.Report:
@@ -71,13 +77,23 @@ func (s *Driver) take(ctx context.Context, step steps.Step, a *stored.Action, op
 	case steps.AwaitTurn:
 		return s.displaceProposal(ctx, a, open)
 	case steps.Plan:
-		return s.traced(ctx, "plan", a, func(ctx context.Context, a *stored.Action) error { return s.plan(ctx, a, open, record) })
+		return s.traced(
+			ctx,
+			"plan",
+			a,
+			func(ctx context.Context, a *stored.Action) error { return s.plan(ctx, a, open, record) },
+		)
 	case steps.Dispatch:
 		if !s.takeSlot(a.Action, record) {
 			return s.showWait(ctx, a, fmt.Sprintf("waits for its turn, because the %s runs %d commands at a time",
 				record.Executor.Operator, s.cfg.MaxProcesses))
 		}
-		return s.traced(ctx, "dispatch", a, func(ctx context.Context, a *stored.Action) error { return s.dispatch(ctx, a, record) })
+		return s.traced(
+			ctx,
+			"dispatch",
+			a,
+			func(ctx context.Context, a *stored.Action) error { return s.dispatch(ctx, a, record) },
+		)
 	case steps.Stop:
 		return s.traced(ctx, "stop", a, s.stopRun)
 	case steps.Rejoin:
@@ -87,7 +103,12 @@ func (s *Driver) take(ctx context.Context, step steps.Step, a *stored.Action, op
 }
 
 // traced takes a step that calls other services, in a span of the action's trace.
-func (s *Driver) traced(ctx context.Context, name string, a *stored.Action, step func(context.Context, *stored.Action) error) error {
+func (s *Driver) traced(
+	ctx context.Context,
+	name string,
+	a *stored.Action,
+	step func(context.Context, *stored.Action) error,
+) error {
 	ctx, span := s.cfg.Tracer.Start(
 		telemetry.Resume(ctx, a.Traceparent),
 		name+" "+a.Action.Kind,
@@ -149,5 +170,10 @@ func (s *Driver) refuseOr(ctx context.Context, a *stored.Action, peer string, er
 	if !calls.Refused(err) {
 		return fmt.Errorf("the %s does not answer: %s", peer, status.Convert(err).Message())
 	}
-	return actions.Amend(ctx, s.cfg.Env, a, func(t txn.Txn, a *stored.Action) { actions.Move(t, a, action.Refused, peer, calls.Message(err)) })
+	return actions.Amend(
+		ctx,
+		s.cfg.Env,
+		a,
+		func(t txn.Txn, a *stored.Action) { actions.Move(t, a, action.Refused, peer, calls.Message(err)) },
+	)
 }

@@ -75,7 +75,7 @@ func (s *Driver) stopRun(ctx context.Context, a *stored.Action) error {
 	})
 }
 
-// reasonFor returns what a's executor is told of why it must stop. A reason may name other deployments, so a remote one gets none.
+// reasonFor returns what a's executor is told of why it must stop. A reason may name other installs, so a remote one gets none.
 func (s *Driver) reasonFor(a *stored.Action, reason string) string {
 	if s.cfg.Remotes.Has(a.Executor) {
 		return "stopped by the control plane"

@@ -82,7 +82,11 @@ func (o operator) plan(ctx context.Context, work *pb.Work, record *fleet.Record)
 	return response.GetPlan(), err
 }
 
-func (o operator) execute(ctx context.Context, a *stored.Action, grant *pb.Grant) (func() ([]*pb.RunEvent, error), error) {
+func (o operator) execute(
+	ctx context.Context,
+	a *stored.Action,
+	grant *pb.Grant,
+) (func() ([]*pb.RunEvent, error), error) {
 	stream, err := o.client.ExecuteRun(ctx, &pb.ExecuteRunRequest{
 		Work:           workFor(a.Action),
 		Release:        a.Action.Release,

@@ -80,12 +80,12 @@ func (s *Driver) plan(ctx context.Context, a *stored.Action, open []*pb.Action, 
 	return s.takeApprovals(ctx, submitted.Approval)
 }
 
-// warnIfUndone tells a plan's approver if the deployment was rolled back from its tag.
+// warnIfUndone tells a plan's approver if the install was rolled back from its tag.
 func warnIfUndone(p *pb.Plan, a *pb.Action, state *stored.Deployment) {
 	if installs.WasUndone(state, version.Tagged(a)) {
 		p.Notes = append(
 			p.Notes,
-			fmt.Sprintf("Warning: this deployment was rolled back from %s, and this goes there again.", a.ImageTag),
+			fmt.Sprintf("Warning: this install was rolled back from %s, and this goes there again.", a.ImageTag),
 		)
 	}
 }

@@ -97,7 +97,12 @@ func (s *Driver) rejoin(ctx context.Context, a *stored.Action) error {
 		if issued.GetNotBeforeTime() != nil {
 			why = "a break kept it from starting, and a new action " + issued.Message
 		}
-		return actions.Amend(ctx, s.cfg.Env, a, func(t txn.Txn, a *stored.Action) { actions.Stop(t, a, "approver", why) })
+		return actions.Amend(
+			ctx,
+			s.cfg.Env,
+			a,
+			func(t txn.Txn, a *stored.Action) { actions.Stop(t, a, "approver", why) },
+		)
 	}
 	return s.follow(ctx, a, issued.Grant)
 }

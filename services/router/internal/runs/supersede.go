@@ -28,7 +28,12 @@ func overtaken(t txn.Txn, finished *pb.Action) []*pb.Action {
 	if record == nil {
 		return nil
 	}
-	return routing.Overtaken(finished, actions.OpenOf(t.Tx, record.ID), record, func(a *pb.Action) string { return releases.RevertedTag(t, a) })
+	return routing.Overtaken(
+		finished,
+		actions.OpenOf(t.Tx, record.ID),
+		record,
+		func(a *pb.Action) string { return releases.RevertedTag(t, a) },
+	)
 }
 
 func supersededBy(a *pb.Action) string {

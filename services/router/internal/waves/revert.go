@@ -49,7 +49,7 @@ func failedHalfWay(m Member) bool {
 	return running.Tag == "" || running.SameName(version.Of(m.Roll.Replaces))
 }
 
-// MovedOn reports whether a deployment is known to run nothing of the bad tag.
+// MovedOn reports whether an install is known to run nothing of the bad tag.
 func MovedOn(bad version.Version, state *stored.Deployment) bool {
 	running := state.GetRunning()
 	return running != nil && !version.Of(running).SameName(bad) && state.FailedTag == ""

@@ -73,7 +73,7 @@ func (c command) Run(ctx context.Context, step executor.Step) error {
 	})
 	if errors.Is(err, executor.ErrNoProcess) {
 		return errors.New("outcome unknown: the operator stopped while the command ran, and does not run it again; " +
-			"check the deployment, then ask again")
+			"check the install, then ask again")
 	}
 	return err
 }

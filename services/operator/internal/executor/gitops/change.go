@@ -150,7 +150,7 @@ func subject(changes []*change) string {
 	if len(changes) == 1 {
 		return fmt.Sprintf(first.title(), first.job.Record.ID)
 	}
-	many := fmt.Sprintf("%d deployments", len(changes))
+	many := fmt.Sprintf("%d installs", len(changes))
 	if slices.ContainsFunc(changes, func(c *change) bool { return c.title() != first.title() }) {
 		return "Roll " + many
 	}

@@ -97,7 +97,7 @@ func (b *branch) open(name string, changes []*change) {
 	}
 	held := slices.DeleteFunc(slices.Clone(changes), func(c *change) bool { return c.err != nil })
 	if err == nil && exists && pr.State == forge.Absent && len(held) > 0 {
-		body := "Approved in Fleetlane, which waits for the merge. Closing this leaves the deployments as they are.\n\n    "
+		body := "Approved in Fleetlane, which waits for the merge. Closing this leaves the installs as they are.\n\n    "
 		pr, err = b.forge.Open(
 			ctx,
 			name,

@@ -50,7 +50,7 @@ func (r *runner) template() (namespace kube.Namespace, template workload.Templat
 	return namespace, template, err
 }
 
-// Plan has the copy run the record's images at the version that the deployment runs.
+// Plan has the copy run the record's images at the version that the install runs.
 func (r *runner) Plan(ctx context.Context, p *pb.Plan) error {
 	namespace, template, err := r.template()
 	if err != nil {

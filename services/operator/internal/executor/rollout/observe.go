@@ -63,7 +63,7 @@ func Follow(ctx context.Context, namespace kube.Namespace, names []workload.Name
 }
 
 // running returns the oldest version of the record's images in the workloads, since
-// the deployment has not reached any newer. It is nil if none has any of them.
+// the install has not reached any newer. It is nil if none has any of them.
 func running(
 	ctx context.Context,
 	namespace kube.Namespace,
