@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
 
@@ -15,8 +15,12 @@ import (
 // like any other case; a test that departs from one embeds [Case] to see it.
 func Run[C any](t *testing.T, file string, check func(*testing.T, C)) {
 	t.Helper()
-	_, source, _, _ := runtime.Caller(0)
-	dir := cmp.Or(os.Getenv("FLEETLANE_VECTORS"), filepath.Join(source, "../../../../testdata/vectors"))
+	goMod, err := exec.CommandContext(t.Context(), "go", "env", "GOMOD").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	root := filepath.Dir(string(goMod))
+	dir := cmp.Or(os.Getenv("FLEETLANE_VECTORS"), filepath.Join(root, "testdata", "vectors"))
 	data, err := os.ReadFile(filepath.Join(dir, file+".json"))
 	if err != nil {
 		t.Fatal(err)
