@@ -31,4 +31,6 @@ plugins:
     out: gen/openapi
     strategy: all
     types: [fleetlane.agent.v1]
+    # Applications serve this one, and only the agent calls it.
+    exclude_types: [fleetlane.agent.v1.OperationService]
     opt: [grpc_api_configuration=proto/agent-http.yaml, allow_merge=true, merge_file_name=agent]
