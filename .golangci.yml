@@ -25,8 +25,8 @@ linters:
         - (*github.com/gofrs/flock.Flock).Close
     exhaustive:
       # A new kind must be decided in each switch and table over kinds. Of a state or a status code, most care for a few.
-      check: [switch, map]
-      ignore-enum-types: '^(google\.golang\.org/|go\.yaml\.in/|reflect\.|syscall\.|time\.|.*/gen/fleetlane/)'
+      check: [switch, mapliteral]
+      ignore-types: '^(google\.golang\.org/|go\.yaml\.in/|crypto/|reflect\.|syscall\.|time\.|.*/gen/fleetlane/|.*\.Verdict$)'
     gosec:
       excludes:
         - G101 # It takes the names of settings for credentials.

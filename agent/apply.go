@@ -49,10 +49,10 @@ func (c checkRun) apply(ctx context.Context, tag string) (Verdict, string, error
 			state.LastHandover = &agentv1.Handover{Tag: tag, Time: timestamppb.Now(), Destination: r.destination()}
 		})
 		return HandedOver, fmt.Sprintf("%s was handed over to %s", tag, r.destination()), nil
-	default:
-		return DetectOnly, fmt.Sprintf("%s is available, but this instance cannot patch itself, and %s", tag,
-			r.missing), nil
+	case modeDetectOnly:
 	}
+	return DetectOnly, fmt.Sprintf("%s is available, but this instance cannot patch itself, and %s", tag,
+		r.missing), nil
 }
 
 func (c checkRun) announcement(event string, detected time.Time) wire.Announcement {

@@ -16,10 +16,9 @@ import (
 )
 
 // hasLimits has the one key limitedKey while the last limits.yaml that was read limited anything.
-const (
-	hasLimits  ledger.Index = "has-limits"
-	limitedKey              = "limited"
-)
+const hasLimits ledger.Index = "has-limits"
+
+const limitedKey = "limited"
 
 var errLimitsGone = errors.New("limits.yaml is gone, and this operator has had limits; " +
 	"its owner must put the file back, or write {} into it for no limits")

@@ -13,6 +13,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/web/client"
 )
 
+// WithBreakGlass adds --break-glass to a command.
 func WithBreakGlass(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().Bool(
 		"break-glass",
@@ -22,6 +23,7 @@ func WithBreakGlass(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// BreaksGlass reports whether --break-glass was given.
 func BreaksGlass(cmd *cobra.Command) bool {
 	set, _ := cmd.Flags().GetBool("break-glass") // A command without the flag does not.
 	return set

@@ -86,6 +86,7 @@ func narrowedWaves(specs []string, selector string) ([]*pb.Wave, error) {
 	return waves, release.Narrow(waves, selector)
 }
 
+// OfKind completes the request of a release that needs nothing but its kind.
 func OfKind(kind string) func(context.Context, client.Client, *pb.CreateReleaseRequest, []string) error {
 	return func(_ context.Context, _ client.Client, r *pb.CreateReleaseRequest, _ []string) error {
 		r.Kind = kind

@@ -22,6 +22,7 @@ import (
 	"github.com/fleetlane/fleetlane/wire"
 )
 
+// DefaultDir is the directory that commands use without --dir.
 const DefaultDir = ".fleetlane"
 
 // App holds the flags and streams that commands share.
@@ -37,8 +38,10 @@ type App struct {
 	Out, Err io.Writer
 }
 
+// Home returns the control plane's directory.
 func (a *App) Home() home.Dir { return home.Dir(a.Dir) }
 
+// Usage returns the error for a command that was typed wrongly.
 func Usage(format string, args ...any) error {
 	return status.Errorf(codes.InvalidArgument, format, args...)
 }

@@ -12,6 +12,7 @@ import (
 
 // Completion has nowhere to show an error, so it offers nothing instead.
 
+// CompleteDeployment offers the installs' ids for a command's first argument.
 func (a *App) CompleteDeployment(
 	cmd *cobra.Command,
 	args []string,

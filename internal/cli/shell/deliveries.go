@@ -7,8 +7,10 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 )
 
+// DeliveryHeader names the columns of [DeliveryRow].
 const DeliveryHeader = "ID,RECEIVED,TARGET,KEY,OUTCOME"
 
+// DeliveryRow returns a delivery as the row of a table.
 func DeliveryRow(d *pb.Delivery) []string {
 	var outcomes []string
 	for _, o := range d.Outcomes {

@@ -39,6 +39,7 @@ func (a *App) Prompt(ctx context.Context, question, flag string) (string, error)
 	}
 }
 
+// SecretStore returns the keys in a Kubernetes Secret, whose name may begin with its namespace and a slash.
 func SecretStore(name string) (keyring.Store, error) {
 	namespace, rest, qualified := strings.Cut(name, "/")
 	if !qualified {
@@ -69,10 +70,13 @@ type Days time.Duration
 
 func (d *Days) String() string { return model.Duration(*d).String() }
 
+// Type implements [pflag.Value].
 func (d *Days) Type() string { return "duration" }
 
+// Set implements [pflag.Value].
 func (d *Days) Set(text string) error { return (*model.Duration)(d).Set(text) }
 
+// ParseRole reads a role's name from the command line.
 func ParseRole(name string) (role access.Role, err error) {
 	if err := role.UnmarshalText([]byte(name)); err != nil {
 		return 0, Usage("%v", err)

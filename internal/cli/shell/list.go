@@ -22,6 +22,7 @@ func Ledgers(ctx context.Context, c client.Client, named []string) ([]string, er
 	return s.Services, err
 }
 
+// ListDeployments returns all installs that a query selects.
 func ListDeployments(ctx context.Context, c client.Client, query url.Values) (*pb.ListDeploymentsResponse, error) {
 	all := &pb.ListDeploymentsResponse{}
 	return all, Fetch(ctx, c, "/v1/deployments", query, 0, all, func() int { return len(all.Deployments) })
@@ -87,10 +88,12 @@ func Collection(plural, singular string, list, show *cobra.Command) *cobra.Comma
 	return cmd
 }
 
+// LimitFlag adds --limit to a command.
 func LimitFlag(cmd *cobra.Command, limit *int) {
 	cmd.Flags().IntVar(limit, "limit", 50, "how many to list; 0 for all")
 }
 
+// ListOperators returns all operators.
 func ListOperators(ctx context.Context, c client.Client) (*pb.ListOperatorsResponse, error) {
 	all := &pb.ListOperatorsResponse{}
 	return all, Fetch(ctx, c, "/v1/operators", url.Values{}, 0, all, func() int { return len(all.Operators) })

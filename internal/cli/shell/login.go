@@ -26,11 +26,13 @@ type Login struct {
 	Session  signin.Session  `json:"session"`
 }
 
+// LoginPath returns the file that keeps the login to a server.
 func LoginPath(server string) (string, error) {
 	dir, err := os.UserConfigDir()
 	return filepath.Join(dir, "fleetlane", url.QueryEscape(strings.TrimRight(server, "/"))+".json"), err
 }
 
+// Save keeps the login for later commands.
 func (l Login) Save(server string) error {
 	path, err := LoginPath(server)
 	data, encodeErr := json.Marshal(l)
@@ -40,6 +42,7 @@ func (l Login) Save(server string) error {
 	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), renameio.WriteFile(path, data, 0o600))
 }
 
+// Flow returns the way to sign in at the login's provider.
 func (l Login) Flow() signin.Flow {
 	return signin.Flow{Settings: l.Settings, Secret: l.Settings.CLIClientSecret}
 }

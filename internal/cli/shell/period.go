@@ -11,12 +11,14 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/audit/report"
 )
 
+// PeriodFlags adds the filters of the audit report to a command.
 func PeriodFlags(cmd *cobra.Command) {
 	cmd.Flags().String("from", "", "only from this day in UTC, or this time")
 	cmd.Flags().String("to", "", "only up to and including this day, or before this time")
 	cmd.Flags().String("person", "", "only what this person asked for or approved")
 }
 
+// FiltersOf reads the flags that [PeriodFlags] has added.
 func FiltersOf(cmd *cobra.Command) (*pb.ListChangesRequest, error) {
 	return report.RequestOf(func(name string) string {
 		value, _ := cmd.Flags().GetString(name) // A command without the flag does not filter by it.

@@ -21,6 +21,7 @@ import (
 
 // Everything that a server says reaches the terminal through text.Line, or as JSON.
 
+// WantsJSON reports whether the output is for a program.
 func (a *App) WantsJSON() bool { return a.Output == "json" }
 
 // Show prints response as the REST API spells it, or else calls human.
@@ -86,6 +87,7 @@ func (a *App) columns(rows [][]string) {
 	}
 }
 
+// Table prints a row for each item, under a header whose columns are joined by commas.
 func Table[T any](a *App, header string, items []T, row func(T) []string) {
 	rows := [][]string{strings.Split(header, ",")}
 	for _, item := range items {
@@ -105,6 +107,7 @@ func (a *App) Details(pairs ...string) {
 	a.columns(rows)
 }
 
+// When spells a time in the local zone, or returns "" for none.
 func When(t *timestamppb.Timestamp) string {
 	if t == nil {
 		return ""
@@ -118,6 +121,7 @@ func word(value fmt.Stringer) string {
 	return strings.TrimPrefix(strings.ToLower(name[strings.LastIndex(name, "_")+1:]), "unspecified")
 }
 
+// PrintAction prints how an action stands.
 func (a *App) PrintAction(x *pb.Action) {
 	a.Details(
 		"Action", x.Id,
@@ -143,6 +147,7 @@ func (a *App) PrintAction(x *pb.Action) {
 	}
 }
 
+// PrintPlan prints a plan with its digest.
 func (a *App) PrintPlan(p *pb.Plan) {
 	a.Say("")
 	a.Say("Plan %s", plan.Digest(p))
@@ -175,6 +180,7 @@ func (a *App) PrintPlan(p *pb.Plan) {
 	}
 }
 
+// PrintLog prints one line of a log.
 func (a *App) PrintLog(entry *pb.LogEntry) {
 	state := ""
 	if entry.State != 0 {

@@ -21,6 +21,7 @@ type Consent struct {
 	validFor  shell.Days
 }
 
+// Flags adds the flags of a vote to a command.
 func (c *Consent) Flags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&c.digest, "digest", "", "approve without asking, if the plan has this digest")
 	cmd.Flags().StringVar(

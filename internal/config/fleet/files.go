@@ -187,6 +187,7 @@ func (d *directory) fleet() (*Fleet, error) {
 			f.Unread = append(f.Unread, e.name)
 		case holdsDefaults, holdsFreezes:
 			f.shared = append(f.shared, filepath.Join(d.path, e.name))
+		case holdsRecords, ignored:
 		}
 	}
 	if err := errors.Join(append(problems, f.index())...); err != nil {

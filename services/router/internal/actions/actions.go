@@ -16,6 +16,7 @@ func ApproverUntold(t txn.Txn, id string) bool {
 	return IsUnreported(t.Tx, id) && !Get(t.Tx, id).GetApproverTold()
 }
 
+// AnyRuns reports whether an action runs on an install.
 func AnyRuns(tx *ledger.Tx, deployment string) bool {
 	running := func(a *stored.ActionBrief_Brief) bool { return a.State == action.Running }
 	return slices.ContainsFunc(BriefsOf(tx, deployment), running)

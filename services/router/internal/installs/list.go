@@ -24,6 +24,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
+// NotFound returns the status for an id that has no record.
 func NotFound(id string) error {
 	return status.Errorf(codes.NotFound, "there is no record of %q in the fleet directory", id)
 }

@@ -54,6 +54,7 @@ var openReviews = promauto.NewGaugeVec(prometheus.GaugeOpts{
 
 func reviewKey(r *pb.Review) string { return ledger.Key(ledger.Time(r.CreateTime.AsTime()), r.Id) }
 
+// OfAction returns the review of an action that broke the glass.
 func OfAction(a *pb.Action) *pb.Review {
 	return &pb.Review{
 		Id:          a.Id,
@@ -64,6 +65,7 @@ func OfAction(a *pb.Action) *pb.Review {
 	}
 }
 
+// OfRelease returns the review of a release that broke the glass.
 func OfRelease(r *pb.Release) *pb.Review {
 	review := &pb.Review{
 		Id:          r.Id,

@@ -4,15 +4,17 @@ package txn
 type Task int
 
 const (
-	// DriveAction takes an action's next step, and InterruptAction first cancels the step that is under way.
+	// DriveAction takes an action's next step.
 	DriveAction Task = iota
+	// InterruptAction first cancels the step that is under way.
 	InterruptAction
 	// ObserveInstall looks at what an install runs, and routes the announcements that waited for that.
 	ObserveInstall
 	// RecountInstall brings the fleet's summary up to date with one install.
 	RecountInstall
-	// AdvanceRelease makes a release's next move, and SoakRelease watches its members.
+	// AdvanceRelease makes a release's next move.
 	AdvanceRelease
+	// SoakRelease watches a release's members.
 	SoakRelease
 	// CheckChannel gives a channel a round.
 	CheckChannel
