@@ -33,22 +33,11 @@ type Pod struct {
 	} `json:"status"`
 }
 
-type containerStatus struct {
-	RestartCount int32  `json:"restartCount"`
-	Name         string `json:"name"`
-	State        struct {
-		Waiting    condition `json:"waiting"`
-		Terminated condition `json:"terminated"`
-	} `json:"state"`
-}
-
 // trouble says why the pod is not ready, or returns "".
 func (p Pod) trouble() string {
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-		for _, state := range []condition{c.State.Waiting, c.State.Terminated} {
-			if !slices.Contains([]string{"", "Completed", "PodInitializing"}, state.Reason) {
-				return fmt.Sprintf("container %s: %s", c.Name, state)
-			}
+		if trouble := c.trouble(); trouble != "" {
+			return fmt.Sprintf("container %s: %s", c.Name, trouble)
 		}
 	}
 	for _, c := range p.Status.Conditions {
@@ -75,7 +64,7 @@ func (p Pod) Images() (images []image.Ref) {
 	return images
 }
 
-// Pods lists the first pods that the workload selects.
+// Pods lists the workload's first pods.
 func (n Namespace) Pods(ctx context.Context, w *Workload) ([]Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -91,7 +80,67 @@ func (n Namespace) Pods(ctx context.Context, w *Workload) ([]Pod, error) {
 			return nil, err
 		}
 	}
-	return pods, nil
+	return slices.DeleteFunc(pods, func(p Pod) bool { return !w.owns(p) }), nil
+}
+
+// owns is false for a pod that only shares the workload's labels, as a chart's hook often does.
+func (w *Workload) owns(p Pod) bool {
+	owner := metav1.GetControllerOf(&p.Metadata)
+	switch {
+	case owner == nil:
+		return p.Metadata.Annotations["helm.sh/hook"] == ""
+	case w.Name.Kind == workload.Deployment:
+		return owner.Name == w.Name.Name+"-"+p.Metadata.Labels["pod-template-hash"]
+	}
+	return owner.UID == w.Metadata.UID
+}
+
+// PodsOf returns the pods of a Job, or the one Pod, by its kind as Kubernetes spells it. Other kinds have none.
+func (n Namespace) PodsOf(ctx context.Context, kind, name string) ([]Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	switch kind {
+	case "Job":
+		object, err := n.batch("job").Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		job, err := decode(workload.Name{}, object)
+		if err != nil {
+			return nil, err
+		}
+		return n.Pods(ctx, job)
+	case "Pod":
+		object, err := n.core("pods").Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		var pod Pod
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &pod)
+		return []Pod{pod}, err
+	}
+	return nil, nil
+}
+
+// Reason says why one of the pods is not ready, if any gives a reason beyond that it is still starting.
+func Reason(pods []Pod) string {
+	for _, p := range pods {
+		starting := strings.Contains(p.trouble(), "ContainerCreating") || strings.HasPrefix(p.trouble(), "Containers")
+		if p.failing() && !p.Terminating() && !starting {
+			return fmt.Sprintf("pod %s: %s", p.Metadata.Name, p.trouble())
+		}
+	}
+	return ""
+}
+
+// Refusal says why the workload's pods cannot be created, as when a quota is used up, or returns "".
+func (w *Workload) Refusal() string {
+	for _, c := range w.Status.Conditions {
+		if c.Type == "ReplicaFailure" {
+			return c.String()
+		}
+	}
+	return ""
 }
 
 // Blocker returns an unready pod that a StatefulSet keeps from an earlier revision, or "". Its
@@ -116,10 +165,8 @@ func (n Namespace) Trouble(ctx context.Context, w *Workload) string {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	var troubles []string
-	for _, c := range w.Status.Conditions {
-		if c.Type == "ReplicaFailure" {
-			troubles = append(troubles, c.String())
-		}
+	if refusal := w.Refusal(); refusal != "" {
+		troubles = append(troubles, refusal)
 	}
 	pods, err := n.Pods(ctx, w)
 	if err != nil {

@@ -53,6 +53,8 @@ type Workload struct {
 type container struct {
 	Name  string `json:"name"`
 	Image string `json:"image"`
+	// ReadinessProbe is nil if the container counts as ready as soon as it has started.
+	ReadinessProbe *struct{} `json:"readinessProbe"`
 }
 
 type condition struct {
@@ -206,3 +208,11 @@ func (w *Workload) HelmRelease() string { return w.Metadata.Annotations["meta.he
 func (w *Workload) Kept() int {
 	return min(w.Spec.UpdateStrategy.RollingUpdate.Partition, w.Spec.Replicas)
 }
+
+// Unprobed reports whether a container of the template has no readiness probe.
+func (w *Workload) Unprobed() bool {
+	return slices.ContainsFunc(w.Spec.Template.Spec.Containers, func(c container) bool { return c.ReadinessProbe == nil })
+}
+
+// Down reports whether the workload is meant to have pods, and none is available.
+func (w *Workload) Down() bool { return w.Spec.Replicas > 0 && w.Status.AvailableReplicas == 0 }

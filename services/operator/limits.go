@@ -119,3 +119,12 @@ func (r *runner) checkLimitsAgain(ctx context.Context, job executor.Job) error {
 		return err
 	})
 }
+
+// showsLogs reports whether containers' logs may reach the control plane. From a remote operator, that takes its owner's word.
+func (s *Service) showsLogs() bool {
+	if s.cfg.Remote == nil {
+		return true
+	}
+	l, err := limits.Load(s.cfg.Limits)
+	return err == nil && l.Logs
+}

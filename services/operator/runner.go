@@ -98,6 +98,7 @@ func (r *runner) describe(job executor.Job) executor.Job {
 	job.Started = r.run.StartTime.AsTime()
 	job.Release = r.run.Release
 	job.Approvers = r.run.Approvers
+	job.ShowsLogs = r.showsLogs()
 	return job
 }
 

@@ -72,6 +72,8 @@ services: {}
 operator:
   # The namespaces in which the operator can patch Deployments, StatefulSets, DaemonSets and CronJobs.
   namespaces: []
+  # Lets it read logs, so that an action shows the last words of a container that crashed. Every viewer sees those.
+  logs: true
   # The namespaces in which it can also upgrade Helm releases. There it can read and write every Secret.
   helmNamespaces: []
   # What Helm may create, change and delete there. Add what your charts have to `extraHelmResources`.

@@ -17,12 +17,14 @@ type Executor struct {
 	// Operator is the service that does it.
 	Operator string `yaml:"operator"`
 	// Timeout bounds a run of any kind.
-	Timeout    time.Duration `yaml:"timeout"`
-	Kubernetes *Kubernetes   `yaml:"kubernetes"`
-	Helm       *Helm         `yaml:"helm" json:",omitzero"`
-	Git        *Git          `yaml:"git" json:",omitzero"`
-	Command    *Command      `yaml:"command"`
-	GitHub     *GitHub       `yaml:"github"`
+	Timeout time.Duration `yaml:"timeout"`
+	// Settle is how long all new containers must keep running. Without it, only those with no readiness probe must.
+	Settle     *time.Duration `yaml:"settle" json:",omitzero"`
+	Kubernetes *Kubernetes    `yaml:"kubernetes"`
+	Helm       *Helm          `yaml:"helm" json:",omitzero"`
+	Git        *Git           `yaml:"git" json:",omitzero"`
+	Command    *Command       `yaml:"command"`
+	GitHub     *GitHub        `yaml:"github"`
 }
 
 // The executors' names, as records and plans carry them.
@@ -118,6 +120,10 @@ func (e *Executor) check(c *checker) {
 	c.require(service.Kind(e.Operator) == service.Operator,
 		"executor.operator", "%q must be operator or operator-NAME", e.Operator)
 	c.require(e.Timeout >= time.Second && e.Timeout <= 24*time.Hour, "executor.timeout", "must be between 1s and 24h")
+	if settle := e.Settle; settle != nil {
+		c.require(*settle >= 0 && *settle < e.Timeout, "executor.settle",
+			"must be at least 0s, and shorter than executor.timeout, which is %s", e.Timeout)
+	}
 	for i, choice := range e.choices() {
 		c.require(i == 0, "executor", "has both %s and %s; keep one", e.Name(), choice.name)
 		choice.settings.check(c)

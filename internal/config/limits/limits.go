@@ -21,9 +21,11 @@ type Limits struct {
 	// Sources, unless nil, are the only Git, GitHub and chart repositories that are contacted, and URLs that a soak asks.
 	Sources []string `yaml:"sources"`
 	// TemplatedValues lets Helm values hold templates, which a chart may run while it is only being planned.
-	TemplatedValues bool     `yaml:"templatedValues"`
-	Signers         *Signers `yaml:"signers"`
-	Verify          struct {
+	TemplatedValues bool `yaml:"templatedValues"`
+	// Logs lets a remote operator tell the control plane what a failed container has written.
+	Logs    bool     `yaml:"logs"`
+	Signers *Signers `yaml:"signers"`
+	Verify  struct {
 		// CosignKey, if set, names a key in the verify directory that must have signed every image of a Roll.
 		CosignKey string `yaml:"cosignKey"`
 	} `yaml:"verify"`

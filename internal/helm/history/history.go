@@ -70,7 +70,13 @@ type Hook struct {
 	Path     string   `json:"path"`
 	Manifest string   `json:"manifest"`
 	Events   []string `json:"events"`
+	LastRun  struct {
+		Phase string `json:"phase"`
+	} `json:"last_run"`
 }
+
+// Unfinished reports whether Helm began the hook, and did not see it succeed.
+func (h Hook) Unfinished() bool { return h.LastRun.Phase != "" && h.LastRun.Phase != "Succeeded" }
 
 // Name returns the chart's name.
 func (c Chart) Name() string { return fmt.Sprint(c.Metadata["name"]) }

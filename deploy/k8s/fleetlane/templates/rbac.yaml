@@ -10,10 +10,12 @@ metadata: {name: {{ $name }}, namespace: {{ quote . }}}
 rules:
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list, watch, patch]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch, patch]}
-  # To say why a rollout stalls.
+  # To see that new containers keep running, and to say why a rollout stalls.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   {{- if $.Values.operator.jobs }}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, create]}
+  {{- end }}
+  {{- if or $.Values.operator.jobs $.Values.operator.logs }}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   {{- end }}
   {{- if has . $.Values.operator.helmNamespaces }}

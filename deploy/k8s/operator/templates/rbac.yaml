@@ -15,6 +15,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   {{- if $.Values.jobs }}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, create]}
+  {{- end }}
+  {{- if or $.Values.jobs (get ($.Values.limits | default dict) "logs") }}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   {{- end }}
   {{- if has . $helm }}

@@ -37,6 +37,8 @@ type Job struct {
 	Probing bool
 	// Limits are the owner's. They are set for planning, and the job's own images are within them.
 	Limits limits.Limits
+	// ShowsLogs is true if a run may report what a failed container has written.
+	ShowsLogs bool
 	// Release is the id of the release that a run belongs to, and Approvers are who approved it.
 	Release   string
 	Approvers []string
@@ -163,6 +165,7 @@ func (j Job) Restarting(settings fleet.Kubernetes) Job {
 	record.Executor = fleet.Executor{
 		Operator:   record.Executor.Operator,
 		Timeout:    record.Executor.Timeout,
+		Settle:     record.Executor.Settle,
 		Kubernetes: &settings,
 	}
 	j.Record = &record

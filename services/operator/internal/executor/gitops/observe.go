@@ -127,7 +127,7 @@ func (o observer) Run(ctx context.Context, step executor.Step) error {
 	if !synced.Names(named...) {
 		named = nil // Its containers spell one image in several ways.
 	}
-	return rollout.Await(ctx, namespace, name, named, step)
+	return rollout.Wait{Job: o.Job, Step: step, Namespace: namespace}.Await(ctx, name, named)
 }
 
 // awaitSync returns the workload once it names the step's images.

@@ -44,8 +44,11 @@ func (u *upgrader) Run(ctx context.Context, step executor.Step) error {
 	if !errors.Is(context.Cause(ctx), executor.ErrShutdown) {
 		defer c.process.forget()
 	}
-	if err != nil || made.Revision == nil {
+	if made.Revision == nil {
 		return err
+	}
+	if err != nil {
+		return c.withHook(ctx, made, err)
 	}
 	step.Report(fmt.Sprintf("Helm has deployed revision %d", made.Number))
 	return c.await(ctx, made)
@@ -282,9 +285,29 @@ func (c change) await(ctx context.Context, made rendering) error {
 			r.Images(),
 			func(ref image.Ref) bool { return !slices.ContainsFunc(c.Record.Repositories(), ref.In) },
 		)
-		if err := rollout.Await(ctx, c.history.Namespace, name, images, c.step); err != nil {
+		if err := c.wait().Await(ctx, name, images); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil
+}
+
+func (c change) wait() rollout.Wait {
+	return rollout.Wait{Job: c.Job, Step: c.step, Namespace: c.history.Namespace, Hide: c.secrets.Hide}
+}
+
+// withHook adds to a revision's failure how the hook ended that caused it, if one did.
+func (c change) withHook(ctx context.Context, made rendering, failure error) error {
+	if errors.Is(failure, executor.ErrShutdown) {
+		return failure
+	}
+	for _, hook := range made.Hooks {
+		if !hook.Unfinished() {
+			continue
+		}
+		if ending := c.wait().TellOfCrash(ctx, hook.Kind, hook.Name); ending != "" {
+			return fmt.Errorf("%w; %s", failure, ending)
+		}
+	}
+	return failure
 }

@@ -7,6 +7,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
+	"github.com/fleetlane/fleetlane/services/operator/internal/executor/rollout"
 )
 
 func (k *patcher) PlanMigration(ctx context.Context) (*pb.Step, error) {
@@ -33,6 +34,9 @@ func (k *patcher) migrate(ctx context.Context, namespace kube.Namespace, step ex
 	}
 	step.Report("waiting for job/" + name)
 	if err := namespace.AwaitJob(ctx, name); err != nil {
+		if ctx.Err() == nil {
+			rollout.Wait{Job: k.Job, Step: step, Namespace: namespace}.TellOfCrash(ctx, "Job", name)
+		}
 		return fmt.Errorf("%w; no workload was patched", err)
 	}
 	return nil

@@ -96,5 +96,5 @@ func (k *patcher) await(ctx context.Context, namespace kube.Namespace, step exec
 	if kind.TraitsOf(k.Work).MovesVersion && !step.WayBack {
 		images = k.Images()
 	}
-	return rollout.Await(ctx, namespace, workloadOf(step.Step), images, step)
+	return rollout.Wait{Job: k.Job, Step: step, Namespace: namespace}.Await(ctx, workloadOf(step.Step), images)
 }

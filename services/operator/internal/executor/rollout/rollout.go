@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
@@ -14,44 +15,160 @@ import (
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
 )
 
-// Await waits until a workload has rolled out, during which it must keep the
+// How often the pods of an unfinished rollout are read. The workload does not change when one of them gets stuck.
+const (
+	firstPoll   = 500 * time.Millisecond
+	longestPoll = 4 * time.Second
+)
+
+// Wait is one step's wait for workloads.
+type Wait struct {
+	Job       executor.Job
+	Step      executor.Step
+	Namespace kube.Namespace
+	// Hide, if set, takes secrets out of what a container has written.
+	Hide func(string) string
+}
+
+// rollout is the wait for one workload.
+type rollout struct {
+	Wait
+	images   []image.Ref
+	settling *settling
+	// last is the workload as it was last seen, and reason what its pods last said against themselves.
+	last             *kube.Workload
+	reason, reported string
+}
+
+// Await waits until a workload has rolled out and settled, during which it must keep the
 // given images. If that says less than that they now run, it adds a caveat.
-func Await(
-	ctx context.Context,
-	namespace kube.Namespace,
-	name workload.Name,
-	images []image.Ref,
-	step executor.Step,
-) error {
-	var last *kube.Workload
-	var reported string
-	err := namespace.Watch(ctx, name, func(w *kube.Workload) (bool, error) {
-		last = w
-		if len(images) > 0 && !w.Names(images...) {
-			return false, fmt.Errorf("something else changed the images of %s during the rollout", w.Name)
-		}
-		finished, progress, err := w.Rollout()
-		if !finished {
-			progress = cmp.Or(blocked(ctx, namespace, w), progress)
-		}
-		if progress != reported {
-			reported = progress
-			step.Report(progress)
-		}
-		return finished, err
-	})
-	timedOut := err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded)
-	switch {
-	case err == nil:
-		qualify(ctx, namespace, last, step)
+func (w Wait) Await(ctx context.Context, name workload.Name, images []image.Ref) error {
+	r := &rollout{Wait: w, images: images, settling: newSettling(ctx, w.Job)}
+	err := r.follow(ctx, name)
+	if err == nil {
+		qualify(ctx, w.Namespace, r.last, w.Step)
 		return nil
-	case last == nil || !timedOut && !errors.Is(err, kube.ErrStalled):
-		return err
 	}
-	if blocker := blocked(context.WithoutCancel(ctx), namespace, last); blocker != "" {
+	return r.explain(ctx, err)
+}
+
+// follow checks the rollout whenever the workload changes, and at intervals.
+func (r *rollout) follow(ctx context.Context, name workload.Name) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	states := make(chan *kube.Workload)
+	ended := make(chan error, 1)
+	go func() {
+		ended <- r.Namespace.Watch(ctx, name, func(w *kube.Workload) (bool, error) {
+			select {
+			case states <- w:
+			case <-ctx.Done():
+			}
+			return false, nil
+		})
+	}()
+
+	pause := firstPoll
+	for poll := time.After(pause); ; {
+		polled := false
+		select {
+		case err := <-ended:
+			return err
+		case r.last = <-states:
+		case <-poll:
+			polled = true
+			pause = min(2*pause, longestPoll)
+			poll = time.After(pause)
+		}
+		if r.last == nil {
+			continue
+		}
+		done, err := r.check(ctx, polled)
+		if done || err != nil {
+			return err
+		}
+		if left := r.settling.left; left > 0 {
+			poll = time.After(min(left, time.Second))
+		}
+	}
+}
+
+// check reports whether the rollout has finished and settled, and else says what it waits for.
+func (r *rollout) check(ctx context.Context, polled bool) (done bool, err error) {
+	w := r.last
+	if len(r.images) > 0 && !w.Names(r.images...) {
+		return false, fmt.Errorf("something else changed the images of %s during the rollout", w.Name)
+	}
+	finished, progress, err := w.Rollout()
+	if err != nil {
+		return false, err
+	}
+	settles := r.settling.applies(w)
+	if finished && !settles {
+		r.report(progress)
+		return true, nil
+	}
+
+	var pods []kube.Pod
+	var unread error
+	if finished || polled {
+		pods, unread = r.Namespace.Pods(ctx, w)
+		r.reason = cmp.Or(w.Refusal(), kube.Reason(pods))
+	}
+	if ctx.Err() != nil {
+		return false, nil // The watch ends with the cause.
+	}
+	if settles {
+		if err := r.settling.take(pods, unread, finished, time.Now()); err != nil {
+			return false, err
+		}
+	}
+	switch {
+	case !finished && r.reason != "":
+		r.report(cmp.Or(blocked(ctx, r.Namespace, w), progress+"; "+r.reason))
+	case !finished:
+		r.report(cmp.Or(blocked(ctx, r.Namespace, w), progress))
+	case r.settling.left > 0:
+		r.report(fmt.Sprintf("%s; its new containers must keep running for %s", progress, r.settling.length))
+	default:
+		r.report(progress)
+		if unread != nil {
+			r.Step.Qualify(executor.Caveat{Text: fmt.Sprintf("it was not seen whether containers of %s restarted", w.Name)})
+		}
+		return true, nil
+	}
+	return false, nil
+}
+
+func (r *rollout) report(progress string) {
+	if progress != r.reported {
+		r.reported = progress
+		r.Step.Report(progress)
+	}
+}
+
+// explain adds to a failure what the pods say of it.
+func (r *rollout) explain(ctx context.Context, failure error) error {
+	timedOut := errors.Is(ctx.Err(), context.DeadlineExceeded)
+	crash, crashed := errors.AsType[crashError](failure)
+	if r.last == nil || !timedOut && !crashed && !errors.Is(failure, kube.ErrStalled) {
+		return failure
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), explainTimeout)
+	defer cancel()
+	if crashed {
+		r.tellLastWords(ctx, crash.Container)
+		return failure
+	}
+	if blocker := blocked(ctx, r.Namespace, r.last); blocker != "" {
 		return errors.New(blocker) // The outcome is known: nothing happens until then.
 	}
-	return fmt.Errorf("%w: %s", err, namespace.Trouble(ctx, last))
+	pods, _ := r.Namespace.Pods(ctx, r.last) // Trouble says if they cannot be read.
+	r.tellOfCrash(ctx, pods)
+	if finished, _, _ := r.last.Rollout(); finished {
+		return fmt.Errorf("%w: its new containers had not kept running for %s", failure, r.settling.length)
+	}
+	return fmt.Errorf("%w: %s", failure, r.Namespace.Trouble(ctx, r.last))
 }
 
 // blocked says which pod a StatefulSet's rollout waits for in vain, or "".
