@@ -46,6 +46,11 @@ groups:
         for: 24h
         labels: {severity: info}
         annotations: {summary: "Approvals have been waiting for a day"}
+      - alert: FleetlaneInstallsDown
+        expr: max(fleetlane_deployments{which="down"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $value }} installs are down; run fleetlane installs"}
       - alert: FleetlaneInstancesSilent
         expr: max(fleetlane_deployments{which="silent"}) > 0
         for: 15m

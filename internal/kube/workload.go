@@ -215,4 +215,6 @@ func (w *Workload) Unprobed() bool {
 }
 
 // Down reports whether the workload is meant to have pods, and none is available.
-func (w *Workload) Down() bool { return w.Spec.Replicas > 0 && w.Status.AvailableReplicas == 0 }
+func (w *Workload) Down() bool {
+	return w.HasPods() && w.Spec.Replicas > 0 && w.Status.AvailableReplicas == 0
+}

@@ -18,17 +18,17 @@ import (
 
 // The events.
 const (
-	Waiting = "waiting"
-	Refused = "refused"
-	Failed  = "failed"
-	Done    = "done"
-	Silent  = "silent"
-	Changed = "changed"
-	// BreakGlass goes to whoever wants failures, too.
+	Waiting    = "waiting"
+	Refused    = "refused"
+	Failed     = "failed"
+	Done       = "done"
+	Silent     = "silent"
+	Changed    = "changed"
 	BreakGlass = "break-glass"
+	Down       = "down"
 )
 
-var events = []string{Waiting, Refused, Failed, Done, Silent, Changed, BreakGlass}
+var events = []string{Waiting, Refused, Failed, Done, Silent, Changed, BreakGlass, Down}
 
 // target is one receiver. Slack and Secret name files in the secret directory.
 type target struct {
@@ -90,6 +90,8 @@ func (c *Config) add(t target) error {
 }
 
 func (t target) wants(event string, labelSets []map[string]string) bool {
-	return (len(t.Events) == 0 || slices.Contains(t.Events, event) || event == BreakGlass && slices.Contains(t.Events, Failed)) &&
+	alarming := event == BreakGlass || event == Down // These go to whoever wants failures, too.
+	wanted := len(t.Events) == 0 || slices.Contains(t.Events, event) || alarming && slices.Contains(t.Events, Failed)
+	return wanted &&
 		slices.ContainsFunc(labelSets, func(labels map[string]string) bool { return label.Match(t.Labels, labels) })
 }

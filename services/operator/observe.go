@@ -43,7 +43,7 @@ func (s *Service) Observe(ctx context.Context, request *pb.ObserveRequest) (*pb.
 		response.Probe = cmp.Or(response.Probe, &pb.Probe{})
 		probe(ctx, job.Record, l, response.Probe)
 	}
-	if response.Running == nil {
+	if response.Running == nil && !job.Record.Executor.Abilities().Observe {
 		response.Running, err = rolled.Read(ctx, s.cfg.Ledger, request.Deployment)
 		if err != nil {
 			return nil, err

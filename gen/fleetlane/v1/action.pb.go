@@ -983,7 +983,9 @@ type Readiness struct {
 	ReadyPods  int32                  `protobuf:"varint,1,opt,name=ready_pods,json=readyPods,proto3" json:"ready_pods,omitempty"`
 	WantedPods int32                  `protobuf:"varint,2,opt,name=wanted_pods,json=wantedPods,proto3" json:"wanted_pods,omitempty"`
 	// True when every workload has finished its rollout, and all its pods are ready.
-	Ready         bool `protobuf:"varint,3,opt,name=ready,proto3" json:"ready,omitempty"`
+	Ready bool `protobuf:"varint,3,opt,name=ready,proto3" json:"ready,omitempty"`
+	// The workloads that are meant to have pods and have none available, or that are missing.
+	Down          []string `protobuf:"bytes,4,rep,name=down,proto3" json:"down,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1037,6 +1039,13 @@ func (x *Readiness) GetReady() bool {
 		return x.Ready
 	}
 	return false
+}
+
+func (x *Readiness) GetDown() []string {
+	if x != nil {
+		return x.Down
+	}
+	return nil
 }
 
 // A person's signature on a plan, or on all plans of a release.
@@ -1211,13 +1220,14 @@ const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"recordHash\x12)\n" +
 	"\x10record_signature\x18\t \x01(\fR\x0frecordSignature\x12.\n" +
 	"\x05votes\x18\n" +
-	" \x03(\v2\x18.fleetlane.v1.SignedVoteR\x05votes\"a\n" +
+	" \x03(\v2\x18.fleetlane.v1.SignedVoteR\x05votes\"u\n" +
 	"\tReadiness\x12\x1d\n" +
 	"\n" +
 	"ready_pods\x18\x01 \x01(\x05R\treadyPods\x12\x1f\n" +
 	"\vwanted_pods\x18\x02 \x01(\x05R\n" +
 	"wantedPods\x12\x14\n" +
-	"\x05ready\x18\x03 \x01(\bR\x05ready\"^\n" +
+	"\x05ready\x18\x03 \x01(\bR\x05ready\x12\x12\n" +
+	"\x04down\x18\x04 \x03(\tR\x04down\"^\n" +
 	"\n" +
 	"SignedVote\x12\x1c\n" +
 	"\tstatement\x18\x01 \x01(\tR\tstatement\x12\x1c\n" +

@@ -431,7 +431,7 @@ func (x *ObserveRequest) GetProbe() bool {
 
 type ObserveResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Absent when the executor cannot tell and no Roll has finished.
+	// Absent when the workloads run none of the record's images, or when the executor cannot tell and no Roll has finished.
 	Running *Version `protobuf:"bytes,1,opt,name=running,proto3" json:"running,omitempty"`
 	// True when the registry says that it no longer has the running tag.
 	Withdrawn bool `protobuf:"varint,2,opt,name=withdrawn,proto3" json:"withdrawn,omitempty"`
@@ -444,6 +444,8 @@ type ObserveResponse struct {
 	// True when the record has values that are not applied.
 	ValuesPending bool   `protobuf:"varint,6,opt,name=values_pending,json=valuesPending,proto3" json:"values_pending,omitempty"`
 	Probe         *Probe `protobuf:"bytes,7,opt,name=probe,proto3" json:"probe,omitempty"`
+	// For a place that was put back as it once was, as by `helm rollback`: its fact at that time.
+	RestoredFacts map[string]string `protobuf:"bytes,8,rep,name=restored_facts,json=restoredFacts,proto3" json:"restored_facts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -523,6 +525,13 @@ func (x *ObserveResponse) GetValuesPending() bool {
 func (x *ObserveResponse) GetProbe() *Probe {
 	if x != nil {
 		return x.Probe
+	}
+	return nil
+}
+
+func (x *ObserveResponse) GetRestoredFacts() map[string]string {
+	if x != nil {
+		return x.RestoredFacts
 	}
 	return nil
 }
@@ -880,7 +889,7 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"deployment\x12%\n" +
 	"\x0echeck_registry\x18\x02 \x01(\bR\rcheckRegistry\x12!\n" +
 	"\fresolve_tags\x18\x03 \x03(\tR\vresolveTags\x12\x14\n" +
-	"\x05probe\x18\x04 \x01(\bR\x05probe\"\xe5\x03\n" +
+	"\x05probe\x18\x04 \x01(\bR\x05probe\"\x80\x05\n" +
 	"\x0fObserveResponse\x12/\n" +
 	"\arunning\x18\x01 \x01(\v2\x15.fleetlane.v1.VersionR\arunning\x12\x1c\n" +
 	"\twithdrawn\x18\x02 \x01(\bR\twithdrawn\x12D\n" +
@@ -888,12 +897,16 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\treadiness\x18\x04 \x01(\v2\x17.fleetlane.v1.ReadinessR\treadiness\x12>\n" +
 	"\x05facts\x18\x05 \x03(\v2(.fleetlane.v1.ObserveResponse.FactsEntryR\x05facts\x12%\n" +
 	"\x0evalues_pending\x18\x06 \x01(\bR\rvaluesPending\x12)\n" +
-	"\x05probe\x18\a \x01(\v2\x13.fleetlane.v1.ProbeR\x05probe\x1a:\n" +
+	"\x05probe\x18\a \x01(\v2\x13.fleetlane.v1.ProbeR\x05probe\x12W\n" +
+	"\x0erestored_facts\x18\b \x03(\v20.fleetlane.v1.ObserveResponse.RestoredFactsEntryR\rrestoredFacts\x1a:\n" +
 	"\fDigestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
 	"\n" +
 	"FactsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a@\n" +
+	"\x12RestoredFactsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x17\n" +
 	"\x15WatchWorkloadsRequest\"8\n" +
@@ -941,7 +954,7 @@ func file_fleetlane_v1_operator_proto_rawDescGZIP() []byte {
 	return file_fleetlane_v1_operator_proto_rawDescData
 }
 
-var file_fleetlane_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_fleetlane_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_fleetlane_v1_operator_proto_goTypes = []any{
 	(*PlanRunRequest)(nil),         // 0: fleetlane.v1.PlanRunRequest
 	(*PlanRunResponse)(nil),        // 1: fleetlane.v1.PlanRunResponse
@@ -960,46 +973,48 @@ var file_fleetlane_v1_operator_proto_goTypes = []any{
 	(*Probe)(nil),                  // 14: fleetlane.v1.Probe
 	nil,                            // 15: fleetlane.v1.ObserveResponse.DigestsEntry
 	nil,                            // 16: fleetlane.v1.ObserveResponse.FactsEntry
-	(*Work)(nil),                   // 17: fleetlane.v1.Work
-	(*Plan)(nil),                   // 18: fleetlane.v1.Plan
-	(*Grant)(nil),                  // 19: fleetlane.v1.Grant
-	(*RunEvent)(nil),               // 20: fleetlane.v1.RunEvent
-	(*Version)(nil),                // 21: fleetlane.v1.Version
-	(*Readiness)(nil),              // 22: fleetlane.v1.Readiness
-	(*Assignment)(nil),             // 23: fleetlane.v1.Assignment
+	nil,                            // 17: fleetlane.v1.ObserveResponse.RestoredFactsEntry
+	(*Work)(nil),                   // 18: fleetlane.v1.Work
+	(*Plan)(nil),                   // 19: fleetlane.v1.Plan
+	(*Grant)(nil),                  // 20: fleetlane.v1.Grant
+	(*RunEvent)(nil),               // 21: fleetlane.v1.RunEvent
+	(*Version)(nil),                // 22: fleetlane.v1.Version
+	(*Readiness)(nil),              // 23: fleetlane.v1.Readiness
+	(*Assignment)(nil),             // 24: fleetlane.v1.Assignment
 }
 var file_fleetlane_v1_operator_proto_depIdxs = []int32{
-	17, // 0: fleetlane.v1.PlanRunRequest.work:type_name -> fleetlane.v1.Work
-	18, // 1: fleetlane.v1.PlanRunResponse.plan:type_name -> fleetlane.v1.Plan
-	17, // 2: fleetlane.v1.ExecuteRunRequest.work:type_name -> fleetlane.v1.Work
-	19, // 3: fleetlane.v1.ExecuteRunRequest.grant:type_name -> fleetlane.v1.Grant
-	20, // 4: fleetlane.v1.ExecuteRunResponse.events:type_name -> fleetlane.v1.RunEvent
-	20, // 5: fleetlane.v1.CancelRunResponse.events:type_name -> fleetlane.v1.RunEvent
-	21, // 6: fleetlane.v1.ObserveResponse.running:type_name -> fleetlane.v1.Version
+	18, // 0: fleetlane.v1.PlanRunRequest.work:type_name -> fleetlane.v1.Work
+	19, // 1: fleetlane.v1.PlanRunResponse.plan:type_name -> fleetlane.v1.Plan
+	18, // 2: fleetlane.v1.ExecuteRunRequest.work:type_name -> fleetlane.v1.Work
+	20, // 3: fleetlane.v1.ExecuteRunRequest.grant:type_name -> fleetlane.v1.Grant
+	21, // 4: fleetlane.v1.ExecuteRunResponse.events:type_name -> fleetlane.v1.RunEvent
+	21, // 5: fleetlane.v1.CancelRunResponse.events:type_name -> fleetlane.v1.RunEvent
+	22, // 6: fleetlane.v1.ObserveResponse.running:type_name -> fleetlane.v1.Version
 	15, // 7: fleetlane.v1.ObserveResponse.digests:type_name -> fleetlane.v1.ObserveResponse.DigestsEntry
-	22, // 8: fleetlane.v1.ObserveResponse.readiness:type_name -> fleetlane.v1.Readiness
+	23, // 8: fleetlane.v1.ObserveResponse.readiness:type_name -> fleetlane.v1.Readiness
 	16, // 9: fleetlane.v1.ObserveResponse.facts:type_name -> fleetlane.v1.ObserveResponse.FactsEntry
 	14, // 10: fleetlane.v1.ObserveResponse.probe:type_name -> fleetlane.v1.Probe
-	23, // 11: fleetlane.v1.AssignRequest.assignment:type_name -> fleetlane.v1.Assignment
-	0,  // 12: fleetlane.v1.OperatorService.PlanRun:input_type -> fleetlane.v1.PlanRunRequest
-	2,  // 13: fleetlane.v1.OperatorService.ExecuteRun:input_type -> fleetlane.v1.ExecuteRunRequest
-	4,  // 14: fleetlane.v1.OperatorService.CancelRun:input_type -> fleetlane.v1.CancelRunRequest
-	6,  // 15: fleetlane.v1.OperatorService.Observe:input_type -> fleetlane.v1.ObserveRequest
-	8,  // 16: fleetlane.v1.OperatorService.WatchWorkloads:input_type -> fleetlane.v1.WatchWorkloadsRequest
-	10, // 17: fleetlane.v1.OperatorService.Assign:input_type -> fleetlane.v1.AssignRequest
-	12, // 18: fleetlane.v1.OperatorService.ListTags:input_type -> fleetlane.v1.ListTagsRequest
-	1,  // 19: fleetlane.v1.OperatorService.PlanRun:output_type -> fleetlane.v1.PlanRunResponse
-	3,  // 20: fleetlane.v1.OperatorService.ExecuteRun:output_type -> fleetlane.v1.ExecuteRunResponse
-	5,  // 21: fleetlane.v1.OperatorService.CancelRun:output_type -> fleetlane.v1.CancelRunResponse
-	7,  // 22: fleetlane.v1.OperatorService.Observe:output_type -> fleetlane.v1.ObserveResponse
-	9,  // 23: fleetlane.v1.OperatorService.WatchWorkloads:output_type -> fleetlane.v1.WatchWorkloadsResponse
-	11, // 24: fleetlane.v1.OperatorService.Assign:output_type -> fleetlane.v1.AssignResponse
-	13, // 25: fleetlane.v1.OperatorService.ListTags:output_type -> fleetlane.v1.ListTagsResponse
-	19, // [19:26] is the sub-list for method output_type
-	12, // [12:19] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	17, // 11: fleetlane.v1.ObserveResponse.restored_facts:type_name -> fleetlane.v1.ObserveResponse.RestoredFactsEntry
+	24, // 12: fleetlane.v1.AssignRequest.assignment:type_name -> fleetlane.v1.Assignment
+	0,  // 13: fleetlane.v1.OperatorService.PlanRun:input_type -> fleetlane.v1.PlanRunRequest
+	2,  // 14: fleetlane.v1.OperatorService.ExecuteRun:input_type -> fleetlane.v1.ExecuteRunRequest
+	4,  // 15: fleetlane.v1.OperatorService.CancelRun:input_type -> fleetlane.v1.CancelRunRequest
+	6,  // 16: fleetlane.v1.OperatorService.Observe:input_type -> fleetlane.v1.ObserveRequest
+	8,  // 17: fleetlane.v1.OperatorService.WatchWorkloads:input_type -> fleetlane.v1.WatchWorkloadsRequest
+	10, // 18: fleetlane.v1.OperatorService.Assign:input_type -> fleetlane.v1.AssignRequest
+	12, // 19: fleetlane.v1.OperatorService.ListTags:input_type -> fleetlane.v1.ListTagsRequest
+	1,  // 20: fleetlane.v1.OperatorService.PlanRun:output_type -> fleetlane.v1.PlanRunResponse
+	3,  // 21: fleetlane.v1.OperatorService.ExecuteRun:output_type -> fleetlane.v1.ExecuteRunResponse
+	5,  // 22: fleetlane.v1.OperatorService.CancelRun:output_type -> fleetlane.v1.CancelRunResponse
+	7,  // 23: fleetlane.v1.OperatorService.Observe:output_type -> fleetlane.v1.ObserveResponse
+	9,  // 24: fleetlane.v1.OperatorService.WatchWorkloads:output_type -> fleetlane.v1.WatchWorkloadsResponse
+	11, // 25: fleetlane.v1.OperatorService.Assign:output_type -> fleetlane.v1.AssignResponse
+	13, // 26: fleetlane.v1.OperatorService.ListTags:output_type -> fleetlane.v1.ListTagsResponse
+	20, // [20:27] is the sub-list for method output_type
+	13, // [13:20] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_operator_proto_init() }
@@ -1016,7 +1031,7 @@ func file_fleetlane_v1_operator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_operator_proto_rawDesc), len(file_fleetlane_v1_operator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

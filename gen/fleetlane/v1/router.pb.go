@@ -71,10 +71,12 @@ type Deployment struct {
 	Readiness *Readiness `protobuf:"bytes,24,opt,name=readiness,proto3" json:"readiness,omitempty"`
 	// True when the record has Helm values or a chart version that the release lacks. A Roll to what runs applies them.
 	ValuesPending bool `protobuf:"varint,25,opt,name=values_pending,json=valuesPending,proto3" json:"values_pending,omitempty"`
-	// What something other than an action has changed since the last finished Roll. It also counts as drift.
+	// What something other than an action has changed since the last Roll, until that is put right. It also counts as drift.
 	OutsideChange string `protobuf:"bytes,26,opt,name=outside_change,json=outsideChange,proto3" json:"outside_change,omitempty"`
 	// The tags that its workloads name, if those are not all the same. `running` is then the oldest. It also counts as drift.
-	MixedTags     []string `protobuf:"bytes,27,rep,name=mixed_tags,json=mixedTags,proto3" json:"mixed_tags,omitempty"`
+	MixedTags []string `protobuf:"bytes,27,rep,name=mixed_tags,json=mixedTags,proto3" json:"mixed_tags,omitempty"`
+	// True when a workload has no available pod, or is missing. `readiness` says which.
+	Down          bool `protobuf:"varint,28,opt,name=down,proto3" json:"down,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -298,6 +300,13 @@ func (x *Deployment) GetMixedTags() []string {
 	return nil
 }
 
+func (x *Deployment) GetDown() bool {
+	if x != nil {
+		return x.Down
+	}
+	return false
+}
+
 // A refusal counts the events that were refused for one reason.
 type Refusal struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -428,6 +437,7 @@ type ListDeploymentsRequest struct {
 	OnlyChangedOutside bool    `protobuf:"varint,9,opt,name=only_changed_outside,json=onlyChangedOutside,proto3" json:"only_changed_outside,omitempty"`
 	// Also count the matches on all pages, which costs as much as listing them.
 	Count         bool `protobuf:"varint,10,opt,name=count,proto3" json:"count,omitempty"`
+	OnlyDown      bool `protobuf:"varint,11,opt,name=only_down,json=onlyDown,proto3" json:"only_down,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -532,6 +542,13 @@ func (x *ListDeploymentsRequest) GetCount() bool {
 	return false
 }
 
+func (x *ListDeploymentsRequest) GetOnlyDown() bool {
+	if x != nil {
+		return x.OnlyDown
+	}
+	return false
+}
+
 type SummarizeFleetRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -581,8 +598,10 @@ type SummarizeFleetResponse struct {
 	Blocked int32 `protobuf:"varint,6,opt,name=blocked,proto3" json:"blocked,omitempty"`
 	// How many something other than an action has changed.
 	ChangedOutside int32 `protobuf:"varint,7,opt,name=changed_outside,json=changedOutside,proto3" json:"changed_outside,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// How many have a workload with no available pod.
+	Down          int32 `protobuf:"varint,8,opt,name=down,proto3" json:"down,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SummarizeFleetResponse) Reset() {
@@ -660,6 +679,13 @@ func (x *SummarizeFleetResponse) GetBlocked() int32 {
 func (x *SummarizeFleetResponse) GetChangedOutside() int32 {
 	if x != nil {
 		return x.ChangedOutside
+	}
+	return 0
+}
+
+func (x *SummarizeFleetResponse) GetDown() int32 {
+	if x != nil {
+		return x.Down
 	}
 	return 0
 }
@@ -3585,7 +3611,7 @@ var File_fleetlane_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/router.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1afleetlane/v1/release.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\b\n" +
+	"\x19fleetlane/v1/router.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1afleetlane/v1/release.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\b\n" +
 	"\n" +
 	"Deployment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -3619,7 +3645,8 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x0evalues_pending\x18\x19 \x01(\bR\rvaluesPending\x12%\n" +
 	"\x0eoutside_change\x18\x1a \x01(\tR\routsideChange\x12\x1d\n" +
 	"\n" +
-	"mixed_tags\x18\x1b \x03(\tR\tmixedTags\x1a9\n" +
+	"mixed_tags\x18\x1b \x03(\tR\tmixedTags\x12\x12\n" +
+	"\x04down\x18\x1c \x01(\bR\x04down\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcf\x02\n" +
@@ -3635,7 +3662,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\tlast_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\blastTime\x12(\n" +
 	"\x10last_delivery_id\x18\a \x01(\tR\x0elastDeliveryId\x12(\n" +
 	"\x0funauthenticated\x18\b \x01(\bR\x0funauthenticated\x12\x16\n" +
-	"\x06mended\x18\t \x01(\bR\x06mended\"\xcb\x03\n" +
+	"\x06mended\x18\t \x01(\bR\x06mended\"\xe8\x03\n" +
 	"\x16ListDeploymentsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -3649,13 +3676,14 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\fonly_blocked\x18\b \x01(\bR\vonlyBlocked\x120\n" +
 	"\x14only_changed_outside\x18\t \x01(\bR\x12onlyChangedOutside\x12\x14\n" +
 	"\x05count\x18\n" +
-	" \x01(\bR\x05count\x1a9\n" +
+	" \x01(\bR\x05count\x12\x1b\n" +
+	"\tonly_down\x18\v \x01(\bR\bonlyDown\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +
 	"\n" +
 	"\b_version\"\x17\n" +
-	"\x15SummarizeFleetRequest\"\xc1\x03\n" +
+	"\x15SummarizeFleetRequest\"\xd5\x03\n" +
 	"\x16SummarizeFleetResponse\x12 \n" +
 	"\vdeployments\x18\x01 \x01(\x05R\vdeployments\x12\x16\n" +
 	"\x06silent\x18\x02 \x01(\x05R\x06silent\x12\x18\n" +
@@ -3663,7 +3691,8 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\bversions\x18\x04 \x03(\v22.fleetlane.v1.SummarizeFleetResponse.VersionsEntryR\bversions\x12H\n" +
 	"\x06labels\x18\x05 \x03(\v20.fleetlane.v1.SummarizeFleetResponse.LabelsEntryR\x06labels\x12\x18\n" +
 	"\ablocked\x18\x06 \x01(\x05R\ablocked\x12'\n" +
-	"\x0fchanged_outside\x18\a \x01(\x05R\x0echangedOutside\x1a;\n" +
+	"\x0fchanged_outside\x18\a \x01(\x05R\x0echangedOutside\x12\x12\n" +
+	"\x04down\x18\b \x01(\x05R\x04down\x1a;\n" +
 	"\rVersionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a9\n" +

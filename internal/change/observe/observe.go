@@ -16,6 +16,9 @@ import (
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
+// Missing is what a place holds when there is nothing there.
+const Missing = "missing"
+
 // Observation is one look at an install.
 type Observation struct {
 	At time.Time
@@ -25,6 +28,8 @@ type Observation struct {
 	Running version.Version
 	// Places has what only an action should change, such as each workload's images, by where it was seen.
 	Places map[string]string
+	// Restored has, for a place that was put back as it once was, what it held at that time.
+	Restored map[string]string
 	// Readiness is nil where the executor cannot see pods.
 	Readiness *pb.Readiness
 	// Probe is nil unless a soak has asked.
@@ -36,22 +41,54 @@ func Of(seen *pb.ObserveResponse, problem error, at time.Time) Observation {
 	if problem != nil {
 		return Observation{At: at, Problem: status.Convert(problem).Message()}
 	}
-	return Observation{
+	o := Observation{
 		At:        at,
-		Running:   version.Of(seen.GetRunning()),
 		Places:    seen.GetFacts(),
+		Restored:  seen.GetRestoredFacts(),
 		Readiness: seen.GetReadiness(),
 		Probe:     seen.GetProbe(),
 	}
+	if !o.Gone() { // An earlier release's operator names its last Roll then.
+		o.Running = version.Of(seen.GetRunning())
+	}
+	return o
+}
+
+// Gone reports whether places were looked at, and all are missing.
+func (o Observation) Gone() bool {
+	present := func(held string) bool { return held != Missing }
+	return len(o.Places) > 0 && !slices.ContainsFunc(slices.Collect(maps.Values(o.Places)), present)
+}
+
+// Down reports whether a workload has no available pod, or is missing.
+func (o Observation) Down() bool {
+	r := o.Readiness
+	// An earlier release's operator only counts the pods.
+	return len(r.GetDown()) > 0 || r != nil && r.ReadyPods == 0 && (r.WantedPods > 0 || o.Gone())
+}
+
+// Images returns each image of the repositories that a place holds, as a version of its own.
+func (o Observation) Images(repositories []string) (seen []version.Version) {
+	for _, place := range slices.Sorted(maps.Keys(o.Places)) {
+		for _, ref := range image.ParseAll(strings.Fields(o.Places[place])) {
+			if slices.ContainsFunc(repositories, ref.In) {
+				seen = append(seen, version.OfImages(ref))
+			}
+		}
+	}
+	return seen
+}
+
+// Has reports whether any part of the install runs a version, going by its name.
+func (o Observation) Has(v version.Version, repositories []string) bool {
+	return v.Tag != "" && slices.ContainsFunc(append(o.Images(repositories), o.Running), v.SameName)
 }
 
 // MixedTags returns the tags that were seen of the repositories, if they are not all the same.
 func (o Observation) MixedTags(repositories []string) (tags []string) {
-	for _, place := range o.Places {
-		for _, ref := range image.ParseAll(strings.Fields(place)) {
-			if slices.ContainsFunc(repositories, ref.In) && ref.Tag != "" && !slices.Contains(tags, ref.Tag) {
-				tags = append(tags, ref.Tag)
-			}
+	for _, seen := range o.Images(repositories) {
+		if seen.Tag != "" && !slices.Contains(tags, seen.Tag) {
+			tags = append(tags, seen.Tag)
 		}
 	}
 	if len(tags) < 2 {
@@ -67,8 +104,9 @@ func (o Observation) MixedTags(repositories []string) (tags []string) {
 func (o Observation) ChangedSince(earlier Observation, expected version.Version) string {
 	var changes []string
 	for _, place := range slices.Sorted(maps.Keys(earlier.Places)) {
-		if now, ok := o.Places[place]; ok && now != earlier.Places[place] {
-			changes = append(changes, fmt.Sprintf("%s went from %s to %s", place, earlier.Places[place], now))
+		was := earlier.Places[place]
+		if now, ok := o.Places[place]; ok && now != was && o.Restored[place] != was {
+			changes = append(changes, fmt.Sprintf("%s went from %s to %s", place, was, now))
 		}
 	}
 	// A webhook may have taken the tag away.
@@ -79,4 +117,15 @@ func (o Observation) ChangedSince(earlier Observation, expected version.Version)
 		)
 	}
 	return strings.Join(changes, "; ")
+}
+
+// Baseline returns what later looks are held against: the earlier look's places, and those that only o has.
+func (o Observation) Baseline(earlier Observation) map[string]string {
+	places := maps.Clone(o.Places)
+	for place, was := range earlier.Places {
+		if _, ok := places[place]; ok && o.Restored[place] != was {
+			places[place] = was
+		}
+	}
+	return places
 }

@@ -86,6 +86,7 @@ func List(a *shell.App) *cobra.Command {
 				"Image", strings.Join(append([]string{d.Image}, d.Images...), " "),
 				"Running", cmp.Or(version(d.Running), "not known"),
 				"Ready", readiness(d.Readiness),
+				"Down", strings.Join(d.Readiness.GetDown(), ", "),
 				"Observed", shell.When(d.ObserveTime),
 				"Not observed", d.ObserveProblem,
 				"Changed outside", d.OutsideChange,
@@ -110,6 +111,9 @@ func List(a *shell.App) *cobra.Command {
 
 func flags(d *pb.Deployment) string {
 	var set []string
+	if d.Down {
+		set = append(set, "down")
+	}
 	if d.Blocked {
 		set = append(set, "blocked")
 	}

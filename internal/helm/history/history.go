@@ -27,6 +27,9 @@ const (
 	Failed     = "failed"
 )
 
+// ErrNoRelease means that the namespace has no revision of a release.
+var ErrNoRelease = errors.New("there is no Helm release")
+
 // MaxSize bounds a revision once it is unpacked.
 const MaxSize = 64 << 20
 
@@ -96,6 +99,16 @@ func (r *Revision) Succeeded() bool {
 	return r.Info.Status == Deployed || r.Info.Status == Superseded && r.Info.Description == "Upgrade complete"
 }
 
+// Restores returns the number of the revision that this one went back to, or 0 if it is no rollback.
+func (r *Revision) Restores() int {
+	number, isRollback := strings.CutPrefix(r.Info.Description, "Rollback to ")
+	if !isRollback {
+		return 0
+	}
+	restored, _ := strconv.Atoi(number) // Whatever else it says names no revision.
+	return restored
+}
+
 // Parse reads a revision from JSON.
 func Parse(data []byte) (*Revision, error) {
 	r := &Revision{}
@@ -141,7 +154,7 @@ func (r Release) Get(ctx context.Context, number int32) (*Revision, error) {
 
 func (r Release) require(found *Revision, err error) (*Revision, error) {
 	if found == nil && err == nil {
-		err = fmt.Errorf("there is no Helm release %s in namespace %s; install it first", r.Name, r.Namespace.Name())
+		err = fmt.Errorf("%w %s in namespace %s; install it first", ErrNoRelease, r.Name, r.Namespace.Name())
 	}
 	return found, err
 }

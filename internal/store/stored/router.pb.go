@@ -244,14 +244,21 @@ type Deployment struct {
 	LookProblem   string                 `protobuf:"bytes,13,opt,name=look_problem,json=lookProblem,proto3" json:"look_problem,omitempty"`
 	Readiness     *v1.Readiness          `protobuf:"bytes,14,opt,name=readiness,proto3" json:"readiness,omitempty"`
 	ValuesPending bool                   `protobuf:"varint,15,opt,name=values_pending,json=valuesPending,proto3" json:"values_pending,omitempty"`
-	// What was seen since the last run. A difference from it is no action's doing.
+	// What the latest look saw. It is empty from the end of a Roll until the next look.
 	Facts map[string]string `protobuf:"bytes,16,rep,name=facts,proto3" json:"facts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The tag that the last Roll left running, until a look has confirmed it.
-	ExpectedTag       string                 `protobuf:"bytes,17,opt,name=expected_tag,json=expectedTag,proto3" json:"expected_tag,omitempty"`
-	OutsideChange     string                 `protobuf:"bytes,18,opt,name=outside_change,json=outsideChange,proto3" json:"outside_change,omitempty"`
-	OutsideChangeTime *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=outside_change_time,json=outsideChangeTime,proto3" json:"outside_change_time,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	ExpectedTag   string `protobuf:"bytes,17,opt,name=expected_tag,json=expectedTag,proto3" json:"expected_tag,omitempty"`
+	OutsideChange string `protobuf:"bytes,18,opt,name=outside_change,json=outsideChange,proto3" json:"outside_change,omitempty"`
+	// When an outside change last went to the journal, and whether a later one has yet to.
+	OutsideChangeTime   *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=outside_change_time,json=outsideChangeTime,proto3" json:"outside_change_time,omitempty"`
+	OutsideChangeUntold bool                   `protobuf:"varint,20,opt,name=outside_change_untold,json=outsideChangeUntold,proto3" json:"outside_change_untold,omitempty"`
+	// The facts as the last Roll left them, while the present ones differ.
+	LeftFacts map[string]string `protobuf:"bytes,21,rep,name=left_facts,json=leftFacts,proto3" json:"left_facts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Since when it has been down with no action at work on it, and when that was last notified.
+	DownTime      *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=down_time,json=downTime,proto3" json:"down_time,omitempty"`
+	DownToldTime  *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=down_told_time,json=downToldTime,proto3" json:"down_told_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Deployment) Reset() {
@@ -413,6 +420,34 @@ func (x *Deployment) GetOutsideChange() string {
 func (x *Deployment) GetOutsideChangeTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.OutsideChangeTime
+	}
+	return nil
+}
+
+func (x *Deployment) GetOutsideChangeUntold() bool {
+	if x != nil {
+		return x.OutsideChangeUntold
+	}
+	return false
+}
+
+func (x *Deployment) GetLeftFacts() map[string]string {
+	if x != nil {
+		return x.LeftFacts
+	}
+	return nil
+}
+
+func (x *Deployment) GetDownTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DownTime
+	}
+	return nil
+}
+
+func (x *Deployment) GetDownToldTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DownToldTime
 	}
 	return nil
 }
@@ -1084,13 +1119,14 @@ type ActionBrief_Brief struct {
 	DryRun        bool                   `protobuf:"varint,15,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	RequestedBy   string                 `protobuf:"bytes,16,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
 	Held          bool                   `protobuf:"varint,25,opt,name=held,proto3" json:"held,omitempty"`
+	AwaitingMerge bool                   `protobuf:"varint,31,opt,name=awaiting_merge,json=awaitingMerge,proto3" json:"awaiting_merge,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActionBrief_Brief) Reset() {
 	*x = ActionBrief_Brief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[12]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1102,7 +1138,7 @@ func (x *ActionBrief_Brief) String() string {
 func (*ActionBrief_Brief) ProtoMessage() {}
 
 func (x *ActionBrief_Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[12]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1174,6 +1210,13 @@ func (x *ActionBrief_Brief) GetHeld() bool {
 	return false
 }
 
+func (x *ActionBrief_Brief) GetAwaitingMerge() bool {
+	if x != nil {
+		return x.AwaitingMerge
+	}
+	return false
+}
+
 type ReleaseBrief_Brief struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ImageTag      string                 `protobuf:"bytes,3,opt,name=image_tag,json=imageTag,proto3" json:"image_tag,omitempty"`
@@ -1185,7 +1228,7 @@ type ReleaseBrief_Brief struct {
 
 func (x *ReleaseBrief_Brief) Reset() {
 	*x = ReleaseBrief_Brief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[13]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1240,7 @@ func (x *ReleaseBrief_Brief) String() string {
 func (*ReleaseBrief_Brief) ProtoMessage() {}
 
 func (x *ReleaseBrief_Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[13]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1304,8 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\bwas_away\x18\x0f \x01(\bR\awasAway\x12\x16\n" +
 	"\x06undoes\x18\x10 \x01(\tR\x06undoes\x12\x16\n" +
 	"\x06signed\x18\x11 \x01(\bR\x06signed\x12\x14\n" +
-	"\x05claim\x18\x12 \x01(\tR\x05claim\"\xef\a\n" +
+	"\x05claim\x18\x12 \x01(\tR\x05claim\"\xab\n" +
+	"\n" +
 	"\n" +
 	"Deployment\x12/\n" +
 	"\arunning\x18\x01 \x01(\v2\x15.fleetlane.v1.VersionR\arunning\x121\n" +
@@ -1286,9 +1330,17 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x05facts\x18\x10 \x03(\v2*.fleetlane.stored.v1.Deployment.FactsEntryR\x05facts\x12!\n" +
 	"\fexpected_tag\x18\x11 \x01(\tR\vexpectedTag\x12%\n" +
 	"\x0eoutside_change\x18\x12 \x01(\tR\routsideChange\x12J\n" +
-	"\x13outside_change_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\x11outsideChangeTime\x1a8\n" +
+	"\x13outside_change_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\x11outsideChangeTime\x122\n" +
+	"\x15outside_change_untold\x18\x14 \x01(\bR\x13outsideChangeUntold\x12M\n" +
+	"\n" +
+	"left_facts\x18\x15 \x03(\v2..fleetlane.stored.v1.Deployment.LeftFactsEntryR\tleftFacts\x127\n" +
+	"\tdown_time\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\bdownTime\x12@\n" +
+	"\x0edown_told_time\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\fdownToldTime\x1a8\n" +
 	"\n" +
 	"FactsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
+	"\x0eLeftFactsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\x01\n" +
 	"\fAnnouncement\x12\x1f\n" +
@@ -1328,9 +1380,9 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\fgate_reached\x18\t \x01(\x05R\vgateReached\x12'\n" +
 	"\x0fidempotency_key\x18\n" +
 	" \x01(\tR\x0eidempotencyKey\x12!\n" +
-	"\frequest_hash\x18\v \x01(\tR\vrequestHash\"\xb1\x02\n" +
+	"\frequest_hash\x18\v \x01(\tR\vrequestHash\"\xd8\x02\n" +
 	"\vActionBrief\x12>\n" +
-	"\x06action\x18\x01 \x01(\v2&.fleetlane.stored.v1.ActionBrief.BriefR\x06action\x1a\xe1\x01\n" +
+	"\x06action\x18\x01 \x01(\v2&.fleetlane.stored.v1.ActionBrief.BriefR\x06action\x1a\x88\x02\n" +
 	"\x05Brief\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x1b\n" +
@@ -1339,7 +1391,8 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x05state\x18\b \x01(\x0e2\x19.fleetlane.v1.ActionStateR\x05state\x12\x17\n" +
 	"\adry_run\x18\x0f \x01(\bR\x06dryRun\x12!\n" +
 	"\frequested_by\x18\x10 \x01(\tR\vrequestedBy\x12\x12\n" +
-	"\x04held\x18\x19 \x01(\bR\x04held\"\xa5\x01\n" +
+	"\x04held\x18\x19 \x01(\bR\x04held\x12%\n" +
+	"\x0eawaiting_merge\x18\x1f \x01(\bR\rawaitingMerge\"\xa5\x01\n" +
 	"\fReleaseBrief\x12A\n" +
 	"\arelease\x18\x01 \x01(\v2'.fleetlane.stored.v1.ReleaseBrief.BriefR\arelease\x1aR\n" +
 	"\x05Brief\x12\x1b\n" +
@@ -1373,7 +1426,7 @@ func file_fleetlane_stored_v1_router_proto_rawDescGZIP() []byte {
 	return file_fleetlane_stored_v1_router_proto_rawDescData
 }
 
-var file_fleetlane_stored_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_fleetlane_stored_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_fleetlane_stored_v1_router_proto_goTypes = []any{
 	(*Action)(nil),                // 0: fleetlane.stored.v1.Action
 	(*Deployment)(nil),            // 1: fleetlane.stored.v1.Deployment
@@ -1387,49 +1440,53 @@ var file_fleetlane_stored_v1_router_proto_goTypes = []any{
 	(*Session)(nil),               // 9: fleetlane.stored.v1.Session
 	(*RemoteOperator)(nil),        // 10: fleetlane.stored.v1.RemoteOperator
 	nil,                           // 11: fleetlane.stored.v1.Deployment.FactsEntry
-	(*ActionBrief_Brief)(nil),     // 12: fleetlane.stored.v1.ActionBrief.Brief
-	(*ReleaseBrief_Brief)(nil),    // 13: fleetlane.stored.v1.ReleaseBrief.Brief
-	(*v1.Action)(nil),             // 14: fleetlane.v1.Action
-	(*v1.Version)(nil),            // 15: fleetlane.v1.Version
-	(*v1.Signer)(nil),             // 16: fleetlane.v1.Signer
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*v1.Readiness)(nil),          // 18: fleetlane.v1.Readiness
-	(*v1.Refusal)(nil),            // 19: fleetlane.v1.Refusal
-	(*v1.Release)(nil),            // 20: fleetlane.v1.Release
-	(*v1.RemoteOperator)(nil),     // 21: fleetlane.v1.RemoteOperator
-	(v1.ActionState)(0),           // 22: fleetlane.v1.ActionState
+	nil,                           // 12: fleetlane.stored.v1.Deployment.LeftFactsEntry
+	(*ActionBrief_Brief)(nil),     // 13: fleetlane.stored.v1.ActionBrief.Brief
+	(*ReleaseBrief_Brief)(nil),    // 14: fleetlane.stored.v1.ReleaseBrief.Brief
+	(*v1.Action)(nil),             // 15: fleetlane.v1.Action
+	(*v1.Version)(nil),            // 16: fleetlane.v1.Version
+	(*v1.Signer)(nil),             // 17: fleetlane.v1.Signer
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*v1.Readiness)(nil),          // 19: fleetlane.v1.Readiness
+	(*v1.Refusal)(nil),            // 20: fleetlane.v1.Refusal
+	(*v1.Release)(nil),            // 21: fleetlane.v1.Release
+	(*v1.RemoteOperator)(nil),     // 22: fleetlane.v1.RemoteOperator
+	(v1.ActionState)(0),           // 23: fleetlane.v1.ActionState
 }
 var file_fleetlane_stored_v1_router_proto_depIdxs = []int32{
-	14, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
-	15, // 1: fleetlane.stored.v1.Action.replaces:type_name -> fleetlane.v1.Version
-	16, // 2: fleetlane.stored.v1.Action.signer:type_name -> fleetlane.v1.Signer
-	15, // 3: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
-	15, // 4: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
-	17, // 5: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
-	17, // 6: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
-	17, // 7: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
-	17, // 8: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
-	17, // 9: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
-	18, // 10: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
+	15, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
+	16, // 1: fleetlane.stored.v1.Action.replaces:type_name -> fleetlane.v1.Version
+	17, // 2: fleetlane.stored.v1.Action.signer:type_name -> fleetlane.v1.Signer
+	16, // 3: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
+	16, // 4: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
+	18, // 5: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
+	18, // 6: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
+	18, // 7: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
+	18, // 8: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
+	18, // 9: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
+	19, // 10: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
 	11, // 11: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
-	17, // 12: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
-	17, // 13: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
-	16, // 14: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
-	19, // 15: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
-	17, // 16: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	20, // 17: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
-	12, // 18: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
-	13, // 19: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
-	17, // 20: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
-	17, // 21: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
-	17, // 22: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
-	21, // 23: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
-	22, // 24: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	18, // 12: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
+	12, // 13: fleetlane.stored.v1.Deployment.left_facts:type_name -> fleetlane.stored.v1.Deployment.LeftFactsEntry
+	18, // 14: fleetlane.stored.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
+	18, // 15: fleetlane.stored.v1.Deployment.down_told_time:type_name -> google.protobuf.Timestamp
+	18, // 16: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
+	17, // 17: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
+	20, // 18: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
+	18, // 19: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	21, // 20: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
+	13, // 21: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
+	14, // 22: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
+	18, // 23: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
+	18, // 24: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
+	18, // 25: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
+	22, // 26: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
+	23, // 27: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_router_proto_init() }
@@ -1443,7 +1500,7 @@ func file_fleetlane_stored_v1_router_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_stored_v1_router_proto_rawDesc), len(file_fleetlane_stored_v1_router_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -36,6 +36,7 @@ func (c *console) fleet(v visit) (string, any, error) {
 		PageToken:          v.page(),
 		Search:             v.FormValue("q"),
 		Labels:             labels,
+		OnlyDown:           only == "down",
 		OnlySilent:         only == "silent",
 		OnlyDrifted:        only == "drifted",
 		OnlyBlocked:        only == "blocked",

@@ -22,36 +22,49 @@ type Blocks []*pb.Block
 func (s *Inventory) ReadBlocks(ctx context.Context) Blocks {
 	ctx, cancel := context.WithTimeout(ctx, blocksTimeout)
 	defer cancel()
-	var all Blocks
+	all, err := s.FetchBlocks(ctx)
+	if err != nil {
+		return *cmp.Or(s.blocks.Load(), new(Blocks))
+	}
+	return all
+}
+
+// FetchBlocks is like [Inventory.ReadBlocks], for a decision that must not rest on an old answer.
+func (s *Inventory) FetchBlocks(ctx context.Context) (all Blocks, err error) {
 	request := &pb.ListBlocksRequest{PageSize: 500}
 	for {
 		page, err := s.cfg.Approver.ListBlocks(ctx, request)
 		if err != nil {
-			return *cmp.Or(s.blocks.Load(), new(Blocks))
+			return nil, err
 		}
 		all = append(all, page.Blocks...)
 		if page.NextPageToken == "" {
 			s.blocks.Store(&all)
-			return all
+			return all, nil
 		}
 		request.PageToken = page.NextPageToken
 	}
 }
 
-// flag reports whether the install runs a blocked image, or may after a failed Roll to one.
+// flag reports whether any part of the install runs a blocked image, or may after a failed Roll to one.
 func (blocks Blocks) flag(record *fleet.Record, state *stored.Deployment) bool {
 	if len(blocks) == 0 {
 		return false
 	}
-	running := shown(state)
+	running := Shown(state)
 	running.Digest = state.GetRunning().GetDigest()
 	running.Further = record.Further(running.Tag, nil)
-	return blocks.Cover(record, running) || blocks.Cover(record, version.Named(state.GetFailedTag()))
+	seen := LastLook(state).Images(record.Repositories())
+	suspects := append(slices.Clip(seen), running)
+	if len(seen) == 0 {
+		suspects = append(suspects, version.Named(state.GetFailedTag()))
+	}
+	return slices.ContainsFunc(suspects, func(v version.Version) bool { return blocks.Cover(record, v) })
 }
 
 // Cover reports whether a version is blocked for a record.
 func (blocks Blocks) Cover(record *fleet.Record, v version.Version) bool {
 	return slices.ContainsFunc(blocks, func(b *pb.Block) bool {
-		return record.Matches(b.Labels) && v.In(record.Image).BlockedBy(b)
+		return record.Matches(b.Labels) && v.In(cmp.Or(v.Repository, record.Image)).BlockedBy(b)
 	})
 }

@@ -44,8 +44,8 @@ type censusBasis struct {
 
 // censusEntry is how one install was counted.
 type censusEntry struct {
-	version                                  string
-	silent, drifted, changedOutside, blocked bool
+	version                                        string
+	silent, drifted, changedOutside, blocked, down bool
 }
 
 // outdate does not block.
@@ -113,11 +113,12 @@ func (c *census) countAll(tx *ledger.Tx, basis censusBasis, now time.Time) {
 
 func (c *census) enter(record *fleet.Record, state *stored.Deployment, now time.Time) {
 	entry := censusEntry{
-		version:        shown(state).Tag,
+		version:        Shown(state).Tag,
 		silent:         silent(record, state, c.basis.firstStarted, now),
 		drifted:        drifted(record, state),
 		changedOutside: state.GetOutsideChange() != "",
 		blocked:        c.basis.blocks.flag(record, state),
+		down:           down(record, state),
 	}
 	c.entries[record.ID] = entry
 	c.add(entry, 1)
@@ -141,6 +142,7 @@ func (c *census) add(entry censusEntry, n int32) {
 	count(&c.summary.Drifted, entry.drifted)
 	count(&c.summary.ChangedOutside, entry.changedOutside)
 	count(&c.summary.Blocked, entry.blocked)
+	count(&c.summary.Down, entry.down)
 	c.summary.Versions[entry.version] += n
 	if c.summary.Versions[entry.version] == 0 {
 		delete(c.summary.Versions, entry.version)

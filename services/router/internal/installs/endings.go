@@ -23,6 +23,9 @@ import (
 func NoteEnding(t txn.Txn, ended *stored.Action) {
 	a := ended.Action
 	ran := a.State == action.Done || a.State == action.Failed
+	if a.State == action.Refused && a.StartTime != nil {
+		t.Schedule(txn.ObserveInstall, a.Deployment) // Something else has changed what it was planned from.
+	}
 	if !kind.TraitsOf(a).ReplacesPods || !ran && a.State != action.Rejected {
 		return
 	}
@@ -30,14 +33,19 @@ func NoteEnding(t txn.Txn, ended *stored.Action) {
 	amend(t, a.Deployment, func(state *stored.Deployment) {
 		if ran {
 			state.LastRunTime = a.EndTime
+		}
+		if ran && roll && (a.State == action.Done || mayHaveChanged(a.Plan)) {
 			state.Facts = nil
+			state.LeftFacts = nil
 			state.ExpectedTag = ""
+			state.OutsideChange = ""
 		}
 		if ran && roll {
 			noteRoll(t, state, ended)
 		}
 	})
-	if ran && plan.EffectsOf(a.Plan).Observed || ran && !roll {
+	// After a Roll that failed, or was only partial, its ending does not say what runs.
+	if ran && (plan.EffectsOf(a.Plan).Observed || !roll || a.State == action.Failed || ended.Partial) {
 		t.Schedule(txn.ObserveInstall, a.Deployment)
 	}
 	if !roll {
@@ -45,9 +53,6 @@ func NoteEnding(t txn.Txn, ended *stored.Action) {
 	}
 	last := &pb.Action{Id: a.Id, State: a.State, ImageDigest: image.Parse(a.Plan.GetImage()).Digest}
 	lastRolls.Put(t.Tx, ledger.Key(a.Deployment, a.ImageTag), last)
-	if a.State == action.Failed || ended.Partial {
-		t.Schedule(txn.ObserveInstall, a.Deployment) // It may have got half way.
-	}
 }
 
 // Replaces returns the version that a Roll is about to move away from, or nil if that is unknown.
@@ -72,7 +77,6 @@ func noteRoll(t txn.Txn, state *stored.Deployment, ended *stored.Action) {
 			state.ObserveTime = timestamppb.New(t.Now)
 		}
 		state.FailedTag = ""
-		state.OutsideChange = ""
 		return
 	}
 	if a.RolledBack || !mayHaveChanged(a.Plan) {

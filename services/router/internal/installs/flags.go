@@ -1,7 +1,6 @@
 package installs
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/fleetlane/fleetlane/internal/change/observe"
@@ -10,14 +9,18 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
 
-// shown returns what an install is shown to run. No decision rests on it.
-func shown(state *stored.Deployment) version.Version {
-	tag, _, _ := strings.Cut(cmp.Or(state.GetRunning().GetTag(), state.GetReportedVersion()), "+")
+// Shown returns what an install is shown to run. Its own word counts only where no workload has been seen.
+func Shown(state *stored.Deployment) version.Version {
+	tag := state.GetRunning().GetTag()
+	if tag == "" && (state.GetRunning() != nil || state.GetReadiness() == nil) {
+		tag = state.GetReportedVersion()
+	}
+	tag, _, _ = strings.Cut(tag, "+")
 	return version.Named(tag)
 }
 
-// lastLook returns what the executor last saw of an install.
-func lastLook(state *stored.Deployment) observe.Observation {
+// LastLook returns what the executor last saw of an install. Where it cannot see, that has only the last finished Roll.
+func LastLook(state *stored.Deployment) observe.Observation {
 	return observe.Observation{
 		At:        state.GetLookTime().AsTime(),
 		Running:   version.Of(state.GetRunning()),
@@ -28,14 +31,14 @@ func lastLook(state *stored.Deployment) observe.Observation {
 
 // mixedTags returns the tags of the record's images in the last look, if they are not all the same.
 func mixedTags(record *fleet.Record, state *stored.Deployment) []string {
-	return lastLook(state).MixedTags(record.Repositories())
+	return LastLook(state).MixedTags(record.Repositories())
 }
 
 func drifted(record *fleet.Record, state *stored.Deployment) bool {
 	if mixedTags(record, state) != nil {
 		return true
 	}
-	if shown(state).Contradicts(record.Pin()) || state.GetOutsideChange() != "" {
+	if Shown(state).Contradicts(record.Pin()) || state.GetOutsideChange() != "" {
 		return true
 	}
 	// Without an executor that sees, only the install can say that a Roll did not take.

@@ -67,6 +67,7 @@ func (s *Inventory) Run(ctx context.Context, forget func(tx *ledger.Tx, id strin
 		"surveying installs": s.survey,
 		"watching workloads": s.watchOperators,
 		"counting installs":  s.count,
+		"telling of outages": s.cfg.OnTimer(outages, tellOfOutage),
 	})
 	return group.Wait()
 }

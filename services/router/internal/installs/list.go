@@ -82,17 +82,19 @@ func filters(request *pb.ListDeploymentsRequest) bool {
 
 func (s *Inventory) selects(request *pb.ListDeploymentsRequest, r *fleet.Record, state *stored.Deployment) bool {
 	switch {
-	case request.Version != nil && !shown(state).SameName(version.Named(*request.Version)):
+	case request.Version != nil && !Shown(state).SameName(version.Named(*request.Version)):
 		return false
 	case request.OnlyDrifted && !drifted(r, state):
 		return false
 	case request.OnlyChangedOutside && state.GetOutsideChange() == "":
 		return false
+	case request.OnlyDown && !down(r, state):
+		return false
 	case request.OnlySilent && !silent(r, state, s.firstStarted, s.cfg.Clock()):
 		return false
 	}
 	return request.Search == "" ||
-		text.Finds(request.Search, r.ID, r.Image, r.PinnedImageTag, shown(state).Tag, label.Format(r.Labels))
+		text.Finds(request.Search, r.ID, r.Image, r.PinnedImageTag, Shown(state).Tag, label.Format(r.Labels))
 }
 
 // GetDeployment implements [pb.RouterServiceServer].
@@ -135,6 +137,7 @@ func (s *Inventory) describe(tx *ledger.Tx, r *fleet.Record, state *stored.Deplo
 		Blocked:         blocks.flag(r, state),
 		RolledBack:      state.GetRolledBack(),
 		Drifted:         drifted(r, state),
+		Down:            down(r, state),
 		Silent:          silent(r, state, s.firstStarted, s.cfg.Clock()),
 	}
 	d.Images = r.Images
@@ -147,7 +150,7 @@ func (s *Inventory) describe(tx *ledger.Tx, r *fleet.Record, state *stored.Deplo
 	d.MixedTags = mixedTags(r, state)
 	d.OutsideChange = state.GetOutsideChange()
 	announced := state.GetAnnouncedTag()
-	if !shown(state).Known() || r.Order().Newer(version.Named(announced), shown(state)) {
+	if !Shown(state).Known() || r.Order().Newer(version.Named(announced), Shown(state)) {
 		d.AvailableVersion = announced
 	}
 	d.OpenActions = s.cfg.OpenActions(tx, r.ID)

@@ -29,14 +29,8 @@ func notifySilence(t txn.Txn, record *fleet.Record, started time.Time) {
 	amend(t, record.ID, func(state *stored.Deployment) {
 		if newlySilent(record, state, started, t.Now) {
 			state.SilenceTold = true
-			t.Notify(&stored.Notice{
-				Subject:    "deployment",
-				Event:      notify.Silent,
-				Deployment: record.ID,
-				Path:       "/deployments/" + record.ID,
-				Title:      record.ID + " has gone silent",
-				Message:    "it was last heard at " + wire.Stamp(state.LastHeardTime.AsTime()),
-			}, record.Labels)
+			heard := "it was last heard at " + wire.Stamp(state.LastHeardTime.AsTime())
+			notifyOf(t, record, notify.Silent, record.ID+" has gone silent", heard)
 		}
 	})
 }

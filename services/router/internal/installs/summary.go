@@ -17,7 +17,7 @@ const countInterval = 30 * time.Second
 
 var flagged = promauto.NewGaugeVec(prometheus.GaugeOpts{
 	Name: "fleetlane_deployments",
-	Help: "Deployments: all, and those that are silent, drifted, or on a blocked image.",
+	Help: "Installs: all, and those that are down, silent, drifted, or on a blocked image.",
 }, []string{"which"})
 
 // SummarizeFleet implements [pb.RouterServiceServer].
@@ -37,6 +37,7 @@ func (s *Inventory) count(ctx context.Context) error {
 			return err
 		}
 		flagged.WithLabelValues("all").Set(float64(summary.Deployments))
+		flagged.WithLabelValues("down").Set(float64(summary.Down))
 		flagged.WithLabelValues("silent").Set(float64(summary.Silent))
 		flagged.WithLabelValues("blocked").Set(float64(summary.Blocked))
 		flagged.WithLabelValues("drifted").Set(float64(summary.Drifted))

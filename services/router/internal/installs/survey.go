@@ -16,7 +16,7 @@ const (
 	surveyRate     = 50
 )
 
-// survey is the safety net under [Service.watchOperators]. It has each record observed that can be, when
+// survey is the safety net under [Inventory.watchOperators]. It has each record observed that can be, when
 // it is new or edited, and all of them at intervals.
 func (s *Inventory) survey(ctx context.Context) error {
 	for ctx.Err() == nil {

@@ -46,6 +46,7 @@ func (s *Intake) observe(ctx context.Context, deployment string) error {
 	var more, running bool
 	request := &pb.ObserveRequest{Deployment: deployment}
 	var waiting []*stored.Announcement
+	var lastRun time.Time
 	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
 		for key, a := range announcements.Scan(tx, ledger.Under(deployment)) {
 			if len(keys) == routeBatch {
@@ -61,6 +62,7 @@ func (s *Intake) observe(ctx context.Context, deployment string) error {
 			}
 		}
 		running = len(waiting) == 0 && actions.AnyRuns(tx, deployment)
+		lastRun = installs.State(tx, deployment).GetLastRunTime().AsTime()
 		return nil
 	})
 	if err != nil {
@@ -72,7 +74,13 @@ func (s *Intake) observe(ctx context.Context, deployment string) error {
 	asked := s.cfg.Clock()
 	seen, problem := s.askOperator(ctx, request, waiting)
 	return s.cfg.Decide(ctx, func(t txn.Txn) error {
-		look := installs.Look{Answer: seen, Problem: problem, Asked: asked, Busy: actions.AnyRuns(t.Tx, deployment)}
+		look := installs.Look{Answer: seen, Problem: problem, Asked: asked, LastRun: lastRun}
+		for _, a := range actions.BriefsOf(t.Tx, deployment) {
+			if a.State == action.Running {
+				look.Rolling = look.Rolling || kind.TraitsOf(a).MovesVersion
+				look.Replacing = look.Replacing || kind.TraitsOf(a).ReplacesPods && !a.AwaitingMerge
+			}
+		}
 		if record := t.Records.Get(deployment); record != nil {
 			look.Remote = s.cfg.Remotes.Has(record.Executor.Operator)
 		}

@@ -2,6 +2,7 @@ package helm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"sync"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/observe"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/helm/values"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
@@ -18,6 +20,12 @@ import (
 // Observe implements [executor.Observer].
 func (u *upgrader) Observe(ctx context.Context) (*pb.ObserveResponse, error) {
 	release, current, err := u.current(ctx)
+	if errors.Is(err, history.ErrNoRelease) {
+		return &pb.ObserveResponse{
+			Readiness: &pb.Readiness{Down: []string{"release/" + u.settings.Release}},
+			Facts:     map[string]string{u.place(): observe.Missing},
+		}, nil
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -40,8 +48,16 @@ func (u *upgrader) observe(
 	otherChart := s.Version != "" && !s.ByChart() &&
 		strings.TrimPrefix(chartTag(s.Version), "v") != strings.TrimPrefix(chartTag(current.Chart.Version()), "v")
 	seen.ValuesPending = otherChart || values.Pending(current.Values, s.Values, s.Set)
-	seen.Facts[path.Join(s.Context, s.Namespace, "release", s.Release)] = fmt.Sprint("revision ", current.Number)
+	seen.Facts[u.place()] = fmt.Sprint("revision ", current.Number)
+	if restored := current.Restores(); restored != 0 {
+		seen.RestoredFacts = map[string]string{u.place(): fmt.Sprint("revision ", restored)}
+	}
 	return seen, nil
+}
+
+// place names the release among an observation's facts.
+func (u *upgrader) place() string {
+	return path.Join(u.settings.Context, u.settings.Namespace, "release", u.settings.Release)
 }
 
 // Follow implements [executor.Observer]. A new revision may have other workloads.

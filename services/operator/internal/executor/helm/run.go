@@ -236,7 +236,7 @@ func (c change) own(ctx context.Context) (rendering, error) {
 	}
 	ours := made.Labels[actionLabel] == c.Work.ActionId
 	if c.ToRevision != 0 { // A rollback takes no label.
-		ours = made.Info.Description == fmt.Sprint("Rollback to ", c.ToRevision) || made.Info.Status == history.Failed
+		ours = made.Restores() == int(c.ToRevision) || made.Info.Status == history.Failed
 	}
 	if !ours {
 		return rendering{}, fmt.Errorf("something else made revision %d meanwhile; see `helm history`", number)

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/observe"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/kube"
@@ -16,7 +17,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
 )
 
-// Observe reads the workloads. One that is missing counts as not ready.
+// Observe reads the workloads. One that is missing counts as down.
 func Observe(
 	ctx context.Context,
 	namespace kube.Namespace,
@@ -30,8 +31,9 @@ func Observe(
 		place := path.Join(cluster, namespace.Name(), name.String())
 		w, err := namespace.Get(ctx, name)
 		if kube.Missing(err) {
-			seen.Facts[place] = "missing"
+			seen.Facts[place] = observe.Missing
 			seen.Readiness.Ready = false
+			seen.Readiness.Down = append(seen.Readiness.Down, name.String())
 			continue
 		}
 		if err != nil {
@@ -43,6 +45,9 @@ func Observe(
 		seen.Readiness.Ready = seen.Readiness.Ready && finished
 		seen.Readiness.WantedPods += int32(w.Spec.Replicas)
 		seen.Readiness.ReadyPods += int32(min(w.Status.AvailableReplicas, w.Spec.Replicas))
+		if w.Down() {
+			seen.Readiness.Down = append(seen.Readiness.Down, name.String())
+		}
 	}
 	var err error
 	seen.Running, err = running(ctx, namespace, workloads, job.Record)
