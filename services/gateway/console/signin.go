@@ -36,7 +36,7 @@ func nextPage(asked string) string {
 }
 
 func (c *console) flow(r *http.Request) (signin.Flow, error) {
-	settings := c.Access.Get().SignIn
+	settings := c.Access.Fresh().SignIn
 	if settings == nil {
 		return signin.Flow{}, errors.New("there is no sign-in provider; add oidc to access.yaml")
 	}
