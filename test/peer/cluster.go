@@ -75,7 +75,7 @@ func (c *Cluster) write(t testing.TB, name, content string) string {
 }
 
 func (c *Cluster) run(args ...string) *Process {
-	p := &Process{Args: args}
+	p := &Process{Args: args, Env: []string{"GOGC=400"}} // Memory is cheaper here than CPU.
 	p.Start()
 	c.processes = append(c.processes, p)
 	return p

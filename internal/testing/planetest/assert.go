@@ -27,12 +27,15 @@ func Check(t testing.TB, err error) {
 }
 
 // Eventually waits until done. The limit only keeps a broken test from hanging.
+// It asks less often as it waits, since the asking takes CPU from what it waits for.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for limit := time.Now().Add(90 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(limit) {
+	for began := time.Now(); !done(); {
+		waited := time.Since(began)
+		if waited > 3*time.Minute {
 			t.Fatalf("gave up waiting until %s", what)
 		}
+		time.Sleep(min(10*time.Millisecond+waited/10, 300*time.Millisecond))
 	}
 }
 
