@@ -9,6 +9,7 @@ package fleetlanev1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -794,7 +795,9 @@ type Probe struct {
 	// The restarts of its present pods' containers.
 	Restarts int32 `protobuf:"varint,3,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	// Why pods are not ready.
-	Trouble       string `protobuf:"bytes,4,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	Trouble string `protobuf:"bytes,4,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// The first 200 of its pods that have restarted.
+	RestartedPods []*RestartedPod `protobuf:"bytes,5,rep,name=restarted_pods,json=restartedPods,proto3" json:"restarted_pods,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -857,11 +860,88 @@ func (x *Probe) GetTrouble() string {
 	return ""
 }
 
+func (x *Probe) GetRestartedPods() []*RestartedPod {
+	if x != nil {
+		return x.RestartedPods
+	}
+	return nil
+}
+
+// A pod in which containers have been started again.
+type RestartedPod struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Uid        string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	Restarts   int32                  `protobuf:"varint,2,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// When a container last ended. Absent if the kubelet no longer knows.
+	ExitTime      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=exit_time,json=exitTime,proto3" json:"exit_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestartedPod) Reset() {
+	*x = RestartedPod{}
+	mi := &file_fleetlane_v1_operator_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestartedPod) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestartedPod) ProtoMessage() {}
+
+func (x *RestartedPod) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_operator_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestartedPod.ProtoReflect.Descriptor instead.
+func (*RestartedPod) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_operator_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *RestartedPod) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *RestartedPod) GetRestarts() int32 {
+	if x != nil {
+		return x.Restarts
+	}
+	return 0
+}
+
+func (x *RestartedPod) GetCreateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreateTime
+	}
+	return nil
+}
+
+func (x *RestartedPod) GetExitTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExitTime
+	}
+	return nil
+}
+
 var File_fleetlane_v1_operator_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\x1bfleetlane/v1/operator.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x19fleetlane/v1/remote.proto\"Y\n" +
+	"\x1bfleetlane/v1/operator.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Y\n" +
 	"\x0ePlanRunRequest\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x12\x1f\n" +
 	"\vrecord_hash\x18\x02 \x01(\tR\n" +
@@ -924,14 +1004,21 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\"&\n" +
 	"\x10ListTagsResponse\x12\x12\n" +
-	"\x04tags\x18\x01 \x03(\tR\x04tags\"w\n" +
+	"\x04tags\x18\x01 \x03(\tR\x04tags\"\xba\x01\n" +
 	"\x05Probe\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x12\x1e\n" +
 	"\n" +
 	"unanswered\x18\x02 \x01(\tR\n" +
 	"unanswered\x12\x1a\n" +
 	"\brestarts\x18\x03 \x01(\x05R\brestarts\x12\x18\n" +
-	"\atrouble\x18\x04 \x01(\tR\atrouble2\xb1\x04\n" +
+	"\atrouble\x18\x04 \x01(\tR\atrouble\x12A\n" +
+	"\x0erestarted_pods\x18\x05 \x03(\v2\x1a.fleetlane.v1.RestartedPodR\rrestartedPods\"\xb2\x01\n" +
+	"\fRestartedPod\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1a\n" +
+	"\brestarts\x18\x02 \x01(\x05R\brestarts\x12;\n" +
+	"\vcreate_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"createTime\x127\n" +
+	"\texit_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bexitTime2\xb1\x04\n" +
 	"\x0fOperatorService\x12F\n" +
 	"\aPlanRun\x12\x1c.fleetlane.v1.PlanRunRequest\x1a\x1d.fleetlane.v1.PlanRunResponse\x12Q\n" +
 	"\n" +
@@ -954,7 +1041,7 @@ func file_fleetlane_v1_operator_proto_rawDescGZIP() []byte {
 	return file_fleetlane_v1_operator_proto_rawDescData
 }
 
-var file_fleetlane_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_fleetlane_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_fleetlane_v1_operator_proto_goTypes = []any{
 	(*PlanRunRequest)(nil),         // 0: fleetlane.v1.PlanRunRequest
 	(*PlanRunResponse)(nil),        // 1: fleetlane.v1.PlanRunResponse
@@ -971,50 +1058,55 @@ var file_fleetlane_v1_operator_proto_goTypes = []any{
 	(*ListTagsRequest)(nil),        // 12: fleetlane.v1.ListTagsRequest
 	(*ListTagsResponse)(nil),       // 13: fleetlane.v1.ListTagsResponse
 	(*Probe)(nil),                  // 14: fleetlane.v1.Probe
-	nil,                            // 15: fleetlane.v1.ObserveResponse.DigestsEntry
-	nil,                            // 16: fleetlane.v1.ObserveResponse.FactsEntry
-	nil,                            // 17: fleetlane.v1.ObserveResponse.RestoredFactsEntry
-	(*Work)(nil),                   // 18: fleetlane.v1.Work
-	(*Plan)(nil),                   // 19: fleetlane.v1.Plan
-	(*Grant)(nil),                  // 20: fleetlane.v1.Grant
-	(*RunEvent)(nil),               // 21: fleetlane.v1.RunEvent
-	(*Version)(nil),                // 22: fleetlane.v1.Version
-	(*Readiness)(nil),              // 23: fleetlane.v1.Readiness
-	(*Assignment)(nil),             // 24: fleetlane.v1.Assignment
+	(*RestartedPod)(nil),           // 15: fleetlane.v1.RestartedPod
+	nil,                            // 16: fleetlane.v1.ObserveResponse.DigestsEntry
+	nil,                            // 17: fleetlane.v1.ObserveResponse.FactsEntry
+	nil,                            // 18: fleetlane.v1.ObserveResponse.RestoredFactsEntry
+	(*Work)(nil),                   // 19: fleetlane.v1.Work
+	(*Plan)(nil),                   // 20: fleetlane.v1.Plan
+	(*Grant)(nil),                  // 21: fleetlane.v1.Grant
+	(*RunEvent)(nil),               // 22: fleetlane.v1.RunEvent
+	(*Version)(nil),                // 23: fleetlane.v1.Version
+	(*Readiness)(nil),              // 24: fleetlane.v1.Readiness
+	(*Assignment)(nil),             // 25: fleetlane.v1.Assignment
+	(*timestamppb.Timestamp)(nil),  // 26: google.protobuf.Timestamp
 }
 var file_fleetlane_v1_operator_proto_depIdxs = []int32{
-	18, // 0: fleetlane.v1.PlanRunRequest.work:type_name -> fleetlane.v1.Work
-	19, // 1: fleetlane.v1.PlanRunResponse.plan:type_name -> fleetlane.v1.Plan
-	18, // 2: fleetlane.v1.ExecuteRunRequest.work:type_name -> fleetlane.v1.Work
-	20, // 3: fleetlane.v1.ExecuteRunRequest.grant:type_name -> fleetlane.v1.Grant
-	21, // 4: fleetlane.v1.ExecuteRunResponse.events:type_name -> fleetlane.v1.RunEvent
-	21, // 5: fleetlane.v1.CancelRunResponse.events:type_name -> fleetlane.v1.RunEvent
-	22, // 6: fleetlane.v1.ObserveResponse.running:type_name -> fleetlane.v1.Version
-	15, // 7: fleetlane.v1.ObserveResponse.digests:type_name -> fleetlane.v1.ObserveResponse.DigestsEntry
-	23, // 8: fleetlane.v1.ObserveResponse.readiness:type_name -> fleetlane.v1.Readiness
-	16, // 9: fleetlane.v1.ObserveResponse.facts:type_name -> fleetlane.v1.ObserveResponse.FactsEntry
+	19, // 0: fleetlane.v1.PlanRunRequest.work:type_name -> fleetlane.v1.Work
+	20, // 1: fleetlane.v1.PlanRunResponse.plan:type_name -> fleetlane.v1.Plan
+	19, // 2: fleetlane.v1.ExecuteRunRequest.work:type_name -> fleetlane.v1.Work
+	21, // 3: fleetlane.v1.ExecuteRunRequest.grant:type_name -> fleetlane.v1.Grant
+	22, // 4: fleetlane.v1.ExecuteRunResponse.events:type_name -> fleetlane.v1.RunEvent
+	22, // 5: fleetlane.v1.CancelRunResponse.events:type_name -> fleetlane.v1.RunEvent
+	23, // 6: fleetlane.v1.ObserveResponse.running:type_name -> fleetlane.v1.Version
+	16, // 7: fleetlane.v1.ObserveResponse.digests:type_name -> fleetlane.v1.ObserveResponse.DigestsEntry
+	24, // 8: fleetlane.v1.ObserveResponse.readiness:type_name -> fleetlane.v1.Readiness
+	17, // 9: fleetlane.v1.ObserveResponse.facts:type_name -> fleetlane.v1.ObserveResponse.FactsEntry
 	14, // 10: fleetlane.v1.ObserveResponse.probe:type_name -> fleetlane.v1.Probe
-	17, // 11: fleetlane.v1.ObserveResponse.restored_facts:type_name -> fleetlane.v1.ObserveResponse.RestoredFactsEntry
-	24, // 12: fleetlane.v1.AssignRequest.assignment:type_name -> fleetlane.v1.Assignment
-	0,  // 13: fleetlane.v1.OperatorService.PlanRun:input_type -> fleetlane.v1.PlanRunRequest
-	2,  // 14: fleetlane.v1.OperatorService.ExecuteRun:input_type -> fleetlane.v1.ExecuteRunRequest
-	4,  // 15: fleetlane.v1.OperatorService.CancelRun:input_type -> fleetlane.v1.CancelRunRequest
-	6,  // 16: fleetlane.v1.OperatorService.Observe:input_type -> fleetlane.v1.ObserveRequest
-	8,  // 17: fleetlane.v1.OperatorService.WatchWorkloads:input_type -> fleetlane.v1.WatchWorkloadsRequest
-	10, // 18: fleetlane.v1.OperatorService.Assign:input_type -> fleetlane.v1.AssignRequest
-	12, // 19: fleetlane.v1.OperatorService.ListTags:input_type -> fleetlane.v1.ListTagsRequest
-	1,  // 20: fleetlane.v1.OperatorService.PlanRun:output_type -> fleetlane.v1.PlanRunResponse
-	3,  // 21: fleetlane.v1.OperatorService.ExecuteRun:output_type -> fleetlane.v1.ExecuteRunResponse
-	5,  // 22: fleetlane.v1.OperatorService.CancelRun:output_type -> fleetlane.v1.CancelRunResponse
-	7,  // 23: fleetlane.v1.OperatorService.Observe:output_type -> fleetlane.v1.ObserveResponse
-	9,  // 24: fleetlane.v1.OperatorService.WatchWorkloads:output_type -> fleetlane.v1.WatchWorkloadsResponse
-	11, // 25: fleetlane.v1.OperatorService.Assign:output_type -> fleetlane.v1.AssignResponse
-	13, // 26: fleetlane.v1.OperatorService.ListTags:output_type -> fleetlane.v1.ListTagsResponse
-	20, // [20:27] is the sub-list for method output_type
-	13, // [13:20] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	18, // 11: fleetlane.v1.ObserveResponse.restored_facts:type_name -> fleetlane.v1.ObserveResponse.RestoredFactsEntry
+	25, // 12: fleetlane.v1.AssignRequest.assignment:type_name -> fleetlane.v1.Assignment
+	15, // 13: fleetlane.v1.Probe.restarted_pods:type_name -> fleetlane.v1.RestartedPod
+	26, // 14: fleetlane.v1.RestartedPod.create_time:type_name -> google.protobuf.Timestamp
+	26, // 15: fleetlane.v1.RestartedPod.exit_time:type_name -> google.protobuf.Timestamp
+	0,  // 16: fleetlane.v1.OperatorService.PlanRun:input_type -> fleetlane.v1.PlanRunRequest
+	2,  // 17: fleetlane.v1.OperatorService.ExecuteRun:input_type -> fleetlane.v1.ExecuteRunRequest
+	4,  // 18: fleetlane.v1.OperatorService.CancelRun:input_type -> fleetlane.v1.CancelRunRequest
+	6,  // 19: fleetlane.v1.OperatorService.Observe:input_type -> fleetlane.v1.ObserveRequest
+	8,  // 20: fleetlane.v1.OperatorService.WatchWorkloads:input_type -> fleetlane.v1.WatchWorkloadsRequest
+	10, // 21: fleetlane.v1.OperatorService.Assign:input_type -> fleetlane.v1.AssignRequest
+	12, // 22: fleetlane.v1.OperatorService.ListTags:input_type -> fleetlane.v1.ListTagsRequest
+	1,  // 23: fleetlane.v1.OperatorService.PlanRun:output_type -> fleetlane.v1.PlanRunResponse
+	3,  // 24: fleetlane.v1.OperatorService.ExecuteRun:output_type -> fleetlane.v1.ExecuteRunResponse
+	5,  // 25: fleetlane.v1.OperatorService.CancelRun:output_type -> fleetlane.v1.CancelRunResponse
+	7,  // 26: fleetlane.v1.OperatorService.Observe:output_type -> fleetlane.v1.ObserveResponse
+	9,  // 27: fleetlane.v1.OperatorService.WatchWorkloads:output_type -> fleetlane.v1.WatchWorkloadsResponse
+	11, // 28: fleetlane.v1.OperatorService.Assign:output_type -> fleetlane.v1.AssignResponse
+	13, // 29: fleetlane.v1.OperatorService.ListTags:output_type -> fleetlane.v1.ListTagsResponse
+	23, // [23:30] is the sub-list for method output_type
+	16, // [16:23] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_operator_proto_init() }
@@ -1031,7 +1123,7 @@ func file_fleetlane_v1_operator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_operator_proto_rawDesc), len(file_fleetlane_v1_operator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

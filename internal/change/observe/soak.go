@@ -3,7 +3,11 @@ package observe
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 )
 
 // restartBlip is how many restarts a member may have during one soak.
@@ -17,11 +21,27 @@ func Interval(soak time.Duration) time.Duration {
 // Patience returns how long a member may be unwell during a soak of this length.
 func Patience(soak time.Duration) time.Duration { return min(max(soak/4, 2*time.Second), time.Minute) }
 
-// Watch is what a soak has seen of one member.
+// Terms are what a soak asks of one member.
+type Terms struct {
+	// Patience is how long it may be unwell, and Blindness how long out of sight.
+	Patience, Blindness time.Duration
+	// Interval lies between two looks.
+	Interval time.Duration
+	// Started and Ended are when its action did. They are zero for a member that an earlier soak has watched.
+	Started, Ended time.Time
+}
+
+// Watch is what a soak has seen of one member. Its exported fields must outlast the process.
 type Watch struct {
-	looked bool
-	// restarts counts those during the soak, and lastCount is the pods' own count at the last look.
-	restarts, lastCount int32
+	// Watched is the time between looks that saw it. Time in which nobody looked is no evidence.
+	Watched time.Duration
+	// Restarts counts those during the soak, and Pods has each pod's own count at the last look, if Looked.
+	Restarts int32
+	Pods     map[string]int32
+	Looked   bool
+
+	// seen is when the last look was, if that saw it.
+	seen time.Time
 	// unwell and unseen are since when every look has found fault with it, or has seen nothing.
 	unwell, unseen time.Time
 }
@@ -36,44 +56,93 @@ type Verdict struct {
 	Blind bool
 }
 
-// Take judges a look. A member may be unwell for patience, and out of sight for blindness.
-func (w *Watch) Take(look Observation, patience, blindness time.Duration) Verdict {
+// Skip notes that the member was not looked at this time.
+func (w *Watch) Skip() {
+	w.seen = time.Time{}
+	w.unwell = time.Time{}
+	w.unseen = time.Time{}
+}
+
+// Take judges a look.
+func (w *Watch) Take(look Observation, terms Terms) Verdict {
+	before := w.seen
+	w.seen = time.Time{}
 	if look.Problem != "" {
 		w.unseen = cmp.Or(w.unseen, look.At)
-		if look.At.Sub(w.unseen) < blindness {
+		if look.At.Sub(w.unseen) < terms.Blindness {
 			return Verdict{}
 		}
-		return Verdict{Evidence: fmt.Sprintf("it could not be seen for %s: %s", blindness, look.Problem), Blind: true}
+		evidence := fmt.Sprintf("it could not be seen for %s: %s", terms.Blindness, look.Problem)
+		return Verdict{Evidence: evidence, Blind: true}
 	}
 	w.unseen = time.Time{}
-	probe := look.Probe
-	if w.looked {
-		w.restarts += max(probe.GetRestarts()-w.lastCount, 0)
+	w.countRestarts(look.Probe, terms)
+	if w.Restarts > restartBlip {
+		return Verdict{Evidence: fmt.Sprintf("its containers restarted %d times", w.Restarts)}
 	}
-	w.looked = true
-	w.lastCount = probe.GetRestarts()
-	if w.restarts > restartBlip {
-		return Verdict{Evidence: fmt.Sprintf("its containers restarted %d times", w.restarts)}
+
+	unanswered := look.Probe.GetUnanswered()
+	if unanswered == "" {
+		w.seen = look.At
 	}
-	problem := probe.GetProblem()
-	if r := look.Readiness; r != nil && !r.Ready {
-		problem = fmt.Sprintf(
-			"%d of %d pods are ready (%s)",
-			r.ReadyPods,
-			r.WantedPods,
-			cmp.Or(probe.GetTrouble(), "no cause is known"),
-		)
+	if unanswered == "" && !before.IsZero() {
+		// A process that was frozen, or a slow answer, leaves a gap that nobody has seen.
+		w.Watched += max(min(look.At.Sub(before), max(4*terms.Interval, 2*time.Second)), 0)
 	}
-	if problem+probe.GetUnanswered() == "" {
+	problem := look.problem()
+	if problem+unanswered == "" {
 		w.unwell = time.Time{}
 		return Verdict{Well: true}
 	}
 	w.unwell = cmp.Or(w.unwell, look.At)
-	if look.At.Sub(w.unwell) < patience {
+	if look.At.Sub(w.unwell) < terms.Patience {
 		return Verdict{}
 	}
-	return Verdict{
-		Evidence: fmt.Sprintf("for %s, %s", patience, cmp.Or(problem, probe.GetUnanswered())),
-		Blind:    problem == "",
+	return Verdict{Evidence: fmt.Sprintf("for %s, %s", terms.Patience, cmp.Or(problem, unanswered)), Blind: problem == ""}
+}
+
+// problem says what a probing look has against an install, or returns "".
+func (o Observation) problem() string {
+	if r := o.Readiness; r != nil && !r.Ready {
+		cause := cmp.Or(o.Probe.GetTrouble(), "no cause is known")
+		return fmt.Sprintf("%d of %d pods are ready (%s)", r.ReadyPods, r.WantedPods, cause)
 	}
+	return o.Probe.GetProblem()
+}
+
+// countRestarts goes by the pods' own counts, so it also finds those that happened while nobody looked.
+func (w *Watch) countRestarts(probe *pb.Probe, terms Terms) {
+	pods := probe.GetRestartedPods()
+	if len(pods) == 0 && probe.GetRestarts() > 0 { // An earlier release's operator gives only the sum.
+		pods = []*pb.RestartedPod{{Restarts: probe.Restarts}}
+	}
+	counts := map[string]int32{}
+	for _, pod := range pods {
+		counts[pod.Uid] = pod.Restarts
+		if w.Looked || terms.restartedSinceAction(pod) {
+			w.Restarts += min(max(pod.Restarts-w.Pods[pod.Uid], 0), math.MaxInt16)
+		}
+	}
+	w.Pods = counts
+	w.Looked = true
+}
+
+// restartedSinceAction reports whether a pod is the action's own, and did not stop restarting before that was done.
+func (t Terms) restartedSinceAction(pod *pb.RestartedPod) bool {
+	own := !t.Started.IsZero() && !pod.CreateTime.AsTime().Before(t.Started.Truncate(time.Second))
+	return own && (pod.ExitTime == nil || pod.ExitTime.AsTime().After(t.Ended))
+}
+
+// Stray returns a version that a part of the install runs in place of the wanted one, if there is one.
+func (o Observation) Stray(wanted version.Version, repositories []string) (stray version.Version, found bool) {
+	seen := o.Images(repositories)
+	if len(seen) == 0 && o.Running.Known() {
+		seen = append(seen, o.Running.In(wanted.Repository))
+	}
+	for _, part := range seen {
+		if !wanted.Includes(part) {
+			return part, true
+		}
+	}
+	return stray, false
 }

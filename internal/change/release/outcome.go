@@ -32,6 +32,16 @@ func NotRolled(waves ...*pb.Wave) (deployments []string) {
 	return deployments
 }
 
+// FailedInSoak returns the installs of the members that were rolled, and then failed in a soak.
+func FailedInSoak(waves ...*pb.Wave) (deployments []string) {
+	for _, m := range Members(&pb.Release{Waves: waves}) {
+		if m.SoakFailure != "" {
+			deployments = append(deployments, m.Deployment)
+		}
+	}
+	return deployments
+}
+
 // Succeeded reports whether r is done, and each wave tolerates the members that it did not roll.
 func Succeeded(r *pb.Release) bool {
 	beyondTolerance := func(wave *pb.Wave) bool { return len(NotRolled(wave)) > int(wave.ToleratedFailures) }

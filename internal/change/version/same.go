@@ -107,3 +107,15 @@ func (v Version) BlockedBy(b *pb.Block) bool {
 		return ref.In(b.Image) && (ref.Tag == b.ImageTag || slices.Contains(b.Digests, ref.Digest))
 	})
 }
+
+// Includes reports whether one image that was seen to run can be part of v. What only one of them says does not count.
+// A Helm revision is restored whole, whatever its further images were.
+func (v Version) Includes(part Version) bool {
+	seen := part.Artifacts()[0]
+	wanted, named := seen.Find(v.Artifacts())
+	if !named || v.Revision != 0 && !seen.In(v.Repository) {
+		return true
+	}
+	agree := func(a, b string) bool { return a == "" || b == "" || a == b }
+	return agree(seen.Tag, wanted.Tag) && agree(seen.Digest, wanted.Digest)
+}

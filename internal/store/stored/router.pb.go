@@ -10,6 +10,7 @@ import (
 	v1 "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -722,7 +723,7 @@ type Release struct {
 	Forgiven int32 `protobuf:"varint,5,opt,name=forgiven,proto3" json:"forgiven,omitempty"`
 	// Set while the approval of a release that has started no longer holds: the approver's message.
 	Lapse string `protobuf:"bytes,6,opt,name=lapse,proto3" json:"lapse,omitempty"`
-	// The members that failed during the present wave's soak, each as `deployment: evidence`.
+	// The present wave's members whose failure in its soak counts against it, each as `deployment: evidence`.
 	SoakFailures []string `protobuf:"bytes,7,rep,name=soak_failures,json=soakFailures,proto3" json:"soak_failures,omitempty"`
 	// The last wave whose soak has been watched to its end.
 	Soaked int32 `protobuf:"varint,8,opt,name=soaked,proto3" json:"soaked,omitempty"`
@@ -731,8 +732,11 @@ type Release struct {
 	// Its key in the index of idempotency keys, and the hash of the request.
 	IdempotencyKey string `protobuf:"bytes,10,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	RequestHash    string `protobuf:"bytes,11,opt,name=request_hash,json=requestHash,proto3" json:"request_hash,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Set, until a person resumes it, when a soak has taken an earlier wave past its tolerance: that wave, and the cause.
+	OverrunWave   int32  `protobuf:"varint,12,opt,name=overrun_wave,json=overrunWave,proto3" json:"overrun_wave,omitempty"`
+	OverrunCause  string `protobuf:"bytes,13,opt,name=overrun_cause,json=overrunCause,proto3" json:"overrun_cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Release) Reset() {
@@ -842,6 +846,144 @@ func (x *Release) GetRequestHash() string {
 	return ""
 }
 
+func (x *Release) GetOverrunWave() int32 {
+	if x != nil {
+		return x.OverrunWave
+	}
+	return 0
+}
+
+func (x *Release) GetOverrunCause() string {
+	if x != nil {
+		return x.OverrunCause
+	}
+	return ""
+}
+
+// What the soak of a release's present wave has seen so far.
+type Soak struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Wave  int32                  `protobuf:"varint,1,opt,name=wave,proto3" json:"wave,omitempty"`
+	// By the member's action.
+	Members       map[string]*SoakedMember `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Soak) Reset() {
+	*x = Soak{}
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Soak) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Soak) ProtoMessage() {}
+
+func (x *Soak) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Soak.ProtoReflect.Descriptor instead.
+func (*Soak) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Soak) GetWave() int32 {
+	if x != nil {
+		return x.Wave
+	}
+	return 0
+}
+
+func (x *Soak) GetMembers() map[string]*SoakedMember {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+type SoakedMember struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For how long it was seen on the release's version.
+	Watched *durationpb.Duration `protobuf:"bytes,1,opt,name=watched,proto3" json:"watched,omitempty"`
+	// Its restarts during the soak, and each pod's own count at the last look.
+	Restarts      int32            `protobuf:"varint,2,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	Pods          map[string]int32 `protobuf:"bytes,3,rep,name=pods,proto3" json:"pods,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Looked        bool             `protobuf:"varint,4,opt,name=looked,proto3" json:"looked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SoakedMember) Reset() {
+	*x = SoakedMember{}
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SoakedMember) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SoakedMember) ProtoMessage() {}
+
+func (x *SoakedMember) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SoakedMember.ProtoReflect.Descriptor instead.
+func (*SoakedMember) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SoakedMember) GetWatched() *durationpb.Duration {
+	if x != nil {
+		return x.Watched
+	}
+	return nil
+}
+
+func (x *SoakedMember) GetRestarts() int32 {
+	if x != nil {
+		return x.Restarts
+	}
+	return 0
+}
+
+func (x *SoakedMember) GetPods() map[string]int32 {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+func (x *SoakedMember) GetLooked() bool {
+	if x != nil {
+		return x.Looked
+	}
+	return false
+}
+
 // A stored Action, read only as far as it takes to tell a repeat. The numbers are those of the whole.
 type ActionBrief struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -852,7 +994,7 @@ type ActionBrief struct {
 
 func (x *ActionBrief) Reset() {
 	*x = ActionBrief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[6]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +1006,7 @@ func (x *ActionBrief) String() string {
 func (*ActionBrief) ProtoMessage() {}
 
 func (x *ActionBrief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[6]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +1019,7 @@ func (x *ActionBrief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActionBrief.ProtoReflect.Descriptor instead.
 func (*ActionBrief) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{6}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ActionBrief) GetAction() *ActionBrief_Brief {
@@ -897,7 +1039,7 @@ type ReleaseBrief struct {
 
 func (x *ReleaseBrief) Reset() {
 	*x = ReleaseBrief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[7]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +1051,7 @@ func (x *ReleaseBrief) String() string {
 func (*ReleaseBrief) ProtoMessage() {}
 
 func (x *ReleaseBrief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[7]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +1064,7 @@ func (x *ReleaseBrief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseBrief.ProtoReflect.Descriptor instead.
 func (*ReleaseBrief) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{7}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReleaseBrief) GetRelease() *ReleaseBrief_Brief {
@@ -943,7 +1085,7 @@ type RefusalBudget struct {
 
 func (x *RefusalBudget) Reset() {
 	*x = RefusalBudget{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[8]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -955,7 +1097,7 @@ func (x *RefusalBudget) String() string {
 func (*RefusalBudget) ProtoMessage() {}
 
 func (x *RefusalBudget) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[8]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -968,7 +1110,7 @@ func (x *RefusalBudget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusalBudget.ProtoReflect.Descriptor instead.
 func (*RefusalBudget) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{8}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RefusalBudget) GetStartTime() *timestamppb.Timestamp {
@@ -999,7 +1141,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[9]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1153,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[9]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1166,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{9}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Session) GetPerson() string {
@@ -1067,7 +1209,7 @@ type RemoteOperator struct {
 
 func (x *RemoteOperator) Reset() {
 	*x = RemoteOperator{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[10]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1221,7 @@ func (x *RemoteOperator) String() string {
 func (*RemoteOperator) ProtoMessage() {}
 
 func (x *RemoteOperator) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[10]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1234,7 @@ func (x *RemoteOperator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoteOperator.ProtoReflect.Descriptor instead.
 func (*RemoteOperator) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{10}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RemoteOperator) GetOperator() *v1.RemoteOperator {
@@ -1126,7 +1268,7 @@ type ActionBrief_Brief struct {
 
 func (x *ActionBrief_Brief) Reset() {
 	*x = ActionBrief_Brief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[13]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1280,7 @@ func (x *ActionBrief_Brief) String() string {
 func (*ActionBrief_Brief) ProtoMessage() {}
 
 func (x *ActionBrief_Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[13]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1293,7 @@ func (x *ActionBrief_Brief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActionBrief_Brief.ProtoReflect.Descriptor instead.
 func (*ActionBrief_Brief) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{6, 0}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *ActionBrief_Brief) GetId() string {
@@ -1228,7 +1370,7 @@ type ReleaseBrief_Brief struct {
 
 func (x *ReleaseBrief_Brief) Reset() {
 	*x = ReleaseBrief_Brief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[14]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1382,7 @@ func (x *ReleaseBrief_Brief) String() string {
 func (*ReleaseBrief_Brief) ProtoMessage() {}
 
 func (x *ReleaseBrief_Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[14]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1395,7 @@ func (x *ReleaseBrief_Brief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseBrief_Brief.ProtoReflect.Descriptor instead.
 func (*ReleaseBrief_Brief) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{7, 0}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{9, 0}
 }
 
 func (x *ReleaseBrief_Brief) GetImageTag() string {
@@ -1281,7 +1423,7 @@ var File_fleetlane_stored_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\n" +
-	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x04\n" +
+	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x04\n" +
 	"\x06Action\x12,\n" +
 	"\x06action\x18\x01 \x01(\v2\x14.fleetlane.v1.ActionR\x06action\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12 \n" +
@@ -1367,7 +1509,7 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x04path\x18\x06 \x01(\tR\x04path\x12\x14\n" +
 	"\x05title\x18\a \x01(\tR\x05title\x12\x18\n" +
 	"\amessage\x18\b \x01(\tR\amessage\x12\x16\n" +
-	"\x06reason\x18\t \x01(\tR\x06reason\"\x83\x03\n" +
+	"\x06reason\x18\t \x01(\tR\x06reason\"\xcb\x03\n" +
 	"\aRelease\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12 \n" +
@@ -1380,7 +1522,23 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\fgate_reached\x18\t \x01(\x05R\vgateReached\x12'\n" +
 	"\x0fidempotency_key\x18\n" +
 	" \x01(\tR\x0eidempotencyKey\x12!\n" +
-	"\frequest_hash\x18\v \x01(\tR\vrequestHash\"\xd8\x02\n" +
+	"\frequest_hash\x18\v \x01(\tR\vrequestHash\x12!\n" +
+	"\foverrun_wave\x18\f \x01(\x05R\voverrunWave\x12#\n" +
+	"\roverrun_cause\x18\r \x01(\tR\foverrunCause\"\xbb\x01\n" +
+	"\x04Soak\x12\x12\n" +
+	"\x04wave\x18\x01 \x01(\x05R\x04wave\x12@\n" +
+	"\amembers\x18\x02 \x03(\v2&.fleetlane.stored.v1.Soak.MembersEntryR\amembers\x1a]\n" +
+	"\fMembersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x127\n" +
+	"\x05value\x18\x02 \x01(\v2!.fleetlane.stored.v1.SoakedMemberR\x05value:\x028\x01\"\xf1\x01\n" +
+	"\fSoakedMember\x123\n" +
+	"\awatched\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\awatched\x12\x1a\n" +
+	"\brestarts\x18\x02 \x01(\x05R\brestarts\x12?\n" +
+	"\x04pods\x18\x03 \x03(\v2+.fleetlane.stored.v1.SoakedMember.PodsEntryR\x04pods\x12\x16\n" +
+	"\x06looked\x18\x04 \x01(\bR\x06looked\x1a7\n" +
+	"\tPodsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xd8\x02\n" +
 	"\vActionBrief\x12>\n" +
 	"\x06action\x18\x01 \x01(\v2&.fleetlane.stored.v1.ActionBrief.BriefR\x06action\x1a\x88\x02\n" +
 	"\x05Brief\x12\x0e\n" +
@@ -1426,7 +1584,7 @@ func file_fleetlane_stored_v1_router_proto_rawDescGZIP() []byte {
 	return file_fleetlane_stored_v1_router_proto_rawDescData
 }
 
-var file_fleetlane_stored_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_fleetlane_stored_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_fleetlane_stored_v1_router_proto_goTypes = []any{
 	(*Action)(nil),                // 0: fleetlane.stored.v1.Action
 	(*Deployment)(nil),            // 1: fleetlane.stored.v1.Deployment
@@ -1434,59 +1592,68 @@ var file_fleetlane_stored_v1_router_proto_goTypes = []any{
 	(*Refusal)(nil),               // 3: fleetlane.stored.v1.Refusal
 	(*Notice)(nil),                // 4: fleetlane.stored.v1.Notice
 	(*Release)(nil),               // 5: fleetlane.stored.v1.Release
-	(*ActionBrief)(nil),           // 6: fleetlane.stored.v1.ActionBrief
-	(*ReleaseBrief)(nil),          // 7: fleetlane.stored.v1.ReleaseBrief
-	(*RefusalBudget)(nil),         // 8: fleetlane.stored.v1.RefusalBudget
-	(*Session)(nil),               // 9: fleetlane.stored.v1.Session
-	(*RemoteOperator)(nil),        // 10: fleetlane.stored.v1.RemoteOperator
-	nil,                           // 11: fleetlane.stored.v1.Deployment.FactsEntry
-	nil,                           // 12: fleetlane.stored.v1.Deployment.LeftFactsEntry
-	(*ActionBrief_Brief)(nil),     // 13: fleetlane.stored.v1.ActionBrief.Brief
-	(*ReleaseBrief_Brief)(nil),    // 14: fleetlane.stored.v1.ReleaseBrief.Brief
-	(*v1.Action)(nil),             // 15: fleetlane.v1.Action
-	(*v1.Version)(nil),            // 16: fleetlane.v1.Version
-	(*v1.Signer)(nil),             // 17: fleetlane.v1.Signer
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*v1.Readiness)(nil),          // 19: fleetlane.v1.Readiness
-	(*v1.Refusal)(nil),            // 20: fleetlane.v1.Refusal
-	(*v1.Release)(nil),            // 21: fleetlane.v1.Release
-	(*v1.RemoteOperator)(nil),     // 22: fleetlane.v1.RemoteOperator
-	(v1.ActionState)(0),           // 23: fleetlane.v1.ActionState
+	(*Soak)(nil),                  // 6: fleetlane.stored.v1.Soak
+	(*SoakedMember)(nil),          // 7: fleetlane.stored.v1.SoakedMember
+	(*ActionBrief)(nil),           // 8: fleetlane.stored.v1.ActionBrief
+	(*ReleaseBrief)(nil),          // 9: fleetlane.stored.v1.ReleaseBrief
+	(*RefusalBudget)(nil),         // 10: fleetlane.stored.v1.RefusalBudget
+	(*Session)(nil),               // 11: fleetlane.stored.v1.Session
+	(*RemoteOperator)(nil),        // 12: fleetlane.stored.v1.RemoteOperator
+	nil,                           // 13: fleetlane.stored.v1.Deployment.FactsEntry
+	nil,                           // 14: fleetlane.stored.v1.Deployment.LeftFactsEntry
+	nil,                           // 15: fleetlane.stored.v1.Soak.MembersEntry
+	nil,                           // 16: fleetlane.stored.v1.SoakedMember.PodsEntry
+	(*ActionBrief_Brief)(nil),     // 17: fleetlane.stored.v1.ActionBrief.Brief
+	(*ReleaseBrief_Brief)(nil),    // 18: fleetlane.stored.v1.ReleaseBrief.Brief
+	(*v1.Action)(nil),             // 19: fleetlane.v1.Action
+	(*v1.Version)(nil),            // 20: fleetlane.v1.Version
+	(*v1.Signer)(nil),             // 21: fleetlane.v1.Signer
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*v1.Readiness)(nil),          // 23: fleetlane.v1.Readiness
+	(*v1.Refusal)(nil),            // 24: fleetlane.v1.Refusal
+	(*v1.Release)(nil),            // 25: fleetlane.v1.Release
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(*v1.RemoteOperator)(nil),     // 27: fleetlane.v1.RemoteOperator
+	(v1.ActionState)(0),           // 28: fleetlane.v1.ActionState
 }
 var file_fleetlane_stored_v1_router_proto_depIdxs = []int32{
-	15, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
-	16, // 1: fleetlane.stored.v1.Action.replaces:type_name -> fleetlane.v1.Version
-	17, // 2: fleetlane.stored.v1.Action.signer:type_name -> fleetlane.v1.Signer
-	16, // 3: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
-	16, // 4: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
-	18, // 5: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
-	18, // 6: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
-	18, // 7: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
-	18, // 8: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
-	18, // 9: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
-	19, // 10: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
-	11, // 11: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
-	18, // 12: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
-	12, // 13: fleetlane.stored.v1.Deployment.left_facts:type_name -> fleetlane.stored.v1.Deployment.LeftFactsEntry
-	18, // 14: fleetlane.stored.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
-	18, // 15: fleetlane.stored.v1.Deployment.down_told_time:type_name -> google.protobuf.Timestamp
-	18, // 16: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
-	17, // 17: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
-	20, // 18: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
-	18, // 19: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	21, // 20: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
-	13, // 21: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
-	14, // 22: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
-	18, // 23: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
-	18, // 24: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
-	18, // 25: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
-	22, // 26: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
-	23, // 27: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	19, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
+	20, // 1: fleetlane.stored.v1.Action.replaces:type_name -> fleetlane.v1.Version
+	21, // 2: fleetlane.stored.v1.Action.signer:type_name -> fleetlane.v1.Signer
+	20, // 3: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
+	20, // 4: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
+	22, // 5: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
+	22, // 6: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
+	22, // 7: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
+	22, // 8: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
+	22, // 9: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
+	23, // 10: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
+	13, // 11: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
+	22, // 12: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
+	14, // 13: fleetlane.stored.v1.Deployment.left_facts:type_name -> fleetlane.stored.v1.Deployment.LeftFactsEntry
+	22, // 14: fleetlane.stored.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
+	22, // 15: fleetlane.stored.v1.Deployment.down_told_time:type_name -> google.protobuf.Timestamp
+	22, // 16: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
+	21, // 17: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
+	24, // 18: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
+	22, // 19: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	25, // 20: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
+	15, // 21: fleetlane.stored.v1.Soak.members:type_name -> fleetlane.stored.v1.Soak.MembersEntry
+	26, // 22: fleetlane.stored.v1.SoakedMember.watched:type_name -> google.protobuf.Duration
+	16, // 23: fleetlane.stored.v1.SoakedMember.pods:type_name -> fleetlane.stored.v1.SoakedMember.PodsEntry
+	17, // 24: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
+	18, // 25: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
+	22, // 26: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
+	22, // 27: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
+	22, // 28: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
+	27, // 29: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
+	7,  // 30: fleetlane.stored.v1.Soak.MembersEntry.value:type_name -> fleetlane.stored.v1.SoakedMember
+	28, // 31: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_router_proto_init() }
@@ -1500,7 +1667,7 @@ func file_fleetlane_stored_v1_router_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_stored_v1_router_proto_rawDesc), len(file_fleetlane_stored_v1_router_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

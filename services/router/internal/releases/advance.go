@@ -141,6 +141,8 @@ func (s *Manager) runWave(t txn.Txn, current *stored.Release) {
 		),
 		SoakFailures: current.SoakFailures,
 		Soaked:       current.Soaked == r.Wave,
+		OverrunWave:  current.OverrunWave,
+		OverrunCause: current.OverrunCause,
 		GateReached:  current.GateReached == r.Wave,
 		Now:          t.Now,
 	})
@@ -175,9 +177,9 @@ func (s *Manager) runWave(t txn.Txn, current *stored.Release) {
 		table.Put(t.Tx, r.Id, current)
 		notifyOf(t, r)
 	case waves.Halt:
-		Move(t, current, release.Halted, "", fmt.Sprintf("halted in wave %d: %s", r.Wave, move.Why))
+		Move(t, current, release.Halted, "", fmt.Sprintf("halted in wave %d: %s", move.Wave, move.Why))
 	case waves.Fail:
-		Move(t, current, release.Failed, "", fmt.Sprintf("failed in wave %d: %s", r.Wave, move.Why))
+		Move(t, current, release.Failed, "", fmt.Sprintf("failed in wave %d: %s", move.Wave, move.Why))
 	case waves.Finish:
 		wave.EndTime = cmp.Or(wave.EndTime, timestamppb.New(t.Now))
 		finish(t, current)

@@ -150,6 +150,11 @@ func resume(t txn.Txn, current *stored.Release, caller access.Principal, reason 
 	if failures > 0 || r.State == release.Halted {
 		current.Forgiven = failures
 	}
+	if current.OverrunWave > 0 {
+		failures++
+		current.OverrunWave = 0
+		current.OverrunCause = ""
+	}
 	what := "resumed"
 	if failures > 0 {
 		what = "resumed past " + text.Count(failures, "failure")

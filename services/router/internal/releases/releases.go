@@ -198,5 +198,6 @@ func remove(tx *ledger.Tx, id string) {
 		idempotencyKeys.Delete(tx, r.IdempotencyKey)
 	}
 	releasesByAge.Delete(tx, ledger.Number(r.GetSequence()))
+	soaks.Delete(tx, id)
 	table.Delete(tx, id)
 }

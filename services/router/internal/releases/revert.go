@@ -202,14 +202,15 @@ func reviewOfRevert(t txn.Txn, revert, bad *pb.Release, authority release.Author
 // They are about to leave the version, so they cannot vouch for it.
 func withdrawFromSoak(t txn.Txn, current *stored.Release, authority release.Authority, why string) {
 	r := current.Release
-	if r.Waves[r.Wave-1].Soak.AsDuration() == 0 || current.Soaked == r.Wave || int(r.Wave) == len(r.Waves) {
+	if r.Wave == 0 || int(r.Wave) == len(r.Waves) {
+		return
+	}
+	if r.Waves[r.Wave-1].Soak.AsDuration() == 0 || current.Soaked == r.Wave {
 		return
 	}
 	for _, m := range release.Members(r) {
-		rolled := actions.Get(t.Tx, m.ActionId).GetAction().GetState() == action.Done
-		if rolled && m.SoakFailure == "" && authority.Covers(t.Labels(m.Deployment)) {
-			m.SoakFailure = why
-			current.SoakFailures = append(current.SoakFailures, m.Deployment+": "+why)
+		if actions.StateOf(t.Tx, m.ActionId) == action.Done && authority.Covers(t.Labels(m.Deployment)) {
+			failInSoak(t, current, m.ActionId, why, true)
 		}
 	}
 	t.Schedule(txn.AdvanceRelease, r.Id)

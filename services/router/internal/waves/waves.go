@@ -9,6 +9,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
 
@@ -28,6 +29,9 @@ type Situation struct {
 	// SoakFailures are those seen during this wave's soak, and Soaked is true once that has been watched to its end.
 	SoakFailures []string
 	Soaked       bool
+	// OverrunWave is an earlier wave that this one's soak has taken past its tolerance, or 0. OverrunCause says how.
+	OverrunWave  int32
+	OverrunCause string
 	// GateReached is true once the release has stopped at this wave's gate.
 	GateReached bool
 	Now         time.Time
@@ -64,8 +68,9 @@ type Move struct {
 	Start []*pb.Action
 	// With Continue, UnderWay have been started before, and Later wait only for their turn, in order.
 	UnderWay, Later []*pb.Action
-	// Why says why the release is held, halts or fails.
+	// Why says why the release is held, halts or fails, and Wave in which wave it halts or fails.
 	Why   string
+	Wave  int32
 	Until time.Time
 }
 
@@ -76,6 +81,12 @@ func Next(s Situation) Move {
 	last := int(r.Wave) == len(r.Waves)
 	members := classify(wave, s.Members)
 	failure := judge(wave, members, s.Accepted, s.SoakFailures)
+	failedWave := r.Wave
+	if s.OverrunWave > 0 {
+		failedWave = s.OverrunWave
+		failure = fmt.Sprintf("more of its members have failed than it tolerates, the last in the soak of wave %d; %s",
+			r.Wave, text.Clip(s.OverrunCause, 700))
+	}
 	soaked := wave.EndTime.AsTime().Add(wave.Soak.AsDuration())
 	soaks := wave.Soak.AsDuration() > 0
 	switch {
@@ -84,7 +95,7 @@ func Next(s Situation) Move {
 	case members.ended() && members.done == 0 && len(members.failed) == 0 && members.waitsBehind():
 		return Move{Kind: Hold, Why: whyAway(members.behind)} // It has proved nothing yet.
 	case failure != "" && (!last || members.unstarted > 0):
-		return Move{Kind: Halt, Why: failure}
+		return Move{Kind: Halt, Why: failure, Wave: failedWave}
 	case members.running == 0 && len(members.away) > 0 && members.unstarted == len(members.away)+len(members.postponed):
 		return Move{Kind: Hold, Why: whyAway(members.away)}
 	case members.running == 0 && members.unstarted > 0 && members.unstarted == len(members.postponed):
@@ -93,7 +104,7 @@ func Next(s Situation) Move {
 		due := members.due(wave.Parallelism)
 		return Move{Kind: Continue, Start: due, UnderWay: members.underWay, Later: members.ready[len(due):]}
 	case failure != "":
-		return Move{Kind: Fail, Why: failure}
+		return Move{Kind: Fail, Why: failure, Wave: failedWave}
 	case last && !soaks:
 		return Move{Kind: Finish}
 	case wave.EndTime == nil:
@@ -196,7 +207,7 @@ func (m members) whyHeld() string {
 		text.Count(len(m.postponed), "member"), first.Deployment, first.Message)
 }
 
-// judge says why the wave has failed, or "". A wave in which nothing was rolled has proved nothing to the next.
+// judge says why the wave has failed, or "". A wave in which nothing was rolled, or stayed so, has proved nothing to the next.
 func judge(wave *pb.Wave, m members, accepted int32, soakFailures []string) string {
 	var causes []string
 	for _, a := range m.failed {
@@ -217,6 +228,9 @@ func judge(wave *pb.Wave, m members, accepted int32, soakFailures []string) stri
 			text.Count(failures, "member"), tolerated, text.Clip(cause, 700))
 	case m.ended() && m.done == 0 && accepted == NotResumed:
 		return "none of its members was rolled"
+	case m.ended() && m.done > 0 && m.done == len(release.FailedInSoak(wave)) && failures > accepted:
+		lost := wave.Members[slices.IndexFunc(wave.Members, func(m *pb.Member) bool { return m.SoakFailure != "" })]
+		return fmt.Sprintf("none of its members has come through its soak; %s: %s", lost.Deployment, lost.SoakFailure)
 	}
 	return ""
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/observe"
 	"github.com/fleetlane/fleetlane/internal/change/version"
@@ -119,10 +121,27 @@ func probe(ctx context.Context, namespace kube.Namespace, workloads []*kube.Work
 		}
 		for _, pod := range pods {
 			found.Restarts += pod.Restarts()
+			if pod.Restarts() > 0 && len(found.RestartedPods) < maxRestartedPods {
+				found.RestartedPods = append(found.RestartedPods, restarted(pod))
+			}
 		}
 		if finished, _, _ := w.Rollout(); !finished && found.Trouble == "" {
 			found.Trouble = namespace.Trouble(ctx, w)
 		}
 	}
 	return found, nil
+}
+
+const maxRestartedPods = 200
+
+func restarted(pod kube.Pod) *pb.RestartedPod {
+	found := &pb.RestartedPod{
+		Uid:        string(pod.Metadata.UID),
+		Restarts:   pod.Restarts(),
+		CreateTime: timestamppb.New(pod.Metadata.CreationTimestamp.Time),
+	}
+	if exit := pod.LastExitTime(); !exit.IsZero() {
+		found.ExitTime = timestamppb.New(exit)
+	}
+	return found
 }
