@@ -134,11 +134,26 @@ func (s *Service) OpenRelease(ctx context.Context, request *pb.OpenReleaseReques
 				return err
 			}
 		}
+		if release.TraitsOf(r).AwaitsAll {
+			t.awaitMembers(r)
+		}
 		if release.KindOf(r) == release.Revert {
 			return t.block(r, requester)
 		}
 		return nil
 	})
+}
+
+// awaitMembers lets a release wait for its plans for as long as any of its members may, since all may be away.
+func (t txn) awaitMembers(r *pb.Release) {
+	parent := approvals.Get(t.tx, r.Id)
+	for _, m := range release.Members(r) {
+		expiry := approvals.Get(t.tx, m.ActionId).Approval.ExpireTime
+		if expiry.AsTime().After(parent.Approval.ExpireTime.AsTime()) {
+			parent.Approval.ExpireTime = expiry
+		}
+	}
+	t.save(parent)
 }
 
 // requesterOf verifies who asks for a release. One of a channel has nobody: like an announcement, it chooses only a tag.

@@ -24,6 +24,9 @@ func (s *Service) Recover(tx *ledger.Tx) {
 			continue
 		}
 		a.Closed = true
+		if a.Approval.Release != nil && a.Approval.PlanDigest != "" {
+			a.Granted = true // It may have run, so it can be reverted.
+		}
 		if approval.Open(a.Approval.State) {
 			t.end(a, withdrawn, "", "ended by a restore from a backup")
 		} else {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
@@ -28,7 +29,9 @@ func (s *Service) Observe(ctx context.Context, request *pb.ObserveRequest) (*pb.
 	if err != nil && request.Probe {
 		return nil, asStatus(err) // The limits say which URLs may be called.
 	}
-	if err != nil || l.AllowImage(job.Image) != nil {
+	limitsKnown := err == nil
+	job.Limits = l
+	if !limitsKnown || l.AllowImage(job.Image) != nil {
 		request = &pb.ObserveRequest{Deployment: request.Deployment, Probe: request.Probe} // No registry is asked.
 	}
 	job.Probing = request.Probe
@@ -44,7 +47,7 @@ func (s *Service) Observe(ctx context.Context, request *pb.ObserveRequest) (*pb.
 		probe(ctx, job.Record, l, response.Probe)
 	}
 	if response.Running == nil && !job.Record.Executor.Abilities().Observe {
-		response.Running, err = rolled.Read(ctx, s.cfg.Ledger, request.Deployment)
+		response.Running, err = s.unobserved(ctx, job, limitsKnown && !request.Probe)
 		if err != nil {
 			return nil, err
 		}
@@ -63,6 +66,21 @@ func (s *Service) Observe(ctx context.Context, request *pb.ObserveRequest) (*pb.
 		}
 	}
 	return response, nil
+}
+
+// unobserved returns what an install that cannot be seen is meant to run: its last finished Roll,
+// unless the executor finds that somebody has written down another version since.
+func (s *Service) unobserved(ctx context.Context, job executor.Job, mayRead bool) (*pb.Version, error) {
+	last, err := rolled.Read(ctx, s.cfg.Ledger, job.Record.ID)
+	reader, canRead := s.executorFor(job).(executor.Reader)
+	if err != nil || !canRead || !mayRead {
+		return last, err
+	}
+	written, unread := reader.Read(ctx)
+	if v := version.Of(written); unread != nil || v.Tag == "" || v.SameName(version.Of(last)) {
+		return last, nil // Planning says why it cannot be read.
+	}
+	return written, nil
 }
 
 // maxResolved bounds the tags that one observation resolves.

@@ -151,6 +151,7 @@ func New(cfg Config) *Service {
 		Operators:    cfg.Operators,
 		Remotes:      s.remotes,
 		Releases:     s.Manager,
+		Inventory:    s.Inventory,
 		MaxProcesses: cfg.MaxProcesses,
 	})
 	return s

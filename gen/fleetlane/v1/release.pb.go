@@ -132,7 +132,7 @@ type Release struct {
 	EndTime    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// True while it is RUNNING, and all that is left of the wave waits for a window or a freeze. The message says until when.
 	Held bool `protobuf:"varint,17,opt,name=held,proto3" json:"held,omitempty"`
-	// Once it has ended: how many members were not rolled. The message names them. DONE with any is no full success.
+	// Once it has ended: how many members are not rolled. The message names them. DONE with any is no full success.
 	NotRolled int32 `protobuf:"varint,18,opt,name=not_rolled,json=notRolled,proto3" json:"not_rolled,omitempty"`
 	// The id of the latest release that was asked for to take this one back.
 	RevertedBy string `protobuf:"bytes,19,opt,name=reverted_by,json=revertedBy,proto3" json:"reverted_by,omitempty"`
@@ -147,7 +147,16 @@ type Release struct {
 	// True while it is PAUSED before a wave that has a gate.
 	Gated bool `protobuf:"varint,24,opt,name=gated,proto3" json:"gated,omitempty"`
 	// True when its requester broke the glass.
-	BreakGlass    bool `protobuf:"varint,25,opt,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	BreakGlass bool `protobuf:"varint,25,opt,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	// Once it has ended: how many members were rolled, and then failed in a soak. DONE with any is no full success.
+	FailedInSoak int32 `protobuf:"varint,26,opt,name=failed_in_soak,json=failedInSoak,proto3" json:"failed_in_soak,omitempty"`
+	// The state of the release in `reverted_by`. Only DONE means that it was taken back.
+	RevertState ReleaseState `protobuf:"varint,27,opt,name=revert_state,json=revertState,proto3,enum=fleetlane.v1.ReleaseState" json:"revert_state,omitempty"`
+	// True when that revert is done, and members that it did not cover were still on this release's tag.
+	PartlyReverted bool `protobuf:"varint,28,opt,name=partly_reverted,json=partlyReverted,proto3" json:"partly_reverted,omitempty"`
+	// Once it is DONE: how many members have yet to catch up, and whether a person has paused them.
+	LeftBehind    int32 `protobuf:"varint,29,opt,name=left_behind,json=leftBehind,proto3" json:"left_behind,omitempty"`
+	CatchUpPaused bool  `protobuf:"varint,30,opt,name=catch_up_paused,json=catchUpPaused,proto3" json:"catch_up_paused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -353,6 +362,41 @@ func (x *Release) GetGated() bool {
 func (x *Release) GetBreakGlass() bool {
 	if x != nil {
 		return x.BreakGlass
+	}
+	return false
+}
+
+func (x *Release) GetFailedInSoak() int32 {
+	if x != nil {
+		return x.FailedInSoak
+	}
+	return 0
+}
+
+func (x *Release) GetRevertState() ReleaseState {
+	if x != nil {
+		return x.RevertState
+	}
+	return ReleaseState_RELEASE_STATE_UNSPECIFIED
+}
+
+func (x *Release) GetPartlyReverted() bool {
+	if x != nil {
+		return x.PartlyReverted
+	}
+	return false
+}
+
+func (x *Release) GetLeftBehind() int32 {
+	if x != nil {
+		return x.LeftBehind
+	}
+	return 0
+}
+
+func (x *Release) GetCatchUpPaused() bool {
+	if x != nil {
+		return x.CatchUpPaused
 	}
 	return false
 }
@@ -742,7 +786,7 @@ var File_fleetlane_v1_release_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\n" +
-	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9a\x06\n" +
+	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf1\a\n" +
 	"\aRelease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x1b\n" +
@@ -775,7 +819,13 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\ffollows_pins\x18\x17 \x01(\bR\vfollowsPins\x12\x14\n" +
 	"\x05gated\x18\x18 \x01(\bR\x05gated\x12\x1f\n" +
 	"\vbreak_glass\x18\x19 \x01(\bR\n" +
-	"breakGlass\"\xd1\x03\n" +
+	"breakGlass\x12$\n" +
+	"\x0efailed_in_soak\x18\x1a \x01(\x05R\ffailedInSoak\x12=\n" +
+	"\frevert_state\x18\x1b \x01(\x0e2\x1a.fleetlane.v1.ReleaseStateR\vrevertState\x12'\n" +
+	"\x0fpartly_reverted\x18\x1c \x01(\bR\x0epartlyReverted\x12\x1f\n" +
+	"\vleft_behind\x18\x1d \x01(\x05R\n" +
+	"leftBehind\x12&\n" +
+	"\x0fcatch_up_paused\x18\x1e \x01(\bR\rcatchUpPaused\"\xd1\x03\n" +
 	"\x04Wave\x12<\n" +
 	"\bselector\x18\x01 \x03(\v2 .fleetlane.v1.Wave.SelectorEntryR\bselector\x12 \n" +
 	"\vparallelism\x18\x02 \x01(\x05R\vparallelism\x12-\n" +
@@ -875,21 +925,22 @@ var file_fleetlane_v1_release_proto_depIdxs = []int32{
 	7,  // 2: fleetlane.v1.Release.log:type_name -> fleetlane.v1.LogEntry
 	8,  // 3: fleetlane.v1.Release.create_time:type_name -> google.protobuf.Timestamp
 	8,  // 4: fleetlane.v1.Release.end_time:type_name -> google.protobuf.Timestamp
-	5,  // 5: fleetlane.v1.Wave.selector:type_name -> fleetlane.v1.Wave.SelectorEntry
-	9,  // 6: fleetlane.v1.Wave.soak:type_name -> google.protobuf.Duration
-	3,  // 7: fleetlane.v1.Wave.members:type_name -> fleetlane.v1.Member
-	8,  // 8: fleetlane.v1.Wave.end_time:type_name -> google.protobuf.Timestamp
-	10, // 9: fleetlane.v1.Member.from:type_name -> fleetlane.v1.Version
-	10, // 10: fleetlane.v1.Member.to:type_name -> fleetlane.v1.Version
-	11, // 11: fleetlane.v1.Member.state:type_name -> fleetlane.v1.ActionState
-	12, // 12: fleetlane.v1.Member.differences:type_name -> fleetlane.v1.Difference
-	8,  // 13: fleetlane.v1.Block.create_time:type_name -> google.protobuf.Timestamp
-	6,  // 14: fleetlane.v1.Block.labels:type_name -> fleetlane.v1.Block.LabelsEntry
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	0,  // 5: fleetlane.v1.Release.revert_state:type_name -> fleetlane.v1.ReleaseState
+	5,  // 6: fleetlane.v1.Wave.selector:type_name -> fleetlane.v1.Wave.SelectorEntry
+	9,  // 7: fleetlane.v1.Wave.soak:type_name -> google.protobuf.Duration
+	3,  // 8: fleetlane.v1.Wave.members:type_name -> fleetlane.v1.Member
+	8,  // 9: fleetlane.v1.Wave.end_time:type_name -> google.protobuf.Timestamp
+	10, // 10: fleetlane.v1.Member.from:type_name -> fleetlane.v1.Version
+	10, // 11: fleetlane.v1.Member.to:type_name -> fleetlane.v1.Version
+	11, // 12: fleetlane.v1.Member.state:type_name -> fleetlane.v1.ActionState
+	12, // 13: fleetlane.v1.Member.differences:type_name -> fleetlane.v1.Difference
+	8,  // 14: fleetlane.v1.Block.create_time:type_name -> google.protobuf.Timestamp
+	6,  // 15: fleetlane.v1.Block.labels:type_name -> fleetlane.v1.Block.LabelsEntry
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_release_proto_init() }

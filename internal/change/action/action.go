@@ -123,6 +123,20 @@ func settleSteps(p *pb.Plan, ending pb.ActionState) {
 	}
 }
 
+// Settle replaces the doubt in a failed action's message by what its install has reported since. It reports whether there was any.
+func Settle(a *pb.Action, outcome pb.ActionState, said string) bool {
+	cause, _, doubtful := strings.Cut(a.Message, "outcome unknown")
+	if !doubtful {
+		return false
+	}
+	message := fmt.Sprintf("%sthe install has since reported it %s: %s", cause, strings.ToLower(Name(outcome)), said)
+	a.Message = text.Clip(message, MaxText)
+	if outcome == Done {
+		settleSteps(a.Plan, Done)
+	}
+	return true
+}
+
 // Note adds a line to a's log. A full log gives up its middle, where least is usually said.
 func Note(a *pb.Action, step int32, message string, now time.Time) {
 	a.UpdateTime = timestamppb.New(now)

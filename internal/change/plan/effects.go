@@ -19,6 +19,8 @@ type Effects struct {
 	From version.Version
 	// Left has each version of the record's images that it is seen to move away from. One without a name may be any.
 	Left []version.Version
+	// Changed has each image that it is seen to replace, also those that are not the record's.
+	Changed []image.Ref
 	// Observed: it was made from a look at what runs, so Left is all that it replaces.
 	Observed bool
 	// Migrates: it runs a job. Irreversible: that job cannot be undone.
@@ -49,6 +51,8 @@ type StepEffects struct {
 	// replaces has the images that it moves away from. A step that knows their whole version has start instead.
 	replaces []image.Ref
 	start    *version.Version
+	// alsoReplaces has images that change with that version, whether or not they are part of it.
+	alsoReplaces []image.Ref
 	// replacesAny is true if what it replaces is left to a default, which may be any version.
 	replacesAny                     bool
 	migrates, reconfigures, unknown bool
@@ -76,6 +80,11 @@ func EffectsOfStep(step *pb.Step) (e StepEffects) {
 		e.reconfigures = h.GetToRevision() == 0
 		// A chart's other images have versions of their own, so its changes of images say nothing.
 		e.start = &version.Version{Tag: h.GetFromTag(), Digest: h.GetFromDigest(), Revision: h.GetFromRevision()}
+		for _, workload := range h.GetWorkloads() {
+			for _, change := range workload.Changes {
+				e.alsoReplaces = append(e.alsoReplaces, image.Parse(change.From))
+			}
+		}
 	case *pb.Step_CommitValues:
 		c := does.CommitValues
 		e.SetsVersion = true
@@ -113,6 +122,7 @@ func EffectsOf(p *pb.Plan) Effects {
 		delegates = delegates || does.delegates
 		awaitsDelegate = awaitsDelegate || does.awaitsDelegate
 		replaced = append(replaced, does.replaces...)
+		e.Changed = slices.Concat(e.Changed, does.replaces, does.alsoReplaces)
 		start = cmp.Or(start, does.start)
 		if does.replacesAny {
 			e.Left = append(e.Left, version.Version{})
@@ -162,6 +172,24 @@ func (e Effects) GoesBack(order version.Order) (from version.Version, ok bool) {
 		}
 	}
 	return from, false
+}
+
+// PassesOver returns what a plan that is meant to take a bad version away would replace instead, if it finds none of that.
+func (e Effects) PassesOver(bad version.Version) (other version.Version, ok bool) {
+	mayBeBad := func(v version.Version) bool { return v.Tag == "" || v.SameName(bad) }
+	isBad := func(ref image.Ref) bool {
+		_, ours := ref.Find(e.To.Artifacts())
+		return ours && version.OfImages(ref).SameName(bad)
+	}
+	if slices.ContainsFunc(e.Left, mayBeBad) || slices.ContainsFunc(e.Changed, isBad) {
+		return other, false
+	}
+	for _, left := range e.Left {
+		if !e.To.Includes(left.In(cmp.Or(left.Repository, e.To.Repository))) {
+			return left, true
+		}
+	}
+	return other, false
 }
 
 // OnlyApply reports whether a release's plans all keep the version that runs, and only apply

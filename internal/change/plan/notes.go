@@ -6,6 +6,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 )
 
 // Note is something that an approver should know.
@@ -104,3 +105,6 @@ func committed(commit *pb.CommitValues) (notes []Note) {
 	}
 	return notes
 }
+
+// Downgrade returns the note for a Roll that leaves a newer version.
+func Downgrade(from version.Version) string { return "This is a downgrade, from " + from.Tag + "." }

@@ -53,13 +53,15 @@ type Traits struct {
 	Revertible bool
 	// Urgent: it opens however many releases are open already.
 	Urgent bool
+	// AwaitsAll: it keeps members that are away, and does not end before they have.
+	AwaitsAll bool
 	// MayDestroy: its members may destroy something, which is not known before their plans.
 	MayDestroy bool
 }
 
 var table = map[Kind]Traits{
 	Roll:      {Members: kind.Roll, AboutOneTag: true, FromChannel: true, Revertible: true},
-	Revert:    {Members: kind.Roll, AboutOneTag: true, BreakGlass: true, Urgent: true},
+	Revert:    {Members: kind.Roll, AboutOneTag: true, BreakGlass: true, Urgent: true, AwaitsAll: true},
 	Rollback:  {Members: kind.Roll, BreakGlass: true},
 	Restart:   {Members: kind.Restart, BreakGlass: true},
 	Job:       {Members: kind.Job},

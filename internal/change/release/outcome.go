@@ -14,17 +14,17 @@ func Status(r *pb.Release) string {
 		return "held"
 	case r.State == Paused && r.Gated:
 		return "gated"
-	case r.State == Done && r.NotRolled > 0:
+	case r.State == Done && r.NotRolled+r.FailedInSoak > 0:
 		return "incomplete"
 	}
 	return Name(r.State)
 }
 
-// NotRolled returns the installs of the members that neither are done nor run, or that failed in a soak.
+// NotRolled returns the installs of the members that neither are done nor run.
 func NotRolled(waves ...*pb.Wave) (deployments []string) {
 	for _, wave := range waves {
 		for _, m := range wave.Members {
-			if m.State != action.Done && m.State != action.Running || m.SoakFailure != "" {
+			if m.State != action.Done && m.State != action.Running {
 				deployments = append(deployments, m.Deployment)
 			}
 		}
@@ -42,8 +42,25 @@ func FailedInSoak(waves ...*pb.Wave) (deployments []string) {
 	return deployments
 }
 
-// Succeeded reports whether r is done, and each wave tolerates the members that it did not roll.
+// Succeeded reports whether r is done, and each wave tolerates the members that it did not roll, or lost in a soak.
 func Succeeded(r *pb.Release) bool {
-	beyondTolerance := func(wave *pb.Wave) bool { return len(NotRolled(wave)) > int(wave.ToleratedFailures) }
+	beyondTolerance := func(wave *pb.Wave) bool {
+		return len(NotRolled(wave))+len(FailedInSoak(wave)) > int(wave.ToleratedFailures)
+	}
 	return r.State == Done && !slices.ContainsFunc(r.Waves, beyondTolerance)
+}
+
+// RevertStatus spells how far a release has been taken back, or returns "" if nobody has asked for that.
+func RevertStatus(r *pb.Release) string {
+	switch {
+	case r.RevertedBy == "":
+		return ""
+	case r.RevertState == Done && r.PartlyReverted:
+		return "partly reverted"
+	case r.RevertState == Done:
+		return "reverted"
+	case r.RevertState == unborn:
+		return "revert asked for"
+	}
+	return "revert " + Name(r.RevertState)
 }

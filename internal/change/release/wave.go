@@ -111,17 +111,22 @@ func Limits(w *pb.Wave) string {
 	return strings.Join(parts, ", ")
 }
 
-// Tally spells how many members are in each state: 3 Running, 7 Done.
+// Tally spells how many members are in each state: 3 Running, 7 Done. One that failed in a soak is not among the Done.
 func Tally(waves ...*pb.Wave) string {
 	counts := map[pb.ActionState]int{}
 	for _, wave := range waves {
 		for _, m := range wave.Members {
-			counts[m.State]++
+			if m.SoakFailure == "" {
+				counts[m.State]++
+			}
 		}
 	}
 	var parts []string
 	for _, state := range slices.Sorted(maps.Keys(counts)) {
 		parts = append(parts, fmt.Sprint(counts[state], " ", action.Name(state)))
+	}
+	if failed := len(FailedInSoak(waves...)); failed > 0 {
+		parts = append(parts, fmt.Sprint(failed, " Failed in a soak"))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -103,7 +103,8 @@ func printRelease(a *shell.App, r *pb.Release) {
 		"Reason", r.Reason,
 		"Approved by", strings.Join(r.ApprovedBy, ", "),
 		"Digest", r.PlanDigest,
-		"Reverted by", r.RevertedBy,
+		"Reverted by", revertedBy(r),
+		"Left behind", leftBehind(r),
 	)
 	version := func(v *pb.Version) string {
 		return strings.TrimSpace(fmt.Sprintf("%s %.19s", v.GetTag(), v.GetDigest()))
@@ -143,4 +144,21 @@ func printRelease(a *shell.App, r *pb.Release) {
 		a.Say("")
 		a.Say("`fleetlane release resume %s` goes on, and `fleetlane release revert %[1]s` takes it back.", r.Id)
 	}
+}
+
+func revertedBy(r *pb.Release) string {
+	if r.RevertedBy == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s (%s)", r.RevertedBy, release.RevertStatus(r))
+}
+
+func leftBehind(r *pb.Release) string {
+	switch {
+	case r.LeftBehind == 0:
+		return ""
+	case r.CatchUpPaused:
+		return text.Count(r.LeftBehind, "member") + ", paused"
+	}
+	return text.Count(r.LeftBehind, "member") + ", which will catch up"
 }

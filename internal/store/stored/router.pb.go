@@ -42,7 +42,7 @@ type Action struct {
 	StopReason string `protobuf:"bytes,8,opt,name=stop_reason,json=stopReason,proto3" json:"stop_reason,omitempty"`
 	// True when the action ended without the executor's word, so it must still be told.
 	Abandoned bool `protobuf:"varint,9,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
-	// What the install ran when this Roll started.
+	// What the install ran when this Roll started, or when it ended without starting.
 	Replaces *v1.Version `protobuf:"bytes,10,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	// The key whose announcement opened the action.
 	Signer     *v1.Signer `protobuf:"bytes,11,opt,name=signer,proto3" json:"signer,omitempty"`
@@ -58,7 +58,14 @@ type Action struct {
 	// True when all its approvers signed their votes.
 	Signed bool `protobuf:"varint,17,opt,name=signed,proto3" json:"signed,omitempty"`
 	// The first claim that its operator made. No copy of the operator with another one may run it.
-	Claim         string `protobuf:"bytes,18,opt,name=claim,proto3" json:"claim,omitempty"`
+	Claim string `protobuf:"bytes,18,opt,name=claim,proto3" json:"claim,omitempty"`
+	// For an announced Roll that a release has taken in: who asked for that release, and why.
+	ReleaseRequester string `protobuf:"bytes,19,opt,name=release_requester,json=releaseRequester,proto3" json:"release_requester,omitempty"`
+	ReleaseReason    string `protobuf:"bytes,20,opt,name=release_reason,json=releaseReason,proto3" json:"release_reason,omitempty"`
+	// True for a member that was away while its release was planned, and so needs an approval of its own.
+	ApprovedAlone bool `protobuf:"varint,21,opt,name=approved_alone,json=approvedAlone,proto3" json:"approved_alone,omitempty"`
+	// True when a restore ended it, so that it may have run unrecorded.
+	Restored      bool `protobuf:"varint,22,opt,name=restored,proto3" json:"restored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -217,6 +224,34 @@ func (x *Action) GetClaim() string {
 		return x.Claim
 	}
 	return ""
+}
+
+func (x *Action) GetReleaseRequester() string {
+	if x != nil {
+		return x.ReleaseRequester
+	}
+	return ""
+}
+
+func (x *Action) GetReleaseReason() string {
+	if x != nil {
+		return x.ReleaseReason
+	}
+	return ""
+}
+
+func (x *Action) GetApprovedAlone() bool {
+	if x != nil {
+		return x.ApprovedAlone
+	}
+	return false
+}
+
+func (x *Action) GetRestored() bool {
+	if x != nil {
+		return x.Restored
+	}
+	return false
 }
 
 // What the router knows of an install beyond its record.
@@ -545,7 +580,9 @@ type Refusal struct {
 	Refusal  *v1.Refusal            `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	Sequence uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// While it is not mended: its key in the index of such refusals.
-	UnmendedKey   string `protobuf:"bytes,3,opt,name=unmended_key,json=unmendedKey,proto3" json:"unmended_key,omitempty"`
+	UnmendedKey string `protobuf:"bytes,3,opt,name=unmended_key,json=unmendedKey,proto3" json:"unmended_key,omitempty"`
+	// The kind of event that mends it. Empty if any does.
+	Event         string `protobuf:"bytes,4,opt,name=event,proto3" json:"event,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -597,6 +634,13 @@ func (x *Refusal) GetSequence() uint64 {
 func (x *Refusal) GetUnmendedKey() string {
 	if x != nil {
 		return x.UnmendedKey
+	}
+	return ""
+}
+
+func (x *Refusal) GetEvent() string {
+	if x != nil {
+		return x.Event
 	}
 	return ""
 }
@@ -733,8 +777,12 @@ type Release struct {
 	IdempotencyKey string `protobuf:"bytes,10,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	RequestHash    string `protobuf:"bytes,11,opt,name=request_hash,json=requestHash,proto3" json:"request_hash,omitempty"`
 	// Set, until a person resumes it, when a soak has taken an earlier wave past its tolerance: that wave, and the cause.
-	OverrunWave   int32  `protobuf:"varint,12,opt,name=overrun_wave,json=overrunWave,proto3" json:"overrun_wave,omitempty"`
-	OverrunCause  string `protobuf:"bytes,13,opt,name=overrun_cause,json=overrunCause,proto3" json:"overrun_cause,omitempty"`
+	OverrunWave  int32  `protobuf:"varint,12,opt,name=overrun_wave,json=overrunWave,proto3" json:"overrun_wave,omitempty"`
+	OverrunCause string `protobuf:"bytes,13,opt,name=overrun_cause,json=overrunCause,proto3" json:"overrun_cause,omitempty"`
+	// Once it has ended: its message without the counts, which change while members still run or catch up.
+	Ending string `protobuf:"bytes,14,opt,name=ending,proto3" json:"ending,omitempty"`
+	// True when a restore ended it, so that it may have been approved and run unrecorded.
+	Restored      bool `protobuf:"varint,15,opt,name=restored,proto3" json:"restored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -858,6 +906,20 @@ func (x *Release) GetOverrunCause() string {
 		return x.OverrunCause
 	}
 	return ""
+}
+
+func (x *Release) GetEnding() string {
+	if x != nil {
+		return x.Ending
+	}
+	return ""
+}
+
+func (x *Release) GetRestored() bool {
+	if x != nil {
+		return x.Restored
+	}
+	return false
 }
 
 // What the soak of a release's present wave has seen so far.
@@ -1362,6 +1424,7 @@ func (x *ActionBrief_Brief) GetAwaitingMerge() bool {
 type ReleaseBrief_Brief struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ImageTag      string                 `protobuf:"bytes,3,opt,name=image_tag,json=imageTag,proto3" json:"image_tag,omitempty"`
+	State         v1.ReleaseState        `protobuf:"varint,7,opt,name=state,proto3,enum=fleetlane.v1.ReleaseState" json:"state,omitempty"`
 	Reverts       string                 `protobuf:"bytes,11,opt,name=reverts,proto3" json:"reverts,omitempty"`
 	Kind          string                 `protobuf:"bytes,20,opt,name=kind,proto3" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1405,6 +1468,13 @@ func (x *ReleaseBrief_Brief) GetImageTag() string {
 	return ""
 }
 
+func (x *ReleaseBrief_Brief) GetState() v1.ReleaseState {
+	if x != nil {
+		return x.State
+	}
+	return v1.ReleaseState(0)
+}
+
 func (x *ReleaseBrief_Brief) GetReverts() string {
 	if x != nil {
 		return x.Reverts
@@ -1423,7 +1493,7 @@ var File_fleetlane_stored_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\n" +
-	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x04\n" +
+	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfa\x05\n" +
 	"\x06Action\x12,\n" +
 	"\x06action\x18\x01 \x01(\v2\x14.fleetlane.v1.ActionR\x06action\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12 \n" +
@@ -1446,7 +1516,11 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\bwas_away\x18\x0f \x01(\bR\awasAway\x12\x16\n" +
 	"\x06undoes\x18\x10 \x01(\tR\x06undoes\x12\x16\n" +
 	"\x06signed\x18\x11 \x01(\bR\x06signed\x12\x14\n" +
-	"\x05claim\x18\x12 \x01(\tR\x05claim\"\xab\n" +
+	"\x05claim\x18\x12 \x01(\tR\x05claim\x12+\n" +
+	"\x11release_requester\x18\x13 \x01(\tR\x10releaseRequester\x12%\n" +
+	"\x0erelease_reason\x18\x14 \x01(\tR\rreleaseReason\x12%\n" +
+	"\x0eapproved_alone\x18\x15 \x01(\bR\rapprovedAlone\x12\x1a\n" +
+	"\brestored\x18\x16 \x01(\bR\brestored\"\xab\n" +
 	"\n" +
 	"\n" +
 	"Deployment\x12/\n" +
@@ -1493,11 +1567,12 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12;\n" +
 	"\vdetect_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"detectTime\x12,\n" +
-	"\x06signer\x18\x06 \x01(\v2\x14.fleetlane.v1.SignerR\x06signer\"y\n" +
+	"\x06signer\x18\x06 \x01(\v2\x14.fleetlane.v1.SignerR\x06signer\"\x8f\x01\n" +
 	"\aRefusal\x12/\n" +
 	"\arefusal\x18\x01 \x01(\v2\x15.fleetlane.v1.RefusalR\arefusal\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12!\n" +
-	"\funmended_key\x18\x03 \x01(\tR\vunmendedKey\"\xf4\x01\n" +
+	"\funmended_key\x18\x03 \x01(\tR\vunmendedKey\x12\x14\n" +
+	"\x05event\x18\x04 \x01(\tR\x05event\"\xf4\x01\n" +
 	"\x06Notice\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
@@ -1509,7 +1584,7 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x04path\x18\x06 \x01(\tR\x04path\x12\x14\n" +
 	"\x05title\x18\a \x01(\tR\x05title\x12\x18\n" +
 	"\amessage\x18\b \x01(\tR\amessage\x12\x16\n" +
-	"\x06reason\x18\t \x01(\tR\x06reason\"\xcb\x03\n" +
+	"\x06reason\x18\t \x01(\tR\x06reason\"\xff\x03\n" +
 	"\aRelease\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12 \n" +
@@ -1524,7 +1599,9 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	" \x01(\tR\x0eidempotencyKey\x12!\n" +
 	"\frequest_hash\x18\v \x01(\tR\vrequestHash\x12!\n" +
 	"\foverrun_wave\x18\f \x01(\x05R\voverrunWave\x12#\n" +
-	"\roverrun_cause\x18\r \x01(\tR\foverrunCause\"\xbb\x01\n" +
+	"\roverrun_cause\x18\r \x01(\tR\foverrunCause\x12\x16\n" +
+	"\x06ending\x18\x0e \x01(\tR\x06ending\x12\x1a\n" +
+	"\brestored\x18\x0f \x01(\bR\brestored\"\xbb\x01\n" +
 	"\x04Soak\x12\x12\n" +
 	"\x04wave\x18\x01 \x01(\x05R\x04wave\x12@\n" +
 	"\amembers\x18\x02 \x03(\v2&.fleetlane.stored.v1.Soak.MembersEntryR\amembers\x1a]\n" +
@@ -1550,11 +1627,12 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\adry_run\x18\x0f \x01(\bR\x06dryRun\x12!\n" +
 	"\frequested_by\x18\x10 \x01(\tR\vrequestedBy\x12\x12\n" +
 	"\x04held\x18\x19 \x01(\bR\x04held\x12%\n" +
-	"\x0eawaiting_merge\x18\x1f \x01(\bR\rawaitingMerge\"\xa5\x01\n" +
+	"\x0eawaiting_merge\x18\x1f \x01(\bR\rawaitingMerge\"\xd8\x01\n" +
 	"\fReleaseBrief\x12A\n" +
-	"\arelease\x18\x01 \x01(\v2'.fleetlane.stored.v1.ReleaseBrief.BriefR\arelease\x1aR\n" +
+	"\arelease\x18\x01 \x01(\v2'.fleetlane.stored.v1.ReleaseBrief.BriefR\arelease\x1a\x84\x01\n" +
 	"\x05Brief\x12\x1b\n" +
-	"\timage_tag\x18\x03 \x01(\tR\bimageTag\x12\x18\n" +
+	"\timage_tag\x18\x03 \x01(\tR\bimageTag\x120\n" +
+	"\x05state\x18\a \x01(\x0e2\x1a.fleetlane.v1.ReleaseStateR\x05state\x12\x18\n" +
 	"\areverts\x18\v \x01(\tR\areverts\x12\x12\n" +
 	"\x04kind\x18\x14 \x01(\tR\x04kind\"^\n" +
 	"\rRefusalBudget\x129\n" +
@@ -1615,6 +1693,7 @@ var file_fleetlane_stored_v1_router_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
 	(*v1.RemoteOperator)(nil),     // 27: fleetlane.v1.RemoteOperator
 	(v1.ActionState)(0),           // 28: fleetlane.v1.ActionState
+	(v1.ReleaseState)(0),          // 29: fleetlane.v1.ReleaseState
 }
 var file_fleetlane_stored_v1_router_proto_depIdxs = []int32{
 	19, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
@@ -1649,11 +1728,12 @@ var file_fleetlane_stored_v1_router_proto_depIdxs = []int32{
 	27, // 29: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
 	7,  // 30: fleetlane.stored.v1.Soak.MembersEntry.value:type_name -> fleetlane.stored.v1.SoakedMember
 	28, // 31: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	29, // 32: fleetlane.stored.v1.ReleaseBrief.Brief.state:type_name -> fleetlane.v1.ReleaseState
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_router_proto_init() }

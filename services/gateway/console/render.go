@@ -65,6 +65,7 @@ var functions = template.FuncMap{
 	"destructive":   func(p *pb.Plan) bool { return plan.EffectsOf(p).Destroys },
 	"releaseTitle":  release.Title,
 	"releaseStatus": release.Status,
+	"revertStatus":  release.RevertStatus,
 	"releaseTraits": release.TraitsOf,
 	"operatorState": client.OperatorState,
 	"image":         image.Parse,

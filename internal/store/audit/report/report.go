@@ -26,7 +26,12 @@ import (
 const outsideEvent = "deployment.changed"
 
 // outcomes has the events that are changes.
-var outcomes = map[string]string{"action.done": "Done", "action.failed": "Failed", outsideEvent: "Observed"}
+var outcomes = map[string]string{
+	"action.done":      "Done",
+	"action.done_late": "Done",
+	"action.failed":    "Failed",
+	outsideEvent:       "Observed",
+}
 
 func encodeLabels(labels map[string]string) string {
 	encoded, _ := json.Marshal(labels) // It is only text.
@@ -41,14 +46,19 @@ func Describe(entry *pb.AuditEntry, ended *stored.Action, labels map[string]stri
 		entry.Details["to"] = plan.EffectsOf(a.Plan).To.String()
 		entry.Details["furtherImages"] = strings.Join(a.Plan.GetImages(), " ")
 	}
-	entry.Details["requestedBy"] = a.RequestedBy
+	entry.Details["requestedBy"] = requester(ended)
 	entry.Details["approvedBy"] = strings.Join(a.ApprovedBy, ",")
-	entry.Details["reason"] = a.Reason
+	entry.Details["reason"] = cmp.Or(ended.ReleaseReason, a.Reason)
 	entry.Details["created"] = a.CreateTime.AsTime().Format(time.RFC3339Nano)
 	entry.Details["started"] = a.StartTime.AsTime().Format(time.RFC3339Nano)
 	entry.Details["release"] = a.Release
 	entry.Details["marks"] = strings.Join(marks(ended), " ")
 	entry.Details["labels"] = encodeLabels(labels)
+}
+
+// requester is that of the release, for an announced Roll that one has taken in.
+func requester(ended *stored.Action) string {
+	return cmp.Or(ended.Action.RequestedBy, ended.ReleaseRequester)
 }
 
 func marks(ended *stored.Action) (all []string) {
@@ -59,7 +69,7 @@ func marks(ended *stored.Action) (all []string) {
 		}
 	}
 	mark("unattended", len(a.ApprovedBy) == 0 || a.Origin == action.OriginSoak)
-	mark("self-approved", !a.BreakGlass && slices.Contains(a.ApprovedBy, a.RequestedBy))
+	mark("self-approved", !a.BreakGlass && slices.Contains(a.ApprovedBy, requester(ended)))
 	mark("overridden", ended.Overridden)
 	mark("break-glass", a.BreakGlass)
 	mark("signed", ended.Signed)

@@ -97,6 +97,12 @@ type Observer interface {
 	Follow(ctx context.Context, changed func()) error
 }
 
+// Reader is an executor that cannot see what runs, and can read what is meant to.
+type Reader interface {
+	// Read returns nil if that is not written down.
+	Read(ctx context.Context) (*pb.Version, error)
+}
+
 // Reverser is an executor that can undo a Roll that fails.
 type Reverser interface {
 	// WayBack returns the steps that undo the given ones.

@@ -21,11 +21,13 @@ var noticeOf = map[pb.ActionState]struct{ event, words string }{
 
 // notifyOf notifies of an action's new state. An install announces hourly, which opens
 // a new action if the last was refused or expired. Such a repeat is not notified again.
-func notifyOf(t txn.Txn, a *pb.Action) {
+func notifyOf(t txn.Txn, moved *stored.Action) {
+	a := moved.Action
 	notice, wanted := noticeOf[a.State]
 	record := t.Records.Recent(a.Deployment)
 	what := action.Title(a)
-	if !wanted || a.DryRun || record == nil || a.Release != "" { // A release speaks for its members.
+	spokenFor := a.Release != "" && !moved.ApprovedAlone // By its release.
+	if !wanted || a.DryRun || record == nil || spokenFor {
 		return
 	}
 	switch key := ledger.Key(a.Deployment, notice.event); {

@@ -30,6 +30,7 @@ func Recover(t txn.Txn) {
 		"outcome unknown: it may have run since, so check the install before asking again"
 	for _, id := range AllOpen(t.Tx) {
 		a := Get(t.Tx, id)
+		a.Restored = true
 		ending := action.Cancelled
 		if a.Action.State == action.Running {
 			a.Abandoned = true

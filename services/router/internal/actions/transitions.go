@@ -7,7 +7,10 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/store/audit"
+	"github.com/fleetlane/fleetlane/internal/store/audit/report"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/telemetry"
@@ -68,6 +71,9 @@ func Move(t txn.Txn, a *stored.Action, to pb.ActionState, actor, message string)
 	}
 	a.Action.AwaitingMerge = false
 	a.Action.Away = false
+	if !action.Open(to) && a.Action.StartTime == nil && kind.TraitsOf(a.Action).MovesVersion {
+		a.Replaces = installs.Replaces(a.Action, installs.State(t.Tx, a.Action.Deployment))
+	}
 	if limit := timeLimit(t, a.Action); limit > 0 {
 		a.Action.ExpireTime = timestamppb.New(t.Now.Add(limit))
 		deadlines.Set(t.Tx, a.Action.ExpireTime.AsTime(), id)
@@ -79,7 +85,7 @@ func Move(t txn.Txn, a *stored.Action, to pb.ActionState, actor, message string)
 	}
 	Put(t, a)
 	publish(t, a, from, actor)
-	notifyOf(t, a.Action)
+	notifyOf(t, a)
 	if !action.Open(to) {
 		open.Delete(t.Tx, ledger.Key(a.Action.Deployment, place))
 		unreported.Put(t.Tx, id, "")
@@ -147,4 +153,20 @@ func PutOffDeadline(t txn.Txn, a *stored.Action, by time.Duration) {
 	a.Action.ExpireTime = timestamppb.New(t.Now.Add(by))
 	deadlines.Set(t.Tx, a.Action.ExpireTime.AsTime(), a.Action.Id)
 	Put(t, a)
+}
+
+// Settle takes in an install's late word on a failed action whose outcome was unknown. The state stays, since an ending is final.
+func Settle(t txn.Txn, a *stored.Action, outcome pb.ActionState, said string) {
+	if !action.Settle(a.Action, outcome, said) {
+		return
+	}
+	Put(t, a)
+	entry := &pb.AuditEntry{
+		Event:      "action." + stateLabel(outcome) + "_late",
+		Deployment: a.Action.Deployment,
+		ActionId:   a.Action.Id,
+		Details:    map[string]string{"kind": a.Action.Kind, "target": a.Action.Target, "message": a.Action.Message},
+	}
+	report.Describe(entry, a, t.Labels(a.Action.Deployment))
+	audit.Decision(t.Tx, t.Records, t.Rules, entry)
 }

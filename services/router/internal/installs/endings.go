@@ -66,10 +66,16 @@ func noteRoll(t txn.Txn, state *stored.Deployment, ended *stored.Action) {
 	from := ended.Replaces
 	to := &pb.Version{Tag: a.ImageTag, Digest: image.Parse(a.Plan.GetImage()).Digest}
 	moved := from != nil && !version.Of(from).Equal(version.Of(to))
+	// Where nothing is observed, the version before a failed Roll still counts as running.
+	failed := version.Named(state.FailedTag)
+	undoesFailure := failed.Known() && !failed.SameName(version.Of(to)) && !plan.EffectsOf(a.Plan).Observed
 	if a.State == action.Done {
 		if moved {
 			state.RolledBack = goesBack(t, a, version.Of(from), state)
 			state.Previous = from
+		} else if undoesFailure {
+			state.RolledBack = true
+			state.Previous = &pb.Version{Tag: state.FailedTag}
 		}
 		if !ended.Partial {
 			state.Running = to
@@ -82,9 +88,8 @@ func noteRoll(t txn.Txn, state *stored.Deployment, ended *stored.Action) {
 	if a.RolledBack || !mayHaveChanged(a.Plan) {
 		return
 	}
-	// Only an executor that sees what runs shows the failed version as running. A
-	// version that itself only got there by failing is no place to go back to.
-	if moved && plan.EffectsOf(a.Plan).Observed && state.FailedTag == "" {
+	// A version that itself only got there by failing is no place to go back to.
+	if moved && state.FailedTag == "" {
 		state.RolledBack = false
 		state.Previous = from
 	}

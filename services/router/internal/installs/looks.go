@@ -8,6 +8,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/observe"
 	"github.com/fleetlane/fleetlane/internal/change/version"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/services/router/internal/calls"
@@ -83,4 +84,17 @@ func noteRunning(state *stored.Deployment, seen observe.Observation, look Look) 
 	}
 	state.Running = seen.Running.Proto()
 	state.ObserveTime = timestamppb.New(look.Asked)
+}
+
+// NoteFound takes in a version that a plan has found. Where the executor cannot observe, nothing else would show it.
+func NoteFound(t txn.Txn, record *fleet.Record, found version.Version) {
+	if record.Executor.Abilities().Observe {
+		t.Schedule(txn.ObserveInstall, record.ID)
+		return
+	}
+	amend(t, record.ID, func(state *stored.Deployment) {
+		state.Running = found.Own().Proto()
+		state.FailedTag = ""
+		state.ObserveTime = timestamppb.New(t.Now)
+	})
 }

@@ -64,7 +64,7 @@ func (s *Intake) consume(ctx context.Context) error {
 		func() { s.cfg.Fleet.Get() },
 		func(tx *ledger.Tx, delivery *pb.Delivery) *pb.Outcome {
 			t := s.cfg.In(tx)
-			return refusals.Conclude(t, delivery.Id, delivery.Target, receive(t, delivery, false))
+			return refusals.Conclude(t, delivery, receive(t, delivery, false))
 		},
 	)
 }
@@ -176,9 +176,16 @@ func noteLateReport(t txn.Txn, delivery *pb.Delivery) {
 	line = text.Clip(line, action.MaxText)
 	known := slices.ContainsFunc(a.Action.Log, func(entry *pb.LogEntry) bool { return entry.Message == line })
 	late := a.Action.State == action.Failed && delivery.ReceiveTime.AsTime().After(a.Action.EndTime.AsTime())
-	if late && !known {
-		action.Note(a.Action, 0, line, t.Now)
-		actions.Put(t, a)
+	if !late || known {
+		return
+	}
+	action.Note(a.Action, 0, line, t.Now)
+	actions.Put(t, a)
+	switch report.Status {
+	case wire.StatusDone:
+		actions.Settle(t, a, action.Done, report.Message)
+	case wire.StatusFailed, wire.StatusRefused:
+		actions.Settle(t, a, action.Failed, report.Message)
 	}
 }
 

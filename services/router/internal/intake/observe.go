@@ -101,7 +101,7 @@ func (s *Intake) observe(ctx context.Context, deployment string) error {
 			)
 			verdict := route(ctx, t, deployment, a, seen)
 			span.End()
-			outcomes = append(outcomes, refusals.Conclude(t, a.DeliveryId, wire.TargetBuilds, verdict))
+			outcomes = append(outcomes, refusals.Conclude(t, deliveryOf(a), verdict))
 		}
 		consumer.Report(t.Tx, outcomes...)
 		return nil
@@ -200,4 +200,13 @@ func lastRollWithDigest(tx *ledger.Tx, deployment, tag string) *pb.Action {
 		last.ImageDigest = plan.EffectsOf(actions.Get(tx, last.Id).GetAction().GetPlan()).To.Digest
 	}
 	return last
+}
+
+// deliveryOf returns what is still known of the delivery that brought an announcement.
+func deliveryOf(a *stored.Announcement) *pb.Delivery {
+	event := wire.EventUpdateAvailable
+	if a.Tag == "" {
+		event = wire.EventRestartPending
+	}
+	return &pb.Delivery{Id: a.DeliveryId, Target: wire.TargetBuilds, Event: event}
 }

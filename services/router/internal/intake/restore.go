@@ -6,14 +6,13 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/refusals"
 	"github.com/fleetlane/fleetlane/services/router/internal/routing"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
-	"github.com/fleetlane/fleetlane/wire"
 )
 
 // Recover refuses those that waited in a restored ledger.
 func Recover(t txn.Txn) {
 	for key, a := range announcements.Scan(t.Tx, ledger.Range{}) {
 		announcements.Delete(t.Tx, key)
-		consumer.Report(t.Tx, refusals.Conclude(t, a.DeliveryId, wire.TargetBuilds, predatesRestore(ledger.First(key))))
+		consumer.Report(t.Tx, refusals.Conclude(t, deliveryOf(a), predatesRestore(ledger.First(key))))
 	}
 }
 

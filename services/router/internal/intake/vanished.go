@@ -57,7 +57,7 @@ func park(t txn.Txn, deployment string, delivery *pb.Delivery) routing.Verdict {
 func receiveParked(t txn.Txn, deployment string) {
 	for key, delivery := range parked.Scan(t.Tx, ledger.Under(deployment)) {
 		parked.Delete(t.Tx, key)
-		consumer.Report(t.Tx, refusals.Conclude(t, delivery.Id, delivery.Target, receive(t, delivery, true)))
+		consumer.Report(t.Tx, refusals.Conclude(t, delivery, receive(t, delivery, true)))
 	}
 }
 

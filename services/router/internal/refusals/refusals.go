@@ -50,20 +50,27 @@ var routed = promauto.NewCounterVec(prometheus.CounterOpts{
 	Help: "Deliveries that the router decided. A refusal has a cause.",
 }, []string{"disposition", "cause"})
 
+// Delivery is what a refusal must know of the delivery that it is about.
+type Delivery interface {
+	GetId() string
+	GetTarget() string
+	GetEvent() string
+}
+
 // Conclude records a verdict, and returns it as the inbox keeps it.
-func Conclude(t txn.Txn, deliveryID, target string, v routing.Verdict) *pb.Outcome {
+func Conclude(t txn.Txn, d Delivery, v routing.Verdict) *pb.Outcome {
 	v.Message = text.Clip(v.Message, 1000)
 	if v.Disposition == pb.Disposition_DISPOSITION_REFUSED {
-		countRefusal(t, deliveryID, target, v)
+		countRefusal(t, d, v)
 	} else if v.Passed() {
-		mendRefusals(t, v.Deployment, target)
+		mendRefusals(t, v.Deployment, d)
 	}
 	if v.Decided() && v.Disposition != pb.Disposition_DISPOSITION_PENDING {
 		disposition := strings.ToLower(strings.TrimPrefix(v.Disposition.String(), "DISPOSITION_"))
 		t.Tx.OnCommit(routed.WithLabelValues(disposition, v.Cause).Inc)
 	}
 	return &pb.Outcome{
-		DeliveryId:  deliveryID,
+		DeliveryId:  d.GetId(),
 		Disposition: v.Disposition,
 		Message:     v.Message,
 		Deployment:  v.Deployment,
@@ -73,7 +80,7 @@ func Conclude(t txn.Txn, deliveryID, target string, v routing.Verdict) *pb.Outco
 }
 
 // countRefusal logs and audits a refusal the first time. An install repeats itself hourly, and that is only counted.
-func countRefusal(t txn.Txn, deliveryID, target string, v routing.Verdict) {
+func countRefusal(t txn.Txn, d Delivery, v routing.Verdict) {
 	key := refusalKey(v.Deployment, v.Message)
 	r := table.Get(t.Tx, key)
 	if r == nil && !spendRefusalBudget(t, v.Deployment) {
@@ -92,7 +99,7 @@ func countRefusal(t txn.Txn, deliveryID, target string, v routing.Verdict) {
 		audit.Decision(t.Tx, t.Records, t.Rules, &pb.AuditEntry{
 			Event:      "event.refused",
 			Deployment: v.Deployment,
-			Details:    map[string]string{"cause": v.Cause, "message": v.Message, "delivery": deliveryID},
+			Details:    map[string]string{"cause": v.Cause, "message": v.Message, "delivery": d.GetId()},
 		})
 		t.Tx.OnCommit(
 			func() { slog.Warn("event refused", "deployment", v.Deployment, "cause", v.Cause, "message", v.Message) },
@@ -100,20 +107,29 @@ func countRefusal(t txn.Txn, deliveryID, target string, v routing.Verdict) {
 	}
 	r.Refusal.Count++
 	r.Refusal.LastTime = now
-	r.Refusal.LastDeliveryId = deliveryID
+	r.Refusal.LastDeliveryId = d.GetId()
 	r.Refusal.Mended = false
 	if r.UnmendedKey == "" && t.Records.Has(v.Deployment) && v.Cause != CausePackageHeld {
-		r.UnmendedKey = ledger.Key(v.Deployment, target, key)
+		r.Event = d.GetEvent()
+		if v.Cause == "wrong-key" { // Any event shows that the key is right now.
+			r.Event = ""
+		}
+		r.UnmendedKey = ledger.Key(v.Deployment, d.GetTarget(), key)
 		unmendedRefusals.Put(t.Tx, r.UnmendedKey, key)
 	}
 	putRefusal(t, key, r)
 }
 
-// mendRefusals follows an event that passed the rules which refused earlier ones.
-func mendRefusals(t txn.Txn, deployment, target string) {
-	for place, key := range maps.Collect(unmendedRefusals.Scan(t.Tx, ledger.Under(ledger.Key(deployment, target)))) {
+// mendRefusals follows an event that passed the rules which refused earlier ones of its kind.
+func mendRefusals(t txn.Txn, deployment string, d Delivery) {
+	unmended := unmendedRefusals.Scan(t.Tx, ledger.Under(ledger.Key(deployment, d.GetTarget())))
+	for place, key := range maps.Collect(unmended) {
+		r := table.Get(t.Tx, key)
+		if r.GetEvent() != "" && r.Event != d.GetEvent() {
+			continue
+		}
 		unmendedRefusals.Delete(t.Tx, place)
-		if r := table.Get(t.Tx, key); r != nil {
+		if r != nil {
 			r.Refusal.Mended = true
 			r.UnmendedKey = ""
 			table.Put(t.Tx, key, r)

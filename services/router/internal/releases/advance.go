@@ -54,6 +54,10 @@ func (s *Manager) advance(ctx context.Context, id string) error {
 	var planned bool
 	err := s.cfg.Decide(ctx, func(t txn.Txn) error {
 		began := time.Now()
+		defer func() { reading = time.Since(began) }()
+		if lingering.Has(t.Tx, id) {
+			recount(t, table.Get(t.Tx, id))
+		}
 		if !live.Has(t.Tx, id) {
 			return nil
 		}
@@ -62,7 +66,6 @@ func (s *Manager) advance(ctx context.Context, id string) error {
 			current = table.Get(t.Tx, id)
 			planned = s.decideMove(t, current)
 		}
-		reading = time.Since(began)
 		return nil
 	})
 	if err != nil || current == nil {
@@ -119,6 +122,9 @@ func (s *Manager) seal(ctx context.Context, id string) error {
 		why := calls.Message(err)
 		if members := membersOf(t, current.Release.Waves...); len(members) > 0 {
 			why += fmt.Sprintf("; %s: %s", members[0].Deployment, members[0].Message)
+		}
+		if release.KindOf(current.Release) == release.Revert && len(stillOnBlockedImage(t, current.Release)) == 0 {
+			why = "no member runs " + current.Release.ImageTag + ", so there is nothing to take back: " + why
 		}
 		if current.Release.State == release.Planning {
 			Move(t, current, release.Refused, "approver", why)
@@ -220,43 +226,11 @@ func finish(t txn.Txn, current *stored.Release) {
 	case len(release.NotRolled(r.Waves...)) == release.Size(r):
 		Move(t, current, release.Failed, "", "no member was rolled: "+tally)
 	default:
-		Move(t, current, release.Done, "", "finished: "+tally+unseenMembers(t, r))
-	}
-}
-
-// IsLeftBehind reports whether a is a held member that its release has gone on without, and is not stopped.
-func IsLeftBehind(t txn.Txn, a *pb.Action) bool {
-	if a.State != action.Queued || !a.Held || a.Away || a.NotBeforeTime != nil || a.Release == "" {
-		return false
-	}
-	r := table.Get(t.Tx, a.Release).GetRelease()
-	if !slices.ContainsFunc(r.GetWaves(), (*pb.Wave).GetCatchUp) ||
-		r.State != release.Running && r.State != release.Done {
-		return false
-	}
-	for number, m := range release.Members(r) {
-		if m.ActionId == a.Id {
-			return r.Waves[number-1].EndTime != nil || m.PlanDigest == ""
+		Move(t, current, release.Done, "", "finished")
+		if release.KindOf(r) == release.Revert {
+			noteReverted(t, r)
 		}
 	}
-	return false
-}
-
-// settleAwayMembers reports whether a release still waits for a plan. A member that is away
-// gets none: it is refused, or left to be planned and approved later if its wave says so.
-func settleAwayMembers(t txn.Txn, r *pb.Release) (planning bool) {
-	if anyMember(t, r, func(a *pb.Action) bool { return a.State == action.Planning && !a.Away }) {
-		return true
-	}
-	const why = "it cannot be planned, because its operator is away; a wave with catch-up would keep it"
-	for _, wave := range r.Waves {
-		for _, a := range membersOf(t, wave) {
-			if a.State == action.Planning && !wave.CatchUp {
-				actions.Move(t, actions.Get(t.Tx, a.Id), action.Refused, "", why)
-			}
-		}
-	}
-	return false
 }
 
 // unseenMembers returns what a release's last message must say of members that were only committed.

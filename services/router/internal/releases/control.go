@@ -91,7 +91,9 @@ func (s *Manager) control(
 		if r == nil {
 			return notFound(id)
 		}
-		if !slices.Contains(from, r.State) {
+		describeMembers(t.Tx, r)
+		complete(t.Tx, r)
+		if !slices.Contains(from, controlState(r)) {
 			return status.Errorf(codes.FailedPrecondition, "release %s is %s", id, release.Name(r.State))
 		}
 		if err := action.CheckReason(reason); err != nil {
@@ -104,9 +106,21 @@ func (s *Manager) control(
 			return err
 		}
 		describeMembers(t.Tx, r)
+		complete(t.Tx, r)
 		return nil
 	})
 	return r, err
+}
+
+// controlState is the state that says what people may do to a release. One that is done still runs for those left behind.
+func controlState(r *pb.Release) pb.ReleaseState {
+	switch {
+	case r.State != release.Done || r.LeftBehind == 0:
+		return r.State
+	case r.CatchUpPaused:
+		return release.Paused
+	}
+	return release.Running
 }
 
 // PauseRelease implements [pb.RouterServiceServer].
@@ -120,7 +134,12 @@ func (s *Manager) PauseRelease(ctx context.Context, request *pb.PauseReleaseRequ
 			if err := mayPause(t, caller, current.Release); err != nil {
 				return err
 			}
-			Move(t, current, release.Paused, caller.Name, action.Because("paused", caller.Name, request.Reason))
+			why := action.Because("paused", caller.Name, request.Reason)
+			if current.Release.State == release.Done {
+				pauseCatchUp(t, current, true, caller.Name, why)
+			} else {
+				Move(t, current, release.Paused, caller.Name, why)
+			}
 			return nil
 		},
 	)
@@ -144,6 +163,10 @@ func resume(t txn.Txn, current *stored.Release, caller access.Principal, reason 
 	r := current.Release
 	if err := mayResume(t, caller, r); err != nil {
 		return err
+	}
+	if r.State == release.Done {
+		pauseCatchUp(t, current, false, caller.Name, action.Because("resumed", caller.Name, reason))
+		return nil
 	}
 	wave := r.Waves[r.Wave-1]
 	failures := waves.Failures(wave, membersOf(t, wave)) + int32(len(current.SoakFailures))
@@ -184,7 +207,7 @@ func cancelRelease(t txn.Txn, current *stored.Release, caller access.Principal, 
 	r := current.Release
 	authority := release.AuthorityOver(r, caller)
 	why := action.Because("cancelled", caller.Name, reason)
-	if mayEnd(t, authority, current) {
+	if r.State != release.Done && mayEnd(t, authority, current) {
 		Move(t, current, release.Cancelled, caller.Name, why)
 		return nil
 	}
@@ -202,6 +225,9 @@ func cancelRelease(t txn.Txn, current *stored.Release, caller access.Principal, 
 	}
 	outcome := fmt.Sprintf("%s cancelled %s; the other members stay in the release", caller.Name,
 		text.List(names, maxNames))
+	if r.State == release.Done {
+		outcome = fmt.Sprintf("%s cancelled what was left behind: %s", caller.Name, text.List(names, maxNames))
+	}
 	release.Note(r, outcome, t.Now)
 	table.Put(t.Tx, r.Id, current)
 	r.Message = outcome // Only for the answer: the stored message says why the release is in its state.

@@ -15,6 +15,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
@@ -223,10 +224,11 @@ func (s *Manager) preview(ctx context.Context, r *pb.Release) error {
 			if record == nil {
 				continue
 			}
-			m.From = installs.State(tx, record.ID).GetRunning()
+			state := installs.State(tx, record.ID)
+			m.From = state.GetRunning()
 			m.Away = s.cfg.Remotes.Away(record.Executor.Operator)
-			if record.Order().Newer(version.Of(m.From), version.Of(m.To)) {
-				m.Notes = append(m.Notes, "This is a downgrade, from "+m.From.Tag+".")
+			if from := installs.Shown(state); record.Order().Newer(from, version.Of(m.To)) {
+				m.Notes = append(m.Notes, plan.Downgrade(from))
 			}
 			if blocks.Cover(record, version.Named(m.To.GetTag())) {
 				m.Notes = append(m.Notes, "The image is blocked.")

@@ -56,6 +56,9 @@ func (s *Manager) Resume(tx *ledger.Tx) {
 	for id := range live.Scan(tx, ledger.Range{}) {
 		s.advancers.Wake(id)
 	}
+	for id := range lingering.Scan(tx, ledger.Range{}) {
+		s.advancers.Wake(id)
+	}
 }
 
 // Run moves the releases on and sweeps old ones until ctx ends.

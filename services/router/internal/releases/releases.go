@@ -1,6 +1,7 @@
 package releases
 
 import (
+	"cmp"
 	"context"
 	"maps"
 
@@ -32,6 +33,8 @@ const (
 	// table is keyed by id, and releasesByAge leads to it.
 	table         ledger.Table[*stored.Release] = "releases"
 	releasesByAge ledger.Index                  = "releases-by-age"
+	// briefs reads the same rows without their members.
+	briefs = ledger.Table[*stored.ReleaseBrief](table)
 	// live holds the ids of those that are open, or that the approver has yet to hear have ended.
 	live  ledger.Index    = "live-releases"
 	ended retention.Ended = "ended-releases"
@@ -73,6 +76,8 @@ func (s *Manager) Open(ctx context.Context, draft *stored.Release, first func(tx
 			if a := actions.Get(t.Tx, m.ActionId); a != nil {
 				a.Action.Release = r.Id
 				a.Action.Held = true
+				a.ReleaseRequester = r.RequestedBy
+				a.ReleaseReason = r.Reason
 				action.Note(a.Action, 0, "taken into release "+r.Id, t.Now)
 				actions.Put(t, a)
 			} else {
@@ -115,8 +120,8 @@ func describeMembers(tx *ledger.Tx, r *pb.Release) {
 		if a == nil {
 			continue // It is past retention.
 		}
-		m.From = a.Replaces
-		if a.Action.StartTime == nil && kind.TraitsOf(a.Action).MovesVersion {
+		m.From = cmp.Or(a.Replaces, plan.EffectsOf(a.Action.Plan).From.Proto())
+		if a.Action.StartTime == nil && action.Open(a.Action.State) && kind.TraitsOf(a.Action).MovesVersion {
 			m.From = installs.Replaces(a.Action, installs.State(tx, m.Deployment))
 		}
 		m.State = a.Action.State
@@ -140,23 +145,17 @@ func addNotes(tx *ledger.Tx, r *pb.Release) {
 	}
 }
 
-// countNotRolled fills in what the first release did not store.
-func countNotRolled(r *pb.Release) {
-	if r.State == release.Done {
-		r.NotRolled = int32(len(release.NotRolled(r.Waves...)))
-	}
-}
-
 // GetRelease implements [pb.RouterServiceServer].
 func (s *Manager) GetRelease(ctx context.Context, request *pb.GetReleaseRequest) (*pb.GetReleaseResponse, error) {
 	response := &pb.GetReleaseResponse{}
 	return response, s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		response.Release = table.Get(tx, request.Id).GetRelease()
+		current := table.Get(tx, request.Id)
+		response.Release = current.GetRelease()
 		if response.Release == nil {
 			return notFound(request.Id)
 		}
 		describeMembers(tx, response.Release)
-		countNotRolled(response.Release)
+		complete(tx, response.Release)
 		addNotes(tx, response.Release)
 		t := s.cfg.In(tx)
 		caller := mesh.Caller(ctx)
@@ -164,8 +163,9 @@ func (s *Manager) GetRelease(ctx context.Context, request *pb.GetReleaseRequest)
 		response.MayPause = response.MayStop && mayPause(t, caller, response.Release) == nil
 		alone := release.AuthorityOver(response.Release, caller).Reverting(&pb.Release{BreakGlass: true})
 		response.MayRevert = response.MayStop || alone.Check(response.Release, t.Records.Recent) == nil
+		response.MayRevert = response.MayRevert && (response.Release.Wave > 0 || current.Restored)
 		response.MayResume = response.MayStop && caller.Role >= access.Approver &&
-			release.Stopped(response.Release.State) && mayResume(t, caller, response.Release) == nil
+			(release.Stopped(response.Release.State) || response.Release.CatchUpPaused) && mayResume(t, caller, response.Release) == nil
 		return nil
 	})
 }
@@ -184,7 +184,7 @@ func (s *Manager) ListReleases(ctx context.Context, request *pb.ListReleasesRequ
 				return nil
 			}
 			r := table.Get(tx, id).Release
-			countNotRolled(r)
+			complete(tx, r)
 			r.Waves, r.Log = nil, nil
 			return r
 		})
@@ -199,5 +199,6 @@ func remove(tx *ledger.Tx, id string) {
 	}
 	releasesByAge.Delete(tx, ledger.Number(r.GetSequence()))
 	soaks.Delete(tx, id)
+	lingering.Delete(tx, id)
 	table.Delete(tx, id)
 }

@@ -9,20 +9,16 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
-	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/mesh"
-	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
 	"github.com/fleetlane/fleetlane/services/router/internal/calls"
 	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/reviews"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
-	"github.com/fleetlane/fleetlane/services/router/internal/waves"
 )
 
 // RevertRelease implements [pb.RouterServiceServer].
@@ -76,11 +72,12 @@ func (s *Manager) IsBeingReverted(id string) bool {
 
 // planRevert fills in a revert's image and members, or says why there can be none.
 func planRevert(t txn.Txn, revert *pb.Release, caller access.Principal) error {
-	bad := table.Get(t.Tx, revert.Reverts).GetRelease()
+	current := table.Get(t.Tx, revert.Reverts)
+	bad := current.GetRelease()
 	if bad == nil {
 		return notFound(revert.Reverts)
 	}
-	if release.KindOf(bad) == release.Revert || bad.Wave == 0 {
+	if release.KindOf(bad) == release.Revert || bad.Wave == 0 && !current.Restored {
 		return status.Errorf(codes.FailedPrecondition, "release %s is itself a revert, or never started", bad.Id)
 	}
 	if !release.TraitsOf(bad).Revertible {
@@ -155,6 +152,7 @@ func stopForRevert(t txn.Txn, revert *pb.Release, caller access.Principal) error
 	authority := release.AuthorityOver(bad.Release, caller).Reverting(revert)
 	why := "cancelled for the revert " + revert.Id
 	bad.Release.RevertedBy = revert.Id
+	bad.Release.PartlyReverted = false
 	release.Note(bad.Release, action.Because("revert "+revert.Id+" asked for", caller.Name, revert.Reason), t.Now)
 	switch {
 	case !release.Open(bad.Release.State):
@@ -169,6 +167,7 @@ func stopForRevert(t txn.Txn, revert *pb.Release, caller access.Principal) error
 		actions.Stop(t, actions.Get(t.Tx, a.Id), caller.Name, why)
 	}
 	reviews.OpenExpected(t, revert.Id)
+	t.Schedule(txn.StopBlocked, "")
 	return nil
 }
 
@@ -214,71 +213,4 @@ func withdrawFromSoak(t txn.Txn, current *stored.Release, authority release.Auth
 		}
 	}
 	t.Schedule(txn.AdvanceRelease, r.Id)
-}
-
-// waysBack returns one wave that takes each wanted member of bad that may run its image
-// to what it ran before. A failure stops no other.
-func waysBack(t txn.Txn, bad *pb.Release, wanted func(*fleet.Record) bool) *pb.Wave {
-	wave := &pb.Wave{}
-	var plans []*pb.Plan
-	for _, a := range membersOf(t, bad.Waves...) {
-		plans = append(plans, a.Plan)
-	}
-	wayBack := waves.WayBack
-	if plan.OnlyApply(plans) {
-		wayBack = waves.WayBackFromValues
-	}
-	for _, m := range release.Members(bad) {
-		if record := t.Records.Recent(m.Deployment); record == nil || !wanted(record) {
-			continue
-		}
-		to, needed := wayBack(version.Tagged(bad), waves.Member{
-			Roll:       actions.Get(t.Tx, m.ActionId),
-			State:      installs.State(t.Tx, m.Deployment),
-			LastEnding: installs.LastRoll(t.Tx, m.Deployment, bad.ImageTag).GetState(),
-		})
-		switch {
-		case !needed:
-		case to == nil:
-			wave.Members = append(wave.Members, &pb.Member{
-				Deployment: m.Deployment,
-				State:      action.Refused,
-				Message:    "no other version is known from before the release; name one with `fleetlane roll`",
-			})
-		default:
-			wave.Members = append(wave.Members, &pb.Member{Deployment: m.Deployment, ActionId: action.NewID(), To: to})
-		}
-	}
-	wave.ToleratedFailures = int32(len(wave.Members))
-	return wave
-}
-
-// stillOnBlockedImage returns the members of a revert that were not taken back, and have not moved on either.
-func stillOnBlockedImage(t txn.Txn, r *pb.Release) (left []string) {
-	if release.KindOf(r) != release.Revert {
-		return nil
-	}
-	for _, m := range r.Waves[0].Members {
-		state := installs.State(t.Tx, m.Deployment)
-		if m.State != action.Done && !waves.MovedOn(version.Tagged(r), state) {
-			left = append(left, m.Deployment)
-		}
-	}
-	return left
-}
-
-// RevertedTag returns the tag that a takes back as a member of a revert, or "".
-func RevertedTag(t txn.Txn, a *pb.Action) string {
-	if r := releaseOf(t, a); release.KindOf(r) == release.Revert {
-		return r.ImageTag
-	}
-	return ""
-}
-
-// releaseOf returns what kind of release a is a member of, without its waves and log, or nil.
-func releaseOf(t txn.Txn, a *pb.Action) *stored.ReleaseBrief_Brief {
-	if a.Release == "" {
-		return nil
-	}
-	return ledger.Table[*stored.ReleaseBrief](table).Peek(t.Tx, a.Release).GetRelease()
 }

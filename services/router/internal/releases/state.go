@@ -1,7 +1,6 @@
 package releases
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/audit"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
-	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
 	"github.com/fleetlane/fleetlane/services/router/internal/reviews"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
@@ -27,8 +25,9 @@ func Move(t txn.Txn, current *stored.Release, to pb.ReleaseState, actor, message
 	if to != from {
 		stopMembers(t, r, to, actor, message)
 	}
-	if !release.Open(to) && r.Wave > 0 {
-		message = withNotRolled(t, r, message)
+	if !release.Open(to) {
+		current.Ending = message
+		message = count(t, current, to)
 	}
 	if err := release.Move(r, to, message, t.Now); err != nil {
 		t.Tx.Fail(err)
@@ -50,6 +49,9 @@ func Move(t txn.Txn, current *stored.Release, to pb.ReleaseState, actor, message
 	})
 	if to != from {
 		notifyOf(t, r)
+	}
+	if release.TriggerOf(r) == release.MovedPins && to != from && to != release.Planning {
+		t.Schedule(txn.CheckChannel, r.Channel) // Later pins may have waited for it.
 	}
 }
 
@@ -83,18 +85,6 @@ func stopMembers(t txn.Txn, r *pb.Release, to pb.ReleaseState, actor, why string
 			actions.SetHeld(t, a.Id, true)
 		}
 	}
-}
-
-// withNotRolled counts the members that an ending release has not rolled, and adds their names to its message.
-func withNotRolled(t txn.Txn, r *pb.Release, message string) string {
-	describeMembers(t.Tx, r)
-	left := release.NotRolled(r.Waves...)
-	r.NotRolled = int32(len(left))
-	if len(left) == 0 {
-		return message
-	}
-	message = text.Clip(message, action.MaxText-2*maxNames)
-	return fmt.Sprintf("%s; %d not rolled: %s", message, len(left), text.List(left, maxNames))
 }
 
 // releaseAfter is the state that an approval's state puts its release in.
@@ -148,6 +138,7 @@ func TakeApproval(t txn.Txn, approval *pb.Approval) {
 func Recover(t txn.Txn) {
 	for id := range live.Scan(t.Tx, ledger.Range{}) {
 		if current := table.Get(t.Tx, id); release.Open(current.Release.State) {
+			current.Restored = current.Release.PlanDigest != ""
 			Move(t, current, release.Cancelled, "", "ended by a restore from a backup")
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
-	"github.com/fleetlane/fleetlane/services/router/internal/releases"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
@@ -63,15 +62,6 @@ func (s *Driver) noteBack(ctx context.Context, was *stored.Action) error {
 		actions.Put(t, a)
 		actions.WakeOpen(t, a.Action.Deployment)
 		actions.WakeRelease(t, a.Action)
-	})
-}
-
-// catchUp lets a member start that its release has left behind.
-func (s *Driver) catchUp(ctx context.Context, was *stored.Action) error {
-	return actions.Amend(ctx, s.cfg.Env, was, func(t txn.Txn, a *stored.Action) {
-		if releases.IsLeftBehind(t, a.Action) {
-			actions.SetHeld(t, a.Action.Id, false)
-		}
 	})
 }
 

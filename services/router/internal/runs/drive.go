@@ -73,7 +73,7 @@ func (s *Driver) take(
 	case steps.NoteBack:
 		return s.noteBack(ctx, a)
 	case steps.CatchUp:
-		return s.catchUp(ctx, a)
+		return actions.Amend(ctx, s.cfg.Env, a, releases.CatchUp)
 	case steps.AwaitTurn:
 		return s.displaceProposal(ctx, a, open)
 	case steps.Plan:

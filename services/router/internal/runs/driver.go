@@ -16,6 +16,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
+	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/releases"
 	"github.com/fleetlane/fleetlane/services/router/internal/remotes"
 	"github.com/fleetlane/fleetlane/services/router/internal/slots"
@@ -30,6 +31,7 @@ type Config struct {
 	Operators *remotes.Directory
 	Remotes   *remotes.Remotes
 	Releases  *releases.Manager
+	Inventory *installs.Inventory
 	// MaxProcesses bounds the runs of one operator that each take a process.
 	MaxProcesses int
 }
@@ -40,7 +42,9 @@ type Driver struct {
 	// drivers has a worker for each action with something to do, so a slow one delays
 	// no other. presences has one for each remote operator that has come or gone.
 	drivers, presences *workers.Pool
-	slots              *slots.Pool
+	// stopper has one worker, which follows the blocks.
+	stopper *workers.Pool
+	slots   *slots.Pool
 }
 
 // New returns a driver.
@@ -48,10 +52,12 @@ func New(cfg Config) *Driver {
 	s := &Driver{cfg: cfg}
 	s.drivers = workers.New("driving action", s.drive)
 	s.presences = workers.New("following", s.followPresence)
+	s.stopper = workers.New("stopping Rolls to blocked images", s.stopBlocked)
 	s.slots = slots.New(cfg.MaxProcesses, s.drivers.Wake)
 	cfg.Handle(txn.DriveAction, txn.Handler{Wake: s.drivers.Wake})
 	cfg.Handle(txn.InterruptAction, txn.Handler{Wake: s.drivers.Interrupt})
 	cfg.Handle(txn.FollowPresence, txn.Handler{Wake: s.presences.Wake})
+	cfg.Handle(txn.StopBlocked, txn.Handler{Wake: s.stopper.Wake})
 	return s
 }
 
@@ -62,6 +68,9 @@ func (s *Driver) Resume(tx *ledger.Tx) {
 		if takesProcess(a.Action, s.cfg.Fleet.Current().Get(a.Action.Deployment)) {
 			s.slots.Occupy(a.Executor, id)
 		}
+		if a.Action.AwaitingMerge {
+			s.stopper.Wake("")
+		}
 	}
 	actions.Resume(tx, s.drivers.Wake)
 }
@@ -71,6 +80,7 @@ func (s *Driver) Run(ctx context.Context) error {
 	var group errgroup.Group
 	group.Go(func() error { return s.drivers.Run(ctx) })
 	group.Go(func() error { return s.presences.Run(ctx) })
+	group.Go(func() error { return s.stopper.Run(ctx) })
 	retry.All(ctx, retry.Loops{
 		"following approvals": s.watchApprovals,
 		"keeping deadlines":   actions.OnDeadline(s.cfg.Env, s.overdue),

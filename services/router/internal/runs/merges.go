@@ -6,9 +6,11 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
+	"github.com/fleetlane/fleetlane/services/router/internal/calls"
 	"github.com/fleetlane/fleetlane/services/router/internal/releases"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
@@ -16,6 +18,7 @@ import (
 // beginAwaitingMerge lets other actions pass one that now only waits for people. If its release has ended meanwhile, it stops.
 func beginAwaitingMerge(t txn.Txn, a *stored.Action) {
 	actions.WakeOpen(t, a.Action.Deployment)
+	t.Schedule(txn.StopBlocked, "") // Its image may have been blocked since its grant.
 	if a.Action.Release == "" {
 		return
 	}
@@ -35,5 +38,25 @@ func (s *Driver) displaceProposal(ctx context.Context, a *stored.Action, open []
 		if other := actions.Get(t.Tx, open[waiting].Id); other.Action.AwaitingMerge {
 			actions.Stop(t, other, "", "action "+a.Action.Id+" takes its place")
 		}
+	})
+}
+
+// stopBlocked closes the pull requests that would bring a blocked image in. The approver ends only what has not started.
+func (s *Driver) stopBlocked(ctx context.Context, _ string) error {
+	call, cancel := context.WithTimeout(ctx, calls.Timeout)
+	defer cancel()
+	blocks, err := s.cfg.Inventory.FetchBlocks(call)
+	if err != nil || len(blocks) == 0 {
+		return err
+	}
+	return s.cfg.Decide(ctx, func(t txn.Txn) error {
+		for _, id := range actions.InState(t.Tx, action.Running) {
+			a := actions.Get(t.Tx, id)
+			record := t.Records.Recent(a.Action.Deployment)
+			if a.Action.AwaitingMerge && record != nil && blocks.Cover(record, plan.EffectsOf(a.Action.Plan).To) {
+				actions.Stop(t, a, "", "its image has been blocked by a revert")
+			}
+		}
+		return nil
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
 	"github.com/fleetlane/fleetlane/services/router/internal/calls"
 	"github.com/fleetlane/fleetlane/services/router/internal/installs"
+	"github.com/fleetlane/fleetlane/services/router/internal/releases"
 	"github.com/fleetlane/fleetlane/services/router/internal/routing"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
@@ -30,12 +31,26 @@ func (s *Driver) plan(ctx context.Context, a *stored.Action, open []*pb.Action, 
 	if err != nil {
 		return s.refuseOr(ctx, a, name, err)
 	}
+	var reverted string
 	err = s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		warnIfUndone(p, a.Action, installs.State(tx, record.ID))
+		t := s.cfg.In(tx)
+		state := installs.State(tx, record.ID)
+		warnIfUndone(p, a.Action, state)
+		if !releases.GoesBack(t, a.Action) {
+			warnOfDowngrade(p, record, state)
+		}
+		reverted = releases.RevertedTag(t, a.Action)
 		return nil
 	})
 	if err != nil {
 		return err
+	}
+	if other, ok := plan.EffectsOf(p).PassesOver(version.Named(reverted)); ok && reverted != "" {
+		return actions.Amend(ctx, s.cfg.Env, a, func(t txn.Txn, a *stored.Action) {
+			installs.NoteFound(t, record, other)
+			why := fmt.Sprintf("it has moved on from %s to %s, so the revert leaves it alone", reverted, other.Tag)
+			actions.Move(t, a, action.Superseded, "", why)
+		})
 	}
 	if a.Action.DryRun {
 		return actions.Amend(ctx, s.cfg.Env, a, func(t txn.Txn, a *stored.Action) {
@@ -87,5 +102,17 @@ func warnIfUndone(p *pb.Plan, a *pb.Action, state *stored.Deployment) {
 			p.Notes,
 			fmt.Sprintf("Warning: this install was rolled back from %s, and this goes there again.", a.ImageTag),
 		)
+	}
+}
+
+// warnOfDowngrade tells a plan's approver if it goes to an older version. Where the plan cannot see what it
+// replaces, that goes by the last Roll, or else by the install's own word.
+func warnOfDowngrade(p *pb.Plan, record *fleet.Record, state *stored.Deployment) {
+	effects := plan.EffectsOf(p)
+	if !effects.Observed {
+		effects.Left = []version.Version{installs.Shown(state)}
+	}
+	if from, back := effects.GoesBack(record.Order()); back {
+		p.Notes = append(p.Notes, plan.Downgrade(from))
 	}
 }

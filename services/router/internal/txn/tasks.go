@@ -20,6 +20,8 @@ const (
 	CheckChannel
 	// FollowPresence takes up the work of an operator that has come or gone.
 	FollowPresence
+	// StopBlocked stops the Rolls that wait for people to merge a blocked image. It has no subject.
+	StopBlocked
 
 	tasks = iota
 )

@@ -1,8 +1,11 @@
 package waves
 
 import (
+	"slices"
+
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/observe"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
@@ -12,6 +15,9 @@ type Member struct {
 	// Roll is its action in that release. It is nil once past retention.
 	Roll  *stored.Action
 	State *stored.Deployment
+	// Seen is the last look at it, in which Repositories are those of its record.
+	Seen         observe.Observation
+	Repositories []string
 	// LastEnding is how its last Roll to the release's tag ended, in whichever release.
 	LastEnding pb.ActionState
 }
@@ -19,17 +25,16 @@ type Member struct {
 // WayBack reports whether a member may run the bad tag, and what it ran before. That is nil if it is not known.
 func WayBack(bad version.Version, m Member) (to *pb.Version, needed bool) {
 	roll := m.Roll.GetAction()
-	running := version.Of(m.State.GetRunning())
-	failedThere := bad.SameName(version.Named(m.State.GetFailedTag()))
-	underWay := roll.GetState() == action.Running
-	unobserved := running.Tag == "" && roll.GetState() == action.Done
-	if !running.SameName(bad) && !underWay && !unobserved && !failedThere && !failedHalfWay(m) {
+	if roll.GetState() != action.Running && !m.MayRun(bad) {
 		return nil, false
 	}
 	candidates := []*pb.Version{m.Roll.GetReplaces()}
 	if m.LastEnding == action.Done || m.LastEnding == action.Failed {
-		// An earlier release or Roll put the tag there.
+		// An earlier release or Roll put the tag there. So did a later one, if this Roll never started.
 		candidates = append(candidates, m.State.GetPrevious())
+		if roll.GetState() != action.Done && roll.GetStartTime() == nil {
+			slices.Reverse(candidates)
+		}
 	}
 	for _, candidate := range candidates {
 		if earlier := version.Of(candidate); earlier.Known() && !earlier.SameName(bad) {
@@ -37,6 +42,24 @@ func WayBack(bad version.Version, m Member) (to *pb.Version, needed bool) {
 		}
 	}
 	return nil, true
+}
+
+// MayRun reports whether any part of the member runs a tag, or may for all that is known.
+func (m Member) MayRun(tag version.Version) bool {
+	roll := m.Roll.GetAction()
+	running := version.Of(m.State.GetRunning())
+	switch {
+	case m.Seen.Has(tag, m.Repositories), running.SameName(tag):
+		return true
+	case m.Roll.GetRestored() && !m.Seen.At.After(roll.EndTime.AsTime()):
+		return true // It may have been rolled after the backup, and has not been seen since.
+	case m.Seen.Gone():
+		return false
+	}
+	// Git or Helm may hold the tag after a failure, though no workload shows it.
+	failedThere := tag.SameName(version.Named(m.State.GetFailedTag()))
+	unnamed := running.Tag == "" && roll.GetState() == action.Done
+	return failedThere || unnamed || failedHalfWay(m)
 }
 
 // failedHalfWay reports whether the member's Roll failed, and nothing shows that it has moved on since.
@@ -47,12 +70,6 @@ func failedHalfWay(m Member) bool {
 	}
 	running := version.Of(m.State.GetRunning())
 	return running.Tag == "" || running.SameName(version.Of(m.Roll.Replaces))
-}
-
-// MovedOn reports whether an install is known to run nothing of the bad tag.
-func MovedOn(bad version.Version, state *stored.Deployment) bool {
-	running := state.GetRunning()
-	return running != nil && !version.Of(running).SameName(bad) && state.FailedTag == ""
 }
 
 // WayBackFromValues is like [WayBack], for a release that only applied values. A member

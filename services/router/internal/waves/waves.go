@@ -92,6 +92,8 @@ func Next(s Situation) Move {
 	switch {
 	case wave.Gate && !s.GateReached && (r.Wave > 1 || len(r.ApprovedBy) == 0): // An approval opens the first.
 		return Move{Kind: Gate}
+	case members.ended() && len(members.behind) > 0 && release.TraitsOf(r).AwaitsAll:
+		return Move{Kind: Hold, Why: whyBehind(members.behind)}
 	case members.ended() && members.done == 0 && len(members.failed) == 0 && members.waitsBehind():
 		return Move{Kind: Hold, Why: whyAway(members.behind)} // It has proved nothing yet.
 	case failure != "" && (!last || members.unstarted > 0):
@@ -188,6 +190,19 @@ func (m members) due(parallelism int32) []*pb.Action {
 // waitsBehind reports whether a member that is left behind would start as soon as its operator is back.
 func (m members) waitsBehind() bool {
 	return slices.ContainsFunc(m.behind, func(a *pb.Action) bool { return a.State == action.Queued && a.Away })
+}
+
+// whyBehind describes members that were away when their release was planned.
+func whyBehind(behind []*pb.Action) string {
+	for _, a := range behind {
+		if a.State == action.Awaiting {
+			return fmt.Sprintf("%s is back, and its action %s needs an approval of its own", a.Deployment, a.Id)
+		}
+	}
+	if away := slices.DeleteFunc(slices.Clone(behind), func(a *pb.Action) bool { return !a.Away }); len(away) > 0 {
+		return whyAway(away)
+	}
+	return behind[0].Deployment + " is catching up"
 }
 
 func whyAway(actions []*pb.Action) string {

@@ -10,6 +10,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/git/versions"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
@@ -21,26 +22,11 @@ func (c *committer) Plan(ctx context.Context, p *pb.Plan) error {
 	if kind.Of(c.Work) == kind.Restart {
 		return errors.New("a Restart needs executor.git.observe, which names the workloads")
 	}
-	if err := c.Limits.AllowSource(c.settings.Repository); err != nil {
-		return err
-	}
-	b, err := c.branch()
-	if err != nil {
-		return err
-	}
 	since := time.Now()
 	if !c.Started.IsZero() {
 		since = since.Add(-replanAge)
 	}
-	head, err := b.headSince(ctx, since)
-	if err != nil {
-		return err
-	}
-	content, err := head.Read(c.settings.File)
-	if err != nil {
-		return err
-	}
-	_, places, err := c.query().Read(content)
+	b, places, err := c.places(ctx, since)
 	if err != nil {
 		return err
 	}
@@ -63,6 +49,36 @@ func (c *committer) Plan(ctx context.Context, p *pb.Plan) error {
 		return b.checkForge(ctx)
 	}
 	return nil
+}
+
+// places returns where the version stands in the file, as the branch had it at some moment since the given one.
+func (c *committer) places(ctx context.Context, since time.Time) (*branch, []versions.Place, error) {
+	if err := c.Limits.AllowSource(c.settings.Repository); err != nil {
+		return nil, nil, err
+	}
+	b, err := c.branch()
+	if err != nil {
+		return nil, nil, err
+	}
+	head, err := b.headSince(ctx, since)
+	if err != nil {
+		return nil, nil, err
+	}
+	content, err := head.Read(c.settings.File)
+	if err != nil {
+		return nil, nil, err
+	}
+	_, places, err := c.query().Read(content)
+	return b, places, err
+}
+
+// Read implements [executor.Reader].
+func (c *committer) Read(ctx context.Context) (written *pb.Version, err error) {
+	_, places, err := c.places(ctx, time.Now())
+	if ref, found := c.Image.Find(c.query().Present(places)); found && err == nil {
+		written = version.OfImages(ref).Proto()
+	}
+	return written, err
 }
 
 func (c *committer) notes(places []versions.Place) (notes []string) {

@@ -1,0 +1,95 @@
+package releases
+
+import (
+	"fmt"
+	"slices"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/change/version"
+	"github.com/fleetlane/fleetlane/internal/store/audit"
+	"github.com/fleetlane/fleetlane/internal/store/stored"
+	"github.com/fleetlane/fleetlane/services/router/internal/actions"
+	"github.com/fleetlane/fleetlane/services/router/internal/txn"
+)
+
+// IsLeftBehind reports whether a is a held member that its release has gone on without, and is not stopped.
+func IsLeftBehind(t txn.Txn, a *pb.Action) bool {
+	if a.State != action.Queued || !a.Held || a.Away || a.NotBeforeTime != nil || a.Release == "" {
+		return false
+	}
+	r := table.Get(t.Tx, a.Release).GetRelease()
+	goesOn := r.GetState() == release.Running || r.GetState() == release.Done && !r.CatchUpPaused
+	if !goesOn || !slices.ContainsFunc(r.Waves, (*pb.Wave).GetCatchUp) {
+		return false
+	}
+	for number, m := range release.Members(r) {
+		if m.ActionId == a.Id {
+			return r.Waves[number-1].EndTime != nil || m.PlanDigest == ""
+		}
+	}
+	return false
+}
+
+// CatchUp lets a member start that its release has left behind, unless all that were rolled have left the tag since.
+func CatchUp(t txn.Txn, a *stored.Action) {
+	if !IsLeftBehind(t, a.Action) {
+		return
+	}
+	r := table.Get(t.Tx, a.Action.Release).Release
+	rolled := slices.DeleteFunc(membersOf(t, r.Waves...), func(m *pb.Action) bool { return m.State != action.Done })
+	stays := func(m *pb.Action) bool { return mayRun(t, m.Deployment, version.Tagged(r)) }
+	if release.KindOf(r) == release.Roll && len(rolled) > 0 && !slices.ContainsFunc(rolled, stays) {
+		why := fmt.Sprintf("it does not catch up, because all other members have left %s since", r.ImageTag)
+		actions.Move(t, a, action.Superseded, "", why)
+		return
+	}
+	actions.SetHeld(t, a.Action.Id, false)
+}
+
+// pauseCatchUp holds the members that a finished release has left behind, or lets them go on.
+func pauseCatchUp(t txn.Txn, current *stored.Release, paused bool, actor, why string) {
+	r := current.Release
+	r.CatchUpPaused = paused
+	message := "catching up is " + why
+	release.Note(r, message, t.Now)
+	table.Put(t.Tx, r.Id, current)
+	t.Tx.Wake(txn.TopicChange)
+	entry := &pb.AuditEntry{Event: "release.catch_up", Actor: actor, ActionId: r.Id}
+	entry.Details = map[string]string{"message": message}
+	audit.Decision(t.Tx, t.Records, t.Rules, entry)
+	for _, a := range membersOf(t, r.Waves...) {
+		if a.State == action.Queued { // Once it is held, its driver lets it go only if the release does.
+			actions.SetHeld(t, a.Id, true)
+		}
+	}
+}
+
+// settleAwayMembers reports whether a release still waits for a plan. A member that is away
+// gets none: it is refused, or left to be planned and approved later if its wave says so.
+func settleAwayMembers(t txn.Txn, r *pb.Release) (planning bool) {
+	if anyMember(t, r, func(a *pb.Action) bool { return a.State == action.Planning && !a.Away }) {
+		return true
+	}
+	awaitsAll := release.TraitsOf(r).AwaitsAll
+	if awaitsAll && !anyMember(t, r, func(a *pb.Action) bool { return a.State == action.Awaiting }) {
+		return anyMember(t, r, func(a *pb.Action) bool { return a.State == action.Planning })
+	}
+	const why = "it cannot be planned, because its operator is away; a wave with catch-up would keep it"
+	for _, wave := range r.Waves {
+		for _, m := range membersOf(t, wave) {
+			if m.State != action.Planning {
+				continue
+			}
+			a := actions.Get(t.Tx, m.Id)
+			if wave.CatchUp {
+				a.ApprovedAlone = true
+				actions.Put(t, a)
+			} else {
+				actions.Move(t, a, action.Refused, "", why)
+			}
+		}
+	}
+	return false
+}
