@@ -82,7 +82,7 @@ func TestHowAPlanIsPutTogether(t *testing.T) {
 func TestEachExecutorCanDoWhatItsSettingsDeclare(t *testing.T) {
 	executors := newExecutors(Config{}, registry.Access{})
 	for field := range reflect.TypeFor[fleet.Executor]().Fields() {
-		if field.Type.Kind() != reflect.Pointer {
+		if field.Type.Kind() != reflect.Pointer || field.Type.Elem().Kind() != reflect.Struct {
 			continue
 		}
 		record := &fleet.Record{}

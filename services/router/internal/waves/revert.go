@@ -32,7 +32,8 @@ func WayBack(bad version.Version, m Member) (to *pb.Version, needed bool) {
 	if m.LastEnding == action.Done || m.LastEnding == action.Failed {
 		// An earlier release or Roll put the tag there. So did a later one, if this Roll never started.
 		candidates = append(candidates, m.State.GetPrevious())
-		if roll.GetState() != action.Done && roll.GetStartTime() == nil {
+		ran := roll.GetState() == action.Done || roll.GetState() == action.Failed || roll.GetStartTime() != nil
+		if !ran {
 			slices.Reverse(candidates)
 		}
 	}
