@@ -2900,7 +2900,14 @@ type ChannelStatus struct {
 	// When its repository was last listed whole.
 	ListTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=list_time,json=listTime,proto3" json:"list_time,omitempty"`
 	// Why its last round failed, if it did. Then it may have missed a tag.
-	Problem       string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
+	// Newer tags that it passes over for some installs, each with why, as in `1.2.0 is blocked`. At most 20.
+	PassedOver []string `protobuf:"bytes,5,rep,name=passed_over,json=passedOver,proto3" json:"passed_over,omitempty"`
+	// Installs that it offers nothing, because their version is not known or has no order: the first 20, and how many there are.
+	UnknownInstalls     []string `protobuf:"bytes,6,rep,name=unknown_installs,json=unknownInstalls,proto3" json:"unknown_installs,omitempty"`
+	UnknownInstallCount int32    `protobuf:"varint,7,opt,name=unknown_install_count,json=unknownInstallCount,proto3" json:"unknown_install_count,omitempty"`
+	// Why moved pins are not followed yet.
+	WaitingPins   []string `protobuf:"bytes,8,rep,name=waiting_pins,json=waitingPins,proto3" json:"waiting_pins,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2961,6 +2968,34 @@ func (x *ChannelStatus) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *ChannelStatus) GetPassedOver() []string {
+	if x != nil {
+		return x.PassedOver
+	}
+	return nil
+}
+
+func (x *ChannelStatus) GetUnknownInstalls() []string {
+	if x != nil {
+		return x.UnknownInstalls
+	}
+	return nil
+}
+
+func (x *ChannelStatus) GetUnknownInstallCount() int32 {
+	if x != nil {
+		return x.UnknownInstallCount
+	}
+	return 0
+}
+
+func (x *ChannelStatus) GetWaitingPins() []string {
+	if x != nil {
+		return x.WaitingPins
+	}
+	return nil
 }
 
 // A review follows each use of break-glass.
@@ -3872,12 +3907,17 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\vbreak_glass\x18\x03 \x01(\bR\n" +
 	"breakGlass\"H\n" +
 	"\x15RevertReleaseResponse\x12/\n" +
-	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\"\x8c\x01\n" +
+	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\"\xaf\x02\n" +
 	"\rChannelStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x127\n" +
 	"\tlist_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\blistTime\x12\x18\n" +
-	"\aproblem\x18\x04 \x01(\tR\aproblem\"\xbb\x02\n" +
+	"\aproblem\x18\x04 \x01(\tR\aproblem\x12\x1f\n" +
+	"\vpassed_over\x18\x05 \x03(\tR\n" +
+	"passedOver\x12)\n" +
+	"\x10unknown_installs\x18\x06 \x03(\tR\x0funknownInstalls\x122\n" +
+	"\x15unknown_install_count\x18\a \x01(\x05R\x13unknownInstallCount\x12!\n" +
+	"\fwaiting_pins\x18\b \x03(\tR\vwaitingPins\"\xbb\x02\n" +
 	"\x06Review\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +

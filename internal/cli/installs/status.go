@@ -50,6 +50,7 @@ func Status(a *shell.App) *cobra.Command {
 				c.Image,
 				cmp.Or(shell.When(c.ListTime), "no time yet"),
 			)
+			printOmissions(a, c)
 			if c.Problem != "" && err == nil && len(s.Problems)+len(s.LedgerProblems) == 0 {
 				err = status.Errorf(
 					codes.FailedPrecondition,
@@ -79,5 +80,19 @@ func printVanished(a *shell.App, s *pb.GetStatusResponse) {
 	}
 	if more := int(s.VanishedRecordCount) - len(s.VanishedRecords); more > 0 {
 		a.Say("So have %d more records.", more)
+	}
+}
+
+// printOmissions says what a channel that works does not offer.
+func printOmissions(a *shell.App, c *pb.ChannelStatus) {
+	if len(c.PassedOver) > 0 {
+		a.Say("It passes over tags: %s.", strings.Join(c.PassedOver, "; "))
+	}
+	if c.UnknownInstallCount > 0 {
+		a.Say("It leaves out %s whose version is not known: %s. Pin a tag there, or roll to one.",
+			text.Count(c.UnknownInstallCount, "install"), strings.Join(c.UnknownInstalls, ", "))
+	}
+	for _, waiting := range c.WaitingPins {
+		a.Say("It waits with %s.", waiting)
 	}
 }

@@ -782,7 +782,9 @@ type Release struct {
 	// Once it has ended: its message without the counts, which change while members still run or catch up.
 	Ending string `protobuf:"bytes,14,opt,name=ending,proto3" json:"ending,omitempty"`
 	// True when a restore ended it, so that it may have been approved and run unrecorded.
-	Restored      bool `protobuf:"varint,15,opt,name=restored,proto3" json:"restored,omitempty"`
+	Restored bool `protobuf:"varint,15,opt,name=restored,proto3" json:"restored,omitempty"`
+	// In a draft that follows pins: why its members may not run unattended.
+	NeedsPerson   string `protobuf:"bytes,16,opt,name=needs_person,json=needsPerson,proto3" json:"needs_person,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -920,6 +922,13 @@ func (x *Release) GetRestored() bool {
 		return x.Restored
 	}
 	return false
+}
+
+func (x *Release) GetNeedsPerson() string {
+	if x != nil {
+		return x.NeedsPerson
+	}
+	return ""
 }
 
 // What the soak of a release's present wave has seen so far.
@@ -1584,7 +1593,7 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x04path\x18\x06 \x01(\tR\x04path\x12\x14\n" +
 	"\x05title\x18\a \x01(\tR\x05title\x12\x18\n" +
 	"\amessage\x18\b \x01(\tR\amessage\x12\x16\n" +
-	"\x06reason\x18\t \x01(\tR\x06reason\"\xff\x03\n" +
+	"\x06reason\x18\t \x01(\tR\x06reason\"\xa2\x04\n" +
 	"\aRelease\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12 \n" +
@@ -1601,7 +1610,8 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\foverrun_wave\x18\f \x01(\x05R\voverrunWave\x12#\n" +
 	"\roverrun_cause\x18\r \x01(\tR\foverrunCause\x12\x16\n" +
 	"\x06ending\x18\x0e \x01(\tR\x06ending\x12\x1a\n" +
-	"\brestored\x18\x0f \x01(\bR\brestored\"\xbb\x01\n" +
+	"\brestored\x18\x0f \x01(\bR\brestored\x12!\n" +
+	"\fneeds_person\x18\x10 \x01(\tR\vneedsPerson\"\xbb\x01\n" +
 	"\x04Soak\x12\x12\n" +
 	"\x04wave\x18\x01 \x01(\x05R\x04wave\x12@\n" +
 	"\amembers\x18\x02 \x03(\v2&.fleetlane.stored.v1.Soak.MembersEntryR\amembers\x1a]\n" +

@@ -2,11 +2,8 @@ package channels
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
@@ -17,27 +14,14 @@ import (
 	config "github.com/fleetlane/fleetlane/internal/config/channels"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
-	"github.com/fleetlane/fleetlane/internal/oci/tags"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
 	"github.com/fleetlane/fleetlane/services/router/internal/calls"
-	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/releases"
-	"github.com/fleetlane/fleetlane/services/router/internal/routing"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 	"github.com/fleetlane/fleetlane/services/router/internal/waves"
 )
-
-const (
-	// offeredTags holds, by repository and tag, the release that a channel opened. It outlives that release.
-	offeredTags ledger.Index = "offered-tags"
-	// followedPins holds, by channel and install, a mark and the pin that the channel last saw,
-	// and after a space the id of any release that it opened for that.
-	followedPins ledger.Index = "followed-pins"
-)
-
-const pinMark = "="
 
 // reofferAfter is how long after a release that could not be planned its tag is offered again.
 const reofferAfter = 10 * time.Minute
@@ -50,69 +34,9 @@ func recordsOf(c config.Channel, records *fleet.Fleet) []*fleet.Record {
 	})
 }
 
-// releaseNewTags opens a release for each tag that is some records' next, and has not been offered.
-func (s *Watch) releaseNewTags(ctx context.Context, c config.Channel, listed []string) error {
-	blocks := s.cfg.Inventory.ReadBlocks(ctx)
-	due := map[string][]*fleet.Record{}
-	var unseen int
-	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		t := s.cfg.In(tx)
-		type question struct {
-			policy    tags.Policy
-			installed string
-		}
-		answers := map[question]string{} // Most of a fleet asks the same.
-		for _, record := range recordsOf(c, t.Records) {
-			state := installs.State(tx, record.ID)
-			if record.Executor.Abilities().Observe && state.GetLookTime() == nil && state.GetLookProblem() == "" {
-				unseen++
-			}
-			q := question{record.Policy(), routing.Installed(record, state)}
-			if _, asked := answers[q]; !asked {
-				answers[q] = routing.Next(record, q.installed, listed)
-			}
-			if tag := answers[q]; tag != "" && !offered(t, c, tag) && !blocks.Cover(record, version.Named(tag)) &&
-				wants(t, record, tag) {
-				due[tag] = append(due[tag], record)
-			}
-		}
-		return nil
-	})
-	if err == nil && unseen > 0 && len(due) > 0 {
-		// What they run decides whether they are members.
-		time.AfterFunc(roundPause, func() { s.cfg.Wake(txn.CheckChannel, c.Name) })
-		return nil
-	}
-	for _, tag := range slices.Sorted(maps.Keys(due)) {
-		r := &pb.Release{ImageTag: tag, Reason: "the registry has the new tag " + tag}
-		err = errors.Join(err, s.openForChannel(ctx, c, r, due[tag], func(t txn.Txn) {
-			offeredTags.Put(t.Tx, ledger.Key(c.Image, tag), r.Id)
-		}))
-	}
-	return err
-}
-
-func offered(t txn.Txn, c config.Channel, tag string) bool {
-	id := offeredTags.Get(t.Tx, ledger.Key(c.Image, tag))
-	return id != "" && !dueAgain(t, id)
-}
-
-// dueAgain reports whether a channel's release could not be planned, long enough ago to try again.
-func dueAgain(t txn.Txn, id string) bool {
-	if id == "" {
-		return false
-	}
-	r := releases.Get(t.Tx, id).GetRelease()
+// dueAgain reports whether a channel's release, which may be nil, could not be planned long enough ago to try again.
+func dueAgain(t txn.Txn, r *pb.Release) bool {
 	return r.GetState() == release.Refused && t.Now.Sub(r.EndTime.AsTime()) >= reofferAfter
-}
-
-// wants reports whether an install has not had the tag already, nor been refused it, and is not on its way there.
-func wants(t txn.Txn, record *fleet.Record, tag string) bool {
-	state := installs.State(t.Tx, record.ID)
-	if installs.WasUndone(state, version.Named(tag)) || installs.LastRoll(t.Tx, record.ID, tag) != nil {
-		return false
-	}
-	return !onItsWay(t, record, tag)
 }
 
 // onItsWay reports whether an install has an open Roll to the tag that a release cannot take in.
@@ -123,54 +47,15 @@ func onItsWay(t txn.Txn, record *fleet.Record, tag string) bool {
 	})
 }
 
-// followPins opens a release for the records whose pins have moved. A pin that it sees for the first time has not.
-func (s *Watch) followPins(ctx context.Context, c config.Channel) error {
-	moved := map[string][]*fleet.Record{}
-	blocks := s.cfg.Inventory.ReadBlocks(ctx)
-	see := func(t txn.Txn, record *fleet.Record, opened string) {
-		followedPins.Put(t.Tx, ledger.Key(c.Name, record.ID), pinMark+record.PinnedImageTag+" "+opened)
-	}
-	err := s.cfg.Decide(ctx, func(t txn.Txn) error {
-		clear(moved)
-		if !c.FollowPins {
-			followedPins.Clear(t.Tx, ledger.Under(c.Name))
-			return nil
-		}
-		for _, record := range recordsOf(c, t.Records) {
-			pin := record.PinnedImageTag
-			last, opened, _ := strings.Cut(followedPins.Get(t.Tx, ledger.Key(c.Name, record.ID)), " ")
-			switch {
-			case last == pinMark+pin && !dueAgain(t, opened):
-			case last == "",
-				pin == "",
-				record.Pin().SameName(version.Of(installs.State(t.Tx, record.ID).GetRunning())),
-				blocks.Cover(record, record.Pin()):
-				see(t, record, "")
-			default:
-				moved[pin] = append(moved[pin], record)
-			}
-		}
-		return nil
-	})
-	for _, pin := range slices.Sorted(maps.Keys(moved)) {
-		r := &pb.Release{ImageTag: pin, FollowsPins: true, Reason: "the records' pins moved to " + pin}
-		err = errors.Join(err, s.openForChannel(ctx, c, r, moved[pin], func(t txn.Txn) {
-			for _, record := range moved[pin] {
-				see(t, record, r.Id)
-			}
-		}))
-	}
-	return err
-}
-
-// openForChannel opens r over the records, in place of the releases that it outdates. mark is stored with it, or alone if no wave takes any.
+// openForChannel opens a release over the records, in place of the releases that it outdates. mark is stored with it, or alone if no wave takes any.
 func (s *Watch) openForChannel(
 	ctx context.Context,
 	c config.Channel,
-	r *pb.Release,
+	draft *stored.Release,
 	records []*fleet.Record,
 	mark func(txn.Txn),
 ) error {
+	r := draft.Release
 	r.Id = action.NewID()
 	r.Channel = c.Name
 	r.Image = c.Image
@@ -188,7 +73,7 @@ func (s *Watch) openForChannel(
 	if len(r.Waves) == 0 {
 		return s.cfg.Decide(ctx, store)
 	}
-	if err := s.cfg.Releases.Open(ctx, &stored.Release{Release: r}, store); err != nil {
+	if err := s.cfg.Releases.Open(ctx, draft, store); err != nil {
 		return fmt.Errorf("opening a release of %s: %s", r.ImageTag, calls.Message(err))
 	}
 	return nil

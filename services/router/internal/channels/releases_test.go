@@ -8,8 +8,6 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/release"
-	"github.com/fleetlane/fleetlane/internal/store/ledger"
-	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn/txntest"
 )
@@ -28,8 +26,7 @@ func TestAChannelTriesAgainOnlyWhatCouldNotBePlanned(t *testing.T) {
 			"rejected":     {release.Rejected, time.Hour, false},
 		} {
 			ended := &pb.Release{State: c.state, EndTime: timestamppb.New(now.Add(-c.ago))}
-			ledger.Table[*stored.Release]("releases").Put(tx.Tx, name, &stored.Release{Release: ended})
-			if got := dueAgain(tx, name); got != c.want {
+			if got := dueAgain(tx, ended); got != c.want {
 				t.Errorf("%s is due again: %v", name, got)
 			}
 		}

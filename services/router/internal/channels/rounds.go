@@ -111,25 +111,24 @@ func (s *Watch) round(ctx context.Context, name string) error {
 	if !exists {
 		return nil
 	}
-	pinsErr := s.followPins(ctx, c)
+	standing := &pb.ChannelStatus{}
+	pinsErr := s.followPins(ctx, c, standing)
 	listed, err := s.listTags(ctx, c)
-	listedWhole := err == nil
-	if listedWhole {
-		err = s.releaseNewTags(ctx, c, listed)
+	if err == nil {
+		standing.ListTime = timestamppb.Now()
+		err = s.releaseNewTags(ctx, c, listed, standing)
 	}
-	s.note(c, listedWhole, cmp.Or(pinsErr, err))
+	s.note(c, standing, cmp.Or(pinsErr, err))
 	retry.Sleep(ctx, roundPause)
 	return nil
 }
 
-func (s *Watch) note(c config.Channel, listedWhole bool, problem error) {
+func (s *Watch) note(c config.Channel, now *pb.ChannelStatus, problem error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := s.standing[c.Name]
-	now := &pb.ChannelStatus{ListTime: before.GetListTime(), Problem: text.Clip(calls.Message(problem), 500)}
-	if listedWhole {
-		now.ListTime = timestamppb.Now()
-	}
+	now.ListTime = cmp.Or(now.ListTime, before.GetListTime())
+	now.Problem = text.Clip(calls.Message(problem), 500)
 	s.standing[c.Name] = now
 	channelFailing.WithLabelValues(c.Name).Set(0)
 	if problem == nil {

@@ -81,7 +81,7 @@ func (s *Manager) Open(ctx context.Context, draft *stored.Release, first func(tx
 				action.Note(a.Action, 0, "taken into release "+r.Id, t.Now)
 				actions.Put(t, a)
 			} else {
-				a = &stored.Action{Action: release.Action(r, m), Traceparent: trace}
+				a = &stored.Action{Action: release.Action(r, m), Traceparent: trace, NeedsPerson: draft.NeedsPerson}
 				a.Action.Release = r.Id
 				a.Action.Held = true
 				actions.Create(t, a, release.Opened(r))

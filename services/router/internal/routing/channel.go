@@ -5,6 +5,7 @@ import (
 
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/oci/tags"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
 
@@ -13,15 +14,16 @@ func Installed(record *fleet.Record, state *stored.Deployment) string {
 	return cmp.Or(state.GetRunning().GetTag(), state.GetReportedVersion(), record.PinnedImageTag)
 }
 
-// Next returns the listed tag that a record's policy would move it to, or "". It is never an older one.
-func Next(record *fleet.Record, installed string, listed []string) string {
+// Candidates returns the listed tags that a record's policy would move it to, the best first. None is an older one.
+// known is false if there can never be any, because the installed version gives nothing to compare with.
+func Candidates(record *fleet.Record, installed string, listed []string) (newer []string, known bool) {
 	selection := record.Policy().Select(listed, installed)
-	if selection.Recovery || len(selection.Candidates) == 0 {
-		return ""
+	from := version.Named(installed)
+	for _, tag := range selection.Candidates {
+		if !selection.Recovery && (installed == "" || record.Order().Newer(version.Named(tag), from)) {
+			newer = append(newer, tag)
+		}
 	}
-	if next := selection.Candidates[0]; installed == "" ||
-		record.Order().Newer(version.Named(next), version.Named(installed)) {
-		return next
-	}
-	return ""
+	_, ordered := record.Order().Compare(from, from)
+	return newer, len(newer) > 0 || record.UpdatePolicy == tags.None || installed != "" && ordered
 }
