@@ -179,3 +179,14 @@ func (n Namespace) Trouble(ctx context.Context, w *Workload) string {
 	}
 	return cmp.Or(strings.Join(troubles, "; "), "no pod gives a reason")
 }
+
+// Outdated reports whether a pod runs other content than the template names, so that a rollout is to replace it.
+// An admission webhook may have changed an image's registry, or added a digest.
+func (w *Workload) Outdated(p Pod) bool {
+	differ := func(a, b string) bool { return a != "" && b != "" && a != b }
+	return slices.ContainsFunc(p.Spec.Containers, func(c container) bool {
+		runs := image.Parse(c.Image)
+		named, _ := w.ImageOf(c.Name)
+		return differ(runs.Tag, named.Tag) || differ(runs.Digest, named.Digest)
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fleetlane/fleetlane/internal/kube"
@@ -119,6 +120,9 @@ func (r *rollout) check(ctx context.Context, polled bool) (done bool, err error)
 		return false, nil // The watch ends with the cause.
 	}
 	if settles {
+		if !finished { // On the way back, the pod that has crashed stays until the next is ready.
+			pods = slices.DeleteFunc(pods, w.Outdated)
+		}
 		if err := r.settling.take(pods, unread, finished, time.Now()); err != nil {
 			return false, err
 		}
