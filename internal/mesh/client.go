@@ -22,7 +22,11 @@ func init() { dns.SetMinResolutionInterval(time.Second) }
 
 // Dial returns a connection to the named service at its replicas' addresses, joined by commas. It connects when
 // first used, and again after a break.
-func (i *Identity) Dial(name, address string, tracing trace.TracerProvider) (*grpc.ClientConn, error) {
+func (i *Identity) Dial(
+	name, address string,
+	tracing trace.TracerProvider,
+	further ...grpc.DialOption,
+) (*grpc.ClientConn, error) {
 	credentials, err := i.clientCredentials(name)
 	if err != nil {
 		return nil, err
@@ -37,7 +41,7 @@ func (i *Identity) Dial(name, address string, tracing trace.TracerProvider) (*gr
 		listed.InitialState(state)
 		address = "replicas:///" + name
 	}
-	return grpc.NewClient(address,
+	options := []grpc.DialOption{
 		grpc.WithResolvers(listed),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithTransportCredentials(credentials),
@@ -55,7 +59,8 @@ func (i *Identity) Dial(name, address string, tracing trace.TracerProvider) (*gr
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswer)),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithNoProxy(),
-	)
+	}
+	return grpc.NewClient(address, append(options, further...)...)
 }
 
 // maxAnswer has room for the largest release.

@@ -150,5 +150,6 @@ func (t *term) close() error {
 	if t == nil {
 		return nil
 	}
+	t.server.Stop() // Its listener may have been closed before it was told to stop.
 	return t.ledger.Close()
 }

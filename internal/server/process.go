@@ -91,7 +91,13 @@ func (p *process) close() (err error) {
 }
 
 func (p *process) listen(name, address string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(p.life, "tcp", address)
+	listen := func(address string) (net.Listener, error) {
+		return new(net.ListenConfig).Listen(p.life, "tcp", address)
+	}
+	if p.cfg.Network != nil {
+		listen = p.cfg.Network.Listen
+	}
+	listener, err := listen(address)
 	if err != nil {
 		return nil, fmt.Errorf(
 			"the %s cannot listen: %w; stop what runs there, or choose another address with --listen",

@@ -63,8 +63,16 @@ type Config struct {
 	ReviewWithin time.Duration
 	// MaxCommands bounds the commands that one operator runs at a time. The default is 64.
 	MaxCommands int
+	// Network, if set, takes the place of the machine's between the services.
+	Network Network
 	// Ready, if set, is called once everything listens.
 	Ready func(home.Endpoints)
+}
+
+// Network is what services listen on, and reach each other by. Its addresses are TCP's.
+type Network interface {
+	Listen(address string) (net.Listener, error)
+	Dial(ctx context.Context, address string) (net.Conn, error)
 }
 
 // Up runs the whole control plane until ctx ends, first creating what is missing in its directory.

@@ -73,11 +73,15 @@ func (p *process) build(name string, listener net.Listener) error {
 		tracing:  tracing,
 		peers:    make(map[string]grpc.ClientConnInterface),
 	}
+	var dialing []grpc.DialOption
+	if p.cfg.Network != nil {
+		dialing = append(dialing, grpc.WithContextDialer(p.cfg.Network.Dial))
+	}
 	for peer, address := range p.endpoints {
 		if peer == name || peer == service.Gateway {
 			continue
 		}
-		conn, err := identity.Dial(peer, address, tracing)
+		conn, err := identity.Dial(peer, address, tracing, dialing...)
 		if err != nil {
 			return err
 		}

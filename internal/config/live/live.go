@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
@@ -67,7 +66,7 @@ func WatchDir[T Content](
 	path string,
 	load func(path string, edited []string) (T, error),
 ) (*Value[T], error) {
-	watcher, err := fsnotify.NewWatcher()
+	watcher, err := newNotifier(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("watching %s: %w", path, err)
 	}
@@ -76,7 +75,7 @@ func WatchDir[T Content](
 	v.edits.unknown = true
 	v.reload(watcher)
 	if v.Problem() != nil {
-		return nil, errors.Join(v.Problem(), watcher.Close())
+		return nil, errors.Join(v.Problem(), watcher.close())
 	}
 	go v.run(ctx, watcher)
 	return v, nil
@@ -138,15 +137,15 @@ func (v *Value[T]) Follow(ctx context.Context, changed func(content T, problem e
 	}
 }
 
-func (v *Value[T]) run(ctx context.Context, watcher *fsnotify.Watcher) {
-	defer watcher.Close()
+func (v *Value[T]) run(ctx context.Context, watcher notifier) {
+	defer watcher.close()
 	var quiet <-chan time.Time
 	for tick := time.Tick(recheck); ; {
 		edited := false
 		select {
-		case event := <-watcher.Events:
+		case event := <-watcher.events:
 			edited = v.edits.note(v.path, event)
-		case <-watcher.Errors: //nolint:errcheck // Whatever it is, events were lost.
+		case <-watcher.errors: //nolint:errcheck // Whatever it is, events were lost.
 			v.edits.unknown = true
 			edited = true
 		case <-v.poke:
@@ -171,10 +170,10 @@ func (v *Value[T]) run(ctx context.Context, watcher *fsnotify.Watcher) {
 	}
 }
 
-func (v *Value[T]) reload(watcher *fsnotify.Watcher) (before, after *state[T]) {
+func (v *Value[T]) reload(watcher notifier) (before, after *state[T]) {
 	// A path that cannot be watched is still rechecked, and load says if it is missing.
-	_ = watcher.Add(filepath.Dir(v.path))
-	_ = watcher.Add(v.path)
+	_ = watcher.add(filepath.Dir(v.path))
+	_ = watcher.add(v.path)
 
 	before = v.state.Load()
 	after = &state[T]{stamps: v.edits.restamp(v.path, before.stamps), replaced: make(chan struct{})}

@@ -1,0 +1,80 @@
+// Package simulation runs the real services in one process, on a fake clock, over model installs whose true
+// state it knows. A seeded walk does what people and machines do to a fleet, in any order, and after each step
+// all that the API claims is held against that truth.
+//
+// A seed fixes the fleet and the walk's choices. It does not fix the order in which goroutines run within one
+// instant, so a failure may take a few runs of its seed to come again.
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"runtime/debug"
+	"slices"
+	"testing"
+)
+
+var (
+	firstSeed     = flag.Uint64("seed", 1, "the seed of the first walk")
+	totalSteps    = flag.Int("steps", 4*walkLength, "how many steps to take, in walks with one seed after another")
+	historyLength = flag.Int("history", 60, "how many lines of history a failure prints")
+	showLogs      = flag.Bool("logs", false, "show the services' logs")
+)
+
+// walkLength keeps a failure's history short, and has many fleets tried.
+const walkLength = 250
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if !*showLogs {
+		slog.SetDefault(slog.New(slog.DiscardHandler))
+	}
+	settings := map[string]string{"GOGC": "400", "GOMEMLIMIT": "2GiB"} // With these, no service tunes the collector.
+	if info, err := os.Stat("/dev/shm"); err == nil && info.IsDir() {
+		settings["TMPDIR"] = "/dev/shm" // The ledgers would spend most of the time on syncing a disk.
+	}
+	for name, value := range settings {
+		if err := os.Setenv(name, value); err != nil {
+			panic(err)
+		}
+	}
+	debug.SetGCPercent(400)
+	m.Run()
+}
+
+func TestEveryClaimHoldsOnRandomWalks(t *testing.T) {
+	for n := range uint64(*totalSteps / walkLength) {
+		seed := *firstSeed + n
+		if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { walkWith(t, seed) }) {
+			t.Fatalf("to walk this way again: go test ./test/simulation -run Walks -seed %d -steps %d", seed, walkLength)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(tried)) {
+		t.Logf("%7d times: %s", tried[name], name)
+	}
+}
+
+func walkWith(t *testing.T, seed uint64) {
+	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // It must repeat itself.
+	installs, channels := randomFleet(random)
+	inWorld(t, installs, channels, func(w *world) {
+		t := w.t
+		t.Cleanup(func() {
+			if t.Failed() {
+				t.Logf("the channels: %s\nthe records:\n%s", channels, ReadFile(t, w.Dir.Path("fleet/records.yaml")))
+			}
+		})
+		walk := newWalk(w, random)
+		for range walkLength {
+			pick(random, walk.deck...).take(walk)
+			w.wait(pick(random, 0, tick/4, tick, 3*tick))
+			w.check()
+		}
+		w.heal()
+	})
+}
