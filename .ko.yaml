@@ -1,4 +1,3 @@
-defaultPlatforms: [linux/amd64, linux/arm64]
 builds:
   - id: fleetlane
     main: ./cmd/fleetlane

@@ -57,12 +57,16 @@ baseline: bin/buf
 
 dist: bin/ko
 	deploy/dist
-	$(MAKE) image KO_FLAGS='--push=false --platform linux/amd64 --tarball dist/fleetlane_$(VERSION)_image.tar'
+	$(MAKE) image ARCHITECTURES=amd64 KO_FLAGS='--push=false --tarball dist/fleetlane_$(VERSION)_image.tar'
 	cd dist && shasum -a 256 *.tar >>checksums.txt
 
-# Pushes the image to KO_DOCKER_REPO, without a Docker engine.
-image: bin/ko bin/linux-amd64/helm bin/linux-arm64/helm
-	KO_DOCKER_REPO=$${KO_DOCKER_REPO:-fleetlane} bin/emptybase bin/ko build --bare --sbom none --image-user 65532 --tags $(VERSION) $(KO_FLAGS) ./cmd/fleetlane
+# Pushes the image to KO_DOCKER_REPO, without a Docker engine. For one architecture, IMAGE_HELM may name a static Helm.
+ARCHITECTURES ?= amd64 arm64
+IMAGE_HELM ?= bin/linux-%/helm
+helms = $(foreach architecture,$(ARCHITECTURES),$(subst %,$(architecture),$(IMAGE_HELM)))
+image: bin/ko $(helms)
+	KO_DOCKER_REPO=$${KO_DOCKER_REPO:-fleetlane} bin/emptybase -architectures '$(ARCHITECTURES)' -helms '$(helms)' \
+		bin/ko build --bare --sbom none --image-user 65532 --tags $(VERSION) $(KO_FLAGS) ./cmd/fleetlane
 
 # Tries the archives, the image, an install from a clone and an outside program. It builds for minutes.
 check-dist:

@@ -19,7 +19,7 @@ import (
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
 )
 
-// Cluster is etcd, kube-apiserver and kube-controller-manager, with a stand-in for the kubelet.
+// Cluster is etcd, kube-apiserver and kube-controller-manager. Unless it is a [Node], the kubelet has a stand-in.
 type Cluster struct {
 	// Kubeconfig is an admin's.
 	Kubeconfig string
@@ -82,6 +82,17 @@ func (c *Cluster) run(args ...string) *Process {
 }
 
 func (c *Cluster) start(t testing.TB) {
+	c.startAPIServer(t, "--endpoint-reconciler-type=none", "--audit-log-path="+filepath.Join(c.dir, "audit.log"),
+		"--audit-policy-file="+c.write(t, "audit.yaml", auditPolicy))
+	c.startControllers("--controllers=deployment,replicaset,statefulset,daemonset,job,serviceaccount," +
+		"garbagecollector,namespace")
+	ctx, stop := context.WithCancel(context.Background())
+	c.stop = stop
+	go c.kubelet(ctx)
+}
+
+// startAPIServer starts it and its etcd, and waits until it is ready.
+func (c *Cluster) startAPIServer(t testing.TB, flags ...string) {
 	etcd := "http://" + Address()
 	token := rand.Text()
 	key := c.write(t, "accounts.key", string(pem.EncodeToMemory(&pem.Block{
@@ -89,53 +100,40 @@ func (c *Cluster) start(t testing.TB) {
 	})))
 	c.run("etcd", "--data-dir", filepath.Join(c.dir, "etcd"), "--unsafe-no-fsync",
 		"--listen-client-urls", etcd, "--advertise-client-urls", etcd, "--listen-peer-urls", "http://"+Address())
-	_, port, _ := net.SplitHostPort(c.address)
-	server := c.run(
+	host, port, _ := net.SplitHostPort(c.address)
+	server := c.run(append([]string{
 		"kube-apiserver",
-		"--etcd-servers",
-		etcd,
-		"--cert-dir",
-		c.dir,
-		"--secure-port",
-		port,
-		"--bind-address",
-		"127.0.0.1",
-		"--advertise-address",
-		"127.0.0.1",
-		"--endpoint-reconciler-type",
-		"none",
-		"--service-cluster-ip-range",
-		"10.96.0.0/16",
-		"--authorization-mode",
-		"RBAC",
-		"--token-auth-file",
-		c.write(t, "tokens.csv", token+",admin,1,system:masters\n"),
-		"--service-account-issuer",
-		"https://cluster.test",
-		"--service-account-key-file",
-		key,
-		"--service-account-signing-key-file",
-		key,
-		"--audit-log-path",
-		filepath.Join(c.dir, "audit.log"),
-		"--audit-policy-file",
-		c.write(t, "audit.yaml", auditPolicy),
-	)
+		"--etcd-servers=" + etcd,
+		"--cert-dir=" + c.dir,
+		"--secure-port=" + port,
+		"--bind-address=" + host,
+		"--advertise-address=" + host,
+		"--service-cluster-ip-range=10.96.0.0/16",
+		"--authorization-mode=RBAC",
+		"--token-auth-file=" + c.write(t, "tokens.csv", token+",admin,1,system:masters\n"),
+		"--service-account-issuer=https://cluster.test",
+		"--service-account-key-file=" + key,
+		"--service-account-signing-key-file=" + key,
+	}, flags...)...)
 	c.Kubeconfig = c.kubeconfig(t, "default", token)
 	server.Await(t, func() bool {
 		_, code := Exec(t, nil, "kubectl", "--kubeconfig", c.Kubeconfig, "get", "--raw", "/readyz")
 		return code == 0
 	})
-	c.run("kube-controller-manager", "--kubeconfig", c.Kubeconfig, "--secure-port", "0", "--leader-elect=false",
-		"--kube-api-qps", "500", "--kube-api-burst", "1000",
-		"--controllers", "deployment,replicaset,statefulset,daemonset,job,serviceaccount,garbagecollector,namespace")
-
 	config := Must(clientcmd.BuildConfigFromFlags("", c.Kubeconfig))(t)
 	config.QPS = -1
 	c.Client = Must(dynamic.NewForConfig(config))(t)
-	ctx, stop := context.WithCancel(context.Background())
-	c.stop = stop
-	go c.kubelet(ctx)
+}
+
+func (c *Cluster) startControllers(flags ...string) {
+	c.run(append([]string{
+		"kube-controller-manager",
+		"--kubeconfig=" + c.Kubeconfig,
+		"--secure-port=0",
+		"--leader-elect=false",
+		"--kube-api-qps=500",
+		"--kube-api-burst=1000",
+	}, flags...)...)
 }
 
 func (c *Cluster) kubeconfig(t testing.TB, namespace, token string) string {

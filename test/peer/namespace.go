@@ -40,6 +40,9 @@ func (c *Cluster) NamedNamespace(t testing.TB, name string) Namespace {
 	return n
 }
 
+// For returns the namespace for use in another test.
+func (n Namespace) For(t testing.TB) Namespace { return Namespace{n.Cluster, t, n.Name} }
+
 // Kubectl runs kubectl as an admin, and returns its output.
 func (n Namespace) Kubectl(args ...string) string {
 	n.t.Helper()

@@ -16,9 +16,9 @@ import (
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
 
-// base returns an image with the Helm that `make` has built for the platform.
-func base(platform *v1.Platform) (v1.Image, error) {
-	helm, err := os.ReadFile("bin/" + platform.OS + "-" + platform.Architecture + "/helm")
+// base returns an image with the given Helm.
+func base(platform *v1.Platform, helmPath string) (v1.Image, error) {
+	helm, err := os.ReadFile(helmPath)
 	if err != nil {
 		return nil, err
 	}

@@ -6,11 +6,13 @@ package main
 
 import (
 	"cmp"
+	"flag"
 	"io"
 	"log"
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
@@ -20,7 +22,13 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 )
 
+var (
+	architectures = flag.String("architectures", "", "those to build for, as in `amd64 arm64`")
+	helms         = flag.String("helms", "", "the path of a static Helm for each")
+)
+
 func main() {
+	flag.Parse()
 	if err := run(); err != nil {
 		log.Fatal(err)
 	}
@@ -34,9 +42,11 @@ func run() error {
 		return err
 	}
 	var index v1.ImageIndex = empty.Index
-	for _, architecture := range []string{"amd64", "arm64"} {
+	var platforms []string
+	for i, architecture := range strings.Fields(*architectures) {
 		platform := &v1.Platform{OS: "linux", Architecture: architecture}
-		image, err := base(platform)
+		platforms = append(platforms, platform.String())
+		image, err := base(platform, strings.Fields(*helms)[i])
 		if err != nil {
 			return err
 		}
@@ -48,8 +58,9 @@ func run() error {
 	if err := remote.WriteIndex(ref, index); err != nil {
 		return err
 	}
-	ko := exec.Command(os.Args[1], os.Args[2:]...)
+	ko := exec.Command(flag.Arg(0), flag.Args()[1:]...)
 	ko.Env = append(os.Environ(), "KO_DEFAULTBASEIMAGE="+cmp.Or(os.Getenv("KO_DEFAULTBASEIMAGE"), ref.String()))
+	ko.Env = append(ko.Env, "KO_DEFAULTPLATFORMS="+strings.Join(platforms, ","))
 	ko.Stdout, ko.Stderr = os.Stdout, os.Stderr
 	return ko.Run()
 }

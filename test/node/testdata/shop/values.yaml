@@ -1,0 +1,3 @@
+image:
+  repository: ""
+  tag: 1.0.0

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package peer
+
+import "syscall"
+
+func sandbox() *syscall.SysProcAttr { return nil }
