@@ -9,6 +9,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/change/version"
+	"github.com/fleetlane/fleetlane/internal/mesh/service"
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
 )
 
@@ -78,5 +79,15 @@ func TestTheApproverOfAReleaseIsWarnedOfADowngrade(t *testing.T) {
 		s.run(s.roll(s.harbour, "1.1.0"), action.Done)
 		id := s.awaitRelease(s.askForRelease(firstTag, "*"), release.Awaiting).Id
 		Contains(s.t, strings.Join(s.member(id, s.harbour).Notes, " "), plan.Downgrade(version.Named("1.1.0")))
+	})
+}
+
+func TestTheInstallsOfAnOperatorThatHasStoppedAreUnobserved(t *testing.T) {
+	inTrio(t, "", nil, func(s trio) {
+		s.setRunning(service.Operator, false)
+		s.pass(reconnection)
+		if d := s.shown(s.harbour); d.ObserveProblem == "" {
+			s.t.Errorf("it is shown as %v", d)
+		}
 	})
 }

@@ -145,3 +145,14 @@ func TestAChannelNamesTheInstallsWhoseVersionItCannotCompare(t *testing.T) {
 		s.await("the channel names it", func() bool { return slices.Equal(s.channel().UnknownInstalls, []string{"meadow"}) })
 	})
 }
+
+func TestARevertWhoseMemberFailsHalfWayIsNotDone(t *testing.T) {
+	inTrio(t, "", func(s trio) { s.harbour.probed = false }, func(s trio) {
+		s.push("1.0.1", time.Second)
+		s.cluster.setImage(s.harbour, "1.0.1", s.harbour.workloads...)
+		s.pass(lag)
+		bad := s.awaitRelease(s.begin("1.1.0", "*"), release.Done).Id
+		failed := s.awaitRelease(s.revert(bad, true), release.Failed)
+		Contains(s.t, failed.Message, "may still run the blocked 1.1.0: harbour")
+	})
+}

@@ -29,6 +29,9 @@ var (
 // walkLength keeps a failure's history short, and has many fleets tried.
 const walkLength = 250
 
+// ownTempDir is the machine's, in which programs may be run.
+var ownTempDir = os.TempDir()
+
 func TestMain(m *testing.M) {
 	flag.Parse()
 	if !*showLogs {
@@ -51,7 +54,7 @@ func TestEveryClaimHoldsOnRandomWalks(t *testing.T) {
 	for n := range uint64(*totalSteps / walkLength) {
 		seed := *firstSeed + n
 		if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { walkWith(t, seed) }) {
-			t.Fatalf("to walk this way again: go test ./test/simulation -run Walks -seed %d -steps %d", seed, walkLength)
+			t.Fatalf("to walk this way again: go test ./test/simulation -run RandomWalks -seed %d -steps %d", seed, walkLength)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(tried)) {

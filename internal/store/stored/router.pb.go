@@ -291,8 +291,10 @@ type Deployment struct {
 	// The facts as the last Roll left them, while the present ones differ.
 	LeftFacts map[string]string `protobuf:"bytes,21,rep,name=left_facts,json=leftFacts,proto3" json:"left_facts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Since when it has been down with no action at work on it, and when that was last notified.
-	DownTime      *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=down_time,json=downTime,proto3" json:"down_time,omitempty"`
-	DownToldTime  *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=down_told_time,json=downToldTime,proto3" json:"down_told_time,omitempty"`
+	DownTime     *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=down_time,json=downTime,proto3" json:"down_time,omitempty"`
+	DownToldTime *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=down_told_time,json=downToldTime,proto3" json:"down_told_time,omitempty"`
+	// True from the end of a Roll until the next look, since `facts` are from before it.
+	FactsOutdated bool `protobuf:"varint,24,opt,name=facts_outdated,json=factsOutdated,proto3" json:"facts_outdated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -486,6 +488,13 @@ func (x *Deployment) GetDownToldTime() *timestamppb.Timestamp {
 		return x.DownToldTime
 	}
 	return nil
+}
+
+func (x *Deployment) GetFactsOutdated() bool {
+	if x != nil {
+		return x.FactsOutdated
+	}
+	return false
 }
 
 // An authorised announcement that waits for a look at its install.
@@ -1529,7 +1538,7 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x11release_requester\x18\x13 \x01(\tR\x10releaseRequester\x12%\n" +
 	"\x0erelease_reason\x18\x14 \x01(\tR\rreleaseReason\x12%\n" +
 	"\x0eapproved_alone\x18\x15 \x01(\bR\rapprovedAlone\x12\x1a\n" +
-	"\brestored\x18\x16 \x01(\bR\brestored\"\xab\n" +
+	"\brestored\x18\x16 \x01(\bR\brestored\"\xd2\n" +
 	"\n" +
 	"\n" +
 	"Deployment\x12/\n" +
@@ -1560,7 +1569,8 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\n" +
 	"left_facts\x18\x15 \x03(\v2..fleetlane.stored.v1.Deployment.LeftFactsEntryR\tleftFacts\x127\n" +
 	"\tdown_time\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\bdownTime\x12@\n" +
-	"\x0edown_told_time\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\fdownToldTime\x1a8\n" +
+	"\x0edown_told_time\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\fdownToldTime\x12%\n" +
+	"\x0efacts_outdated\x18\x18 \x01(\bR\rfactsOutdated\x1a8\n" +
 	"\n" +
 	"FactsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

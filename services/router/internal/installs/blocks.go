@@ -56,7 +56,7 @@ func (blocks Blocks) flag(record *fleet.Record, state *stored.Deployment) bool {
 	running.Further = record.Further(running.Tag, nil)
 	seen := LastLook(state).Images(record.Repositories())
 	suspects := append(slices.Clip(seen), running)
-	if len(seen) == 0 {
+	if len(seen) == 0 || state.GetFactsOutdated() {
 		suspects = append(suspects, version.Named(state.GetFailedTag()))
 	}
 	return slices.ContainsFunc(suspects, func(v version.Version) bool { return blocks.Cover(record, v) })

@@ -35,10 +35,13 @@ func NoteEnding(t txn.Txn, ended *stored.Action) {
 			state.LastRunTime = a.EndTime
 		}
 		if ran && roll && (a.State == action.Done || mayHaveChanged(a.Plan)) {
-			state.Facts = nil
 			state.LeftFacts = nil
 			state.ExpectedTag = ""
 			state.OutsideChange = ""
+			state.FactsOutdated = true
+		}
+		if roll && a.State == action.Done { // After a failure, any of them may still hold.
+			state.Facts = nil
 		}
 		if ran && roll {
 			noteRoll(t, state, ended)

@@ -29,9 +29,10 @@ func noteFacts(t txn.Txn, record *fleet.Record, state *stored.Deployment, seen o
 		left.Places = state.LeftFacts
 	}
 	expected := version.Named(state.ExpectedTag)
-	if expected.Known() {
+	if expected.Known() || state.FactsOutdated {
 		left.Places = nil // Until a look agrees with the last Roll, none shows what that left.
 	}
+	state.FactsOutdated = false
 	// An earlier release kept only that there was a change, and not from what.
 	knowsFromWhat := len(state.LeftFacts) > 0 || expected.Known()
 

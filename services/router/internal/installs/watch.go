@@ -40,21 +40,27 @@ func (s *Inventory) watchOperator(ctx context.Context, name string) {
 	if !known {
 		return
 	}
+	// If the operator stays away, those looks fail and say so. One that is only stopping may still answer them.
+	absence := time.AfterFunc(time.Second, func() { s.observeAllOf(name) })
 	stream, err := client.WatchWorkloads(ctx, &pb.WatchWorkloadsRequest{}, grpc.WaitForReady(true))
-	followed := map[string]bool{}
+	absence.Stop()
 	for err == nil {
 		var changed *pb.WatchWorkloadsResponse
 		changed, err = stream.Recv()
 		record := s.cfg.Fleet.Get().Get(changed.GetDeployment())
 		if record != nil && record.Executor.Operator == name {
-			followed[record.ID] = true
 			s.cfg.Wake(txn.ObserveInstall, record.ID)
 		}
 	}
 	if status.Code(err) == codes.Unimplemented { // It is an earlier release, which only the survey covers.
 		retry.Sleep(ctx, time.Minute)
 	}
-	for deployment := range followed {
-		s.cfg.Wake(txn.ObserveInstall, deployment) // If the operator stays away, that look fails and says so.
+}
+
+func (s *Inventory) observeAllOf(operator string) {
+	for _, record := range s.cfg.Fleet.Get().Of(operator) {
+		if record.Executor.Abilities().Observe {
+			s.cfg.Wake(txn.ObserveInstall, record.ID)
+		}
 	}
 }
