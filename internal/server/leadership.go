@@ -150,6 +150,8 @@ func (t *term) close() error {
 	if t == nil {
 		return nil
 	}
-	t.server.Stop() // Its listener may have been closed before it was told to stop.
+	if t.server != nil { // A remote operator has none until it has joined.
+		t.server.Stop() // Its listener may have been closed before it was told to stop.
+	}
 	return t.ledger.Close()
 }
