@@ -125,7 +125,7 @@ func TestARevertOfTheCanaryAloneHaltsItsSoak(t *testing.T) {
 	p.releaseSays(bad, "wave 1 has ended")
 	birch := p.PersonWith("birch-it", access.Requester, ofBirch, "breakGlass: true").Token
 	p.as(birch, 0, "release", "revert", bad.Id, "--break-glass", "--reason", "down", "--wait")
-	Contains(t, p.AwaitRelease(bad.Id, release.Halted).Message, "birch: the revert")
+	Contains(t, p.AwaitRelease(bad.Id, release.Halted).Message, "birch: it failed in the soak: the revert")
 	p.Await(bad.Waves[1].Members[0].ActionId, action.Queued)
 }
 

@@ -265,13 +265,15 @@ func TestBeingAwayDelaysWorkAndAReleaseCanGoOn(t *testing.T) {
 	p.VoteRelease(p.Admin, goingOn)
 	Contains(t, p.AwaitRelease(goingOn.Id, release.Done).Message, "1 not rolled: far")
 	behind := p.Actions("far")[0]
+	far.Start()
+	p.Await(behind.Id, action.Done)
 
 	// One that is away from the start has no plan to approve yet.
+	far.Stop(syscall.SIGTERM)
 	unplanned := p.Release("registry.test/portal:1.4.0", "ring=canary catch-up", "*")
 	p.VoteRelease(p.Admin, unplanned)
 	p.AwaitRelease(unplanned.Id, release.Done)
 	far.Start()
-	p.Await(behind.Id, action.Done)
 	p.Approve(p.Await(p.Actions("far")[0].Id, action.Awaiting), action.Done)
 	if runs := far.read("runs"); runs != "far 1.1.0\nfar 1.2.0\nfar 1.3.0\nfar 1.4.0\n" {
 		t.Errorf("it ran %q", runs)

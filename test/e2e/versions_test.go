@@ -11,14 +11,14 @@ import (
 	"github.com/fleetlane/fleetlane/wire"
 )
 
-func TestAFailedRollLeavesThePreviousVersionAlone(t *testing.T) {
+func TestARollbackAfterAFailedCommandGoesToTheLastGoodVersion(t *testing.T) {
 	p := startCommands(t, "id: harbour")
 	p.roll("harbour", "1.0.0", action.Done)
 	p.roll("harbour", "1.1.0", action.Done)
 	p.Write("fail-harbour", "")
 	p.roll("harbour", "1.2.0", action.Failed)
-	if d := p.Deployment("harbour"); d.Running.GetTag() != "1.1.0" || d.Previous.GetTag() != "1.0.0" {
-		t.Errorf("it runs %v, and ran %v before", d.Running, d.Previous)
+	if d := p.Deployment("harbour"); d.Running.GetTag() != "1.1.0" || d.Previous.GetTag() != "1.1.0" {
+		t.Errorf("it runs %v, and would go back to %v", d.Running, d.Previous)
 	}
 }
 
