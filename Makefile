@@ -8,18 +8,33 @@ export VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || ec
 PACKAGES := ./... ./test/...
 PLUGINS := bin/protoc-gen-go bin/protoc-gen-go-grpc bin/protoc-gen-grpc-gateway bin/protoc-gen-openapiv2
 
-.PHONY: build test race lint format generate baseline peers dist image check-dist soak fuzz bench
+.PHONY: build test test-e2e test-others race simulate lint format generate baseline peers dist image check-dist soak fuzz bench
 
 build:
 	go build -o bin/ ./cmd/fleetlane
 
+# The end-to-end tests keep both cores busy, and the others mostly wait, so the two run side by side.
 test:
-	go test ./...
-	go test -v -p 1 -timeout 15m ./test/...
-	go test -v -timeout 15m ./test/e2e -postgres
+	$(MAKE) --jobs 2 --output-sync test-e2e test-others
+
+test-e2e:
+	go test -v -timeout 30m -parallel 3 ./test/e2e
+	go test -v -timeout 30m -parallel 3 ./test/e2e -postgres
+
+test-others:
+	go test -p 1 ./...
+	go test -v -p 1 -timeout 30m $$(go list ./test/... | grep -v '/e2e$$\|/faults$$')
+	go test -v -timeout 30m ./test/faults -everything
 
 race:
-	go test -race ./...
+	CGO_ENABLED=1 go test -race $(RACE_FLAGS) ./...
+
+# Each process walks through half of the steps, from seeds of its own.
+simulate:
+	go test -c -o bin/simulation.test ./test/simulation
+	cd test/simulation && printf '%s\n' $(or $(SEED),1) $$(($(or $(SEED),1) + 1000000)) | xargs -P 2 -n 1 \
+		../../bin/simulation.test -test.run RandomWalks -steps $$(($(or $(STEPS),100000) / 2)) -seed
+	go test -timeout 30m ./test/simulation -run Planted -planted
 
 soak:
 	go test -v -timeout 0 ./test/faults -everything -check-every 100 -rest 1s -faults $(or $(FAULTS),5000) -seed $(or $(SEED),1) -replicas inbox,approver,operator,lane,router,gateway

@@ -21,7 +21,7 @@ import (
 
 func TestSignedTrafficIsServedThroughAFlood(t *testing.T) {
 	once(t)
-	p := startPlane(t, Prepare(t, "{id: harbour}"))
+	p := startPlane(t, Prepare(t, "{id: harbour}"), "GOGC=") // The services pace their collectors themselves.
 	path := wire.HookPath + wire.TargetBuilds
 	stall := func(declared int, sent []byte) net.Conn {
 		conn := Must(new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(p.Admin.Server, "http://")))(t)
