@@ -211,7 +211,10 @@ func (w *Workload) Kept() int {
 
 // Unprobed reports whether a container of the template has no readiness probe.
 func (w *Workload) Unprobed() bool {
-	return slices.ContainsFunc(w.Spec.Template.Spec.Containers, func(c container) bool { return c.ReadinessProbe == nil })
+	return slices.ContainsFunc(
+		w.Spec.Template.Spec.Containers,
+		func(c container) bool { return c.ReadinessProbe == nil },
+	)
 }
 
 // Down reports whether the workload is meant to have pods, and none is available.

@@ -77,7 +77,10 @@ func exitsEarly(id, tag, exit, lastWords string) func(*testing.T, *site) {
 func rolloutWaits(t *testing.T, s *site) {
 	ns := s.installs["stuck"]
 	ns.Kubectl("create", "secret", "generic", "database")
-	ns.Edit(portal, "{spec: {template: {spec: {containers: [{name: portal, envFrom: [{secretRef: {name: database}}]}]}}}}")
+	ns.Edit(
+		portal,
+		"{spec: {template: {spec: {containers: [{name: portal, envFrom: [{secretRef: {name: database}}]}]}}}}",
+	)
 	ns.Kubectl("rollout", "status", portal)
 	ns.Kubectl("delete", "secret", "database")
 	a := s.roll("stuck", "1.1.0", action.Running)
@@ -90,7 +93,14 @@ func rolloutWaits(t *testing.T, s *site) {
 func remoteInstallGoesDown(t *testing.T, s *site) {
 	invited := &pb.InviteOperatorResponse{}
 	Check(t, s.Admin.Post(t.Context(), "/v1/operators/operator-far:invite", &pb.InviteOperatorRequest{}, invited))
-	s.install(t, s.installs["far"], "operator", "operator", "--set", "url="+gatewayURL+",invitation="+invited.Invitation)
+	s.install(
+		t,
+		s.installs["far"],
+		"operator",
+		"operator",
+		"--set",
+		"url="+gatewayURL+",invitation="+invited.Invitation,
+	)
 	failed := s.roll("far", "0.2.0", action.Failed)
 	Contains(t, logOf(failed), "exit code 4", "its log stays in the cluster")
 	if strings.Contains(failed.String(), "licence") {
@@ -100,7 +110,18 @@ func remoteInstallGoesDown(t *testing.T, s *site) {
 }
 
 func hookFails(t *testing.T, s *site) {
-	peer.Succeed(t, nil, "helm", "install", "shop", "testdata/shop", "-n", "shop", "--set", "image.repository="+repository)
+	peer.Succeed(
+		t,
+		nil,
+		"helm",
+		"install",
+		"shop",
+		"testdata/shop",
+		"-n",
+		"shop",
+		"--set",
+		"image.repository="+repository,
+	)
 	failed := s.roll("shop", "1.1.0", action.Failed)
 	Contains(t, logOf(failed), "exit code 7", "> the column price exists already")
 }

@@ -69,10 +69,20 @@ func startSite(t *testing.T, node *peer.Node, records string, local ...string) *
 	s.Write("secrets.json", s.Succeed("cert", "secrets", "fl"))
 	s.control.Kubectl("apply", "--server-side", "-f", s.Dir.Path("secrets.json"))
 	s.Succeed("key", "generate", "fleet", "--secret", "fleetlane/fl-keys")
-	s.Succeed("key", "generate", "harbour", "--secret", "fleetlane/fl-keys", "--instance-secret", "harbour/portal-agent")
+	s.Succeed(
+		"key",
+		"generate",
+		"harbour",
+		"--secret",
+		"fleetlane/fl-keys",
+		"--instance-secret",
+		"harbour/portal-agent",
+	)
 	s.control.Kubectl("create", "secret", "tls", "gateway", "--cert", node.Certificate, "--key", node.Key)
-	s.control.Create(`{apiVersion: v1, kind: Service, metadata: {name: front}, spec: {clusterIP: ` + peer.ServiceAddress + `,
-  selector: {app.kubernetes.io/component: gateway}, ports: [{port: 443, targetPort: api}]}}`)
+	s.control.Create(
+		`{apiVersion: v1, kind: Service, metadata: {name: front}, spec: {clusterIP: ` + peer.ServiceAddress + `,
+  selector: {app.kubernetes.io/component: gateway}, ports: [{port: 443, targetPort: api}]}}`,
+	)
 	peer.Succeed(t, nil, "helm", "package", "testdata/shop", "--destination", string(s.Dir))
 	s.control.Kubectl("create", "configmap", "charts", "--from-file", s.Dir.Path("shop-1.0.0.tgz"))
 	s.install(t, s.control, "fl", "fleetlane",

@@ -140,7 +140,16 @@ func (n *Node) makeVolumes(t testing.TB) {
   nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/os, operator: Exists}]}]}}}}`,
 			name, n.VolumePath(name))
 	}
-	Succeed(t, nil, "kubectl", "--kubeconfig", n.Kubeconfig, "create", "-f", n.write(t, "volumes.yaml", "---\n"+manifests))
+	Succeed(
+		t,
+		nil,
+		"kubectl",
+		"--kubeconfig",
+		n.Kubeconfig,
+		"create",
+		"-f",
+		n.write(t, "volumes.yaml", "---\n"+manifests),
+	)
 }
 
 // VolumePath returns the directory of a persistent volume.

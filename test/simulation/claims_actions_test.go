@@ -49,7 +49,12 @@ func (w *world) checkEnding(a *pb.Action) {
 				i.past.ever(a.StartTime.AsTime(), a.EndTime.AsTime(), runs), "%s", describe(a))
 		}
 		if !i.probed {
-			w.claim("an image that exits at once is never done", w.cluster.lifetimes[a.ImageTag] >= settle, "%s", describe(a))
+			w.claim(
+				"an image that exits at once is never done",
+				w.cluster.lifetimes[a.ImageTag] >= settle,
+				"%s",
+				describe(a),
+			)
 		}
 	case a.RolledBack:
 		last := map[int]patch{}
@@ -129,7 +134,13 @@ func (w *world) checkFollowedPin(a *pb.Action, r *pb.Release) {
 		}
 	}
 	for id, earlier := range last {
-		w.claim("no pin is followed unattended after a canary's has failed",
-			w.cluster.install(id).ring != "canary" || earlier.State == action.Done, "%s, after %s", describe(a), describe(earlier))
+		w.claim(
+			"no pin is followed unattended after a canary's has failed",
+			w.cluster.install(id).ring != "canary" ||
+				earlier.State == action.Done,
+			"%s, after %s",
+			describe(a),
+			describe(earlier),
+		)
 	}
 }

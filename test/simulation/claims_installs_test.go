@@ -34,7 +34,14 @@ func (w *world) checkInstall(d *pb.Deployment, i *install, blocksKnown bool) {
 	now := time.Now()
 	lately := func(name string, agrees func(truth) bool) {
 		w.t.Helper()
-		w.claim(name, i.past.ever(now.Add(-lag), now, agrees), "%s is on %s, and the API says %v", i.id, i.past.now(), d)
+		w.claim(
+			name,
+			i.past.ever(now.Add(-lag), now, agrees),
+			"%s is on %s, and the API says %v",
+			i.id,
+			i.past.now(),
+			d,
+		)
 	}
 	w.claim("an install in sight is observed", d.ObserveProblem == "", "%v", d)
 	lately("the oldest tag counts as running", func(t truth) bool {

@@ -104,9 +104,10 @@ func failedBy(r *pb.Release, m *pb.Member, by time.Time) bool {
 
 // samePods reports whether nothing has replaced an install's pods, and so taken their counts of restarts away.
 func (w *world) samePods(i *install, from, until time.Time) bool {
-	return countBetween(i.meddled, from, until) == 0 && !slices.ContainsFunc(w.cluster.patchesMade(), func(p patch) bool {
-		return p.install.id == i.id && p.at.After(from) && p.at.Before(until)
-	})
+	return countBetween(i.meddled, from, until) == 0 &&
+		!slices.ContainsFunc(w.cluster.patchesMade(), func(p patch) bool {
+			return p.install.id == i.id && p.at.After(from) && p.at.Before(until)
+		})
 }
 
 // checkCounts holds the counts of a release that has ended against its members' actions.
@@ -132,8 +133,15 @@ func (w *world) checkCounts(r *pb.Release) {
 			failedInSoak++
 		}
 	}
-	w.claim("a release counts each member once, as it stands", r.NotRolled == notRolled && r.FailedInSoak == failedInSoak,
-		"%s has %d not rolled and %d failed in a soak, and says: %s", r.Id, notRolled, failedInSoak, r.Message)
+	w.claim(
+		"a release counts each member once, as it stands",
+		r.NotRolled == notRolled && r.FailedInSoak == failedInSoak,
+		"%s has %d not rolled and %d failed in a soak, and says: %s",
+		r.Id,
+		notRolled,
+		failedInSoak,
+		r.Message,
+	)
 }
 
 // checkFrozen holds a release that had ended before against that earlier reading.
@@ -141,7 +149,14 @@ func (w *world) checkFrozen(r, before *pb.Release) {
 	for n, wave := range before.Waves {
 		for k, was := range wave.Members {
 			if m := r.Waves[n].Members[k]; !action.Open(was.State) {
-				w.claim("what a member came from never changes", proto.Equal(m.From, was.From), "%v was %v in %s", m, was, r.Id)
+				w.claim(
+					"what a member came from never changes",
+					proto.Equal(m.From, was.From),
+					"%v was %v in %s",
+					m,
+					was,
+					r.Id,
+				)
 			}
 		}
 	}

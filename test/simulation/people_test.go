@@ -98,7 +98,10 @@ func (w *world) approve(id string) {
 	switch approval := found.GetApproval(); {
 	case err != nil:
 	case approval.Release != nil:
-		_, err = w.approver.ApproveRelease(w.approving, &pb.ApproveReleaseRequest{Id: id, PlanDigest: approval.PlanDigest})
+		_, err = w.approver.ApproveRelease(
+			w.approving,
+			&pb.ApproveReleaseRequest{Id: id, PlanDigest: approval.PlanDigest},
+		)
 	default:
 		_, err = w.approver.Approve(w.approving, &pb.ApproveRequest{Id: id, PlanDigest: approval.PlanDigest})
 	}

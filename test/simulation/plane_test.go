@@ -25,7 +25,14 @@ import (
 const farOperator = "operator-far"
 
 // processes are the control plane's, in the order in which they start.
-var processes = []string{service.Approver, service.Operator, service.Inbox, service.Lane, service.Router, service.Gateway}
+var processes = []string{
+	service.Approver,
+	service.Operator,
+	service.Inbox,
+	service.Lane,
+	service.Router,
+	service.Gateway,
+}
 
 // plane is the real services, each as `fleetlane serve` runs it.
 type plane struct {

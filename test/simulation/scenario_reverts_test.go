@@ -142,7 +142,10 @@ func TestAChannelNamesTheInstallsWhoseVersionItCannotCompare(t *testing.T) {
 	inTrio(t, channelOf("*"), nil, func(s trio) {
 		s.push("latest", forever)
 		s.cluster.setImage(s.meadow, "latest", s.meadow.workloads...)
-		s.await("the channel names it", func() bool { return slices.Equal(s.channel().UnknownInstalls, []string{"meadow"}) })
+		s.await(
+			"the channel names it",
+			func() bool { return slices.Equal(s.channel().UnknownInstalls, []string{"meadow"}) },
+		)
 	})
 }
 

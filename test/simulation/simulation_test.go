@@ -54,7 +54,11 @@ func TestEveryClaimHoldsOnRandomWalks(t *testing.T) {
 	for n := range uint64(*totalSteps / walkLength) {
 		seed := *firstSeed + n
 		if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { walkWith(t, seed) }) {
-			t.Fatalf("to walk this way again: go test ./test/simulation -run RandomWalks -seed %d -steps %d", seed, walkLength)
+			t.Fatalf(
+				"to walk this way again: go test ./test/simulation -run RandomWalks -seed %d -steps %d",
+				seed,
+				walkLength,
+			)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(tried)) {

@@ -97,7 +97,21 @@ func channelOf(waves ...string) string {
 
 func randomWaves(random *rand.Rand) []string {
 	limits := func() string {
-		return pick(random, "", "", " catch-up") + pick(random, "", "", " tolerate:1") + pick(random, "", " parallelism:1")
+		return pick(
+			random,
+			"",
+			"",
+			" catch-up",
+		) + pick(
+			random,
+			"",
+			"",
+			" tolerate:1",
+		) + pick(
+			random,
+			"",
+			" parallelism:1",
+		)
 	}
 	canary := "ring=canary" + pick(random, "", " soak:30s", " soak:30s", " soak:1m") + limits()
 	rest := "*" + pick(random, "", "", " gate") + pick(random, "", "", " soak:30s") + limits()
@@ -111,7 +125,10 @@ func (w *walk) pushTag() {
 		next = semver.MustParse(w.recentTag()).IncPatch()
 	}
 	if !slices.Contains(w.tags, next.String()) {
-		w.push(next.String(), pick(w.Rand, forever, forever, forever, forever, time.Second, 4*time.Second, 25*time.Second))
+		w.push(
+			next.String(),
+			pick(w.Rand, forever, forever, forever, forever, time.Second, 4*time.Second, 25*time.Second),
+		)
 	}
 }
 
@@ -150,7 +167,12 @@ func hasStarted(r *pb.Release) bool { return r.Wave > 0 && r.Reverts == "" }
 // withRelease acts on one of the latest releases that is fit for it.
 func (w *walk) withRelease(fit func(*pb.Release) bool, act func(id string)) {
 	listed, _ := w.router.ListReleases(w.requester, &pb.ListReleasesRequest{PageSize: 6})
-	if fitting := slices.DeleteFunc(listed.GetReleases(), func(r *pb.Release) bool { return !fit(r) }); len(fitting) > 0 {
+	if fitting := slices.DeleteFunc(
+		listed.GetReleases(),
+		func(r *pb.Release) bool { return !fit(r) },
+	); len(
+		fitting,
+	) > 0 {
 		act(pick(w.Rand, fitting...).Id)
 	}
 }
@@ -168,7 +190,9 @@ func (w *walk) editPins() {
 	if canary := w.cluster.installs[0]; canary.pin != "" && w.oneIn(2) {
 		ring, tag = "main", canary.pin
 	}
-	w.movePins(tag, slices.DeleteFunc(slices.Clone(w.cluster.installs), func(i *install) bool { return i.ring != ring })...)
+	w.movePins(
+		tag,
+		slices.DeleteFunc(slices.Clone(w.cluster.installs), func(i *install) bool { return i.ring != ring })...)
 }
 
 func (w *walk) editRecord() {

@@ -98,7 +98,10 @@ func (w *Watch) Take(look Observation, terms Terms) Verdict {
 	if look.At.Sub(w.unwell) < terms.Patience {
 		return Verdict{}
 	}
-	return Verdict{Evidence: fmt.Sprintf("for %s, %s", terms.Patience, cmp.Or(problem, unanswered)), Blind: problem == ""}
+	return Verdict{
+		Evidence: fmt.Sprintf("for %s, %s", terms.Patience, cmp.Or(problem, unanswered)),
+		Blind:    problem == "",
+	}
 }
 
 // problem says what a probing look has against an install, or returns "".

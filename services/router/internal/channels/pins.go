@@ -63,7 +63,12 @@ func (s *Watch) followPins(ctx context.Context, c config.Channel, standing *pb.C
 	}
 	for _, pin := range slices.Sorted(maps.Keys(moved)) {
 		if awaited := precedents[pin].awaited; awaited != "" {
-			waiting := fmt.Sprintf("%s moved to %s, behind release %s", text.Count(len(moved[pin]), "pin"), pin, awaited)
+			waiting := fmt.Sprintf(
+				"%s moved to %s, behind release %s",
+				text.Count(len(moved[pin]), "pin"),
+				pin,
+				awaited,
+			)
 			standing.WaitingPins = appendNamed(standing.WaitingPins, waiting)
 			continue
 		}

@@ -30,7 +30,12 @@ const maxNamed = 20
 
 // releaseNewTags opens a release for each tag that is some records' next, and has not been offered.
 // It adds to the standing whatever keeps an install from a tag.
-func (s *Watch) releaseNewTags(ctx context.Context, c config.Channel, listed []string, standing *pb.ChannelStatus) error {
+func (s *Watch) releaseNewTags(
+	ctx context.Context,
+	c config.Channel,
+	listed []string,
+	standing *pb.ChannelStatus,
+) error {
 	o := offer{channel: c, listed: listed, blocks: s.cfg.Inventory.ReadBlocks(ctx), standing: standing}
 	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
 		o.survey(s.cfg.In(tx))

@@ -104,7 +104,12 @@ func loadWatches(tx *ledger.Tx, r *pb.Release) map[string]*observe.Watch {
 	}
 	if kept := soaks.Get(tx, r.Id); kept.GetWave() == r.Wave {
 		for id, m := range kept.Members {
-			watches[id] = &observe.Watch{Watched: m.Watched.AsDuration(), Restarts: m.Restarts, Pods: m.Pods, Looked: m.Looked}
+			watches[id] = &observe.Watch{
+				Watched:  m.Watched.AsDuration(),
+				Restarts: m.Restarts,
+				Pods:     m.Pods,
+				Looked:   m.Looked,
+			}
 		}
 	}
 	return watches
@@ -225,7 +230,11 @@ func (m *soaked) noteDeparture(look observe.Observation) {
 		return
 	}
 	m.onward = m.record.Order().Newer(stray, wanted)
-	m.left = fmt.Sprintf("it has left %s, and runs %s", cmp.Or(wanted.Tag, wanted.Digest), cmp.Or(stray.Tag, stray.Digest))
+	m.left = fmt.Sprintf(
+		"it has left %s, and runs %s",
+		cmp.Or(wanted.Tag, wanted.Digest),
+		cmp.Or(stray.Tag, stray.Digest),
+	)
 	if stray.SameName(wanted) {
 		m.left = "it runs other content under the same tag: " + stray.String()
 	}

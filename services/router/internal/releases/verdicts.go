@@ -46,7 +46,11 @@ func takeVerdicts(t txn.Txn, was *pb.Release, members []*soaked, due bool) {
 		release.Note(r, waves.SoakSummary(r.Wave, witnesses), t.Now)
 		current.Soaked = r.Wave
 	case due && r.State == release.Running:
-		r.Message = fmt.Sprintf("the soak of wave %d goes on until %s is seen to be well for long enough", r.Wave, awaited)
+		r.Message = fmt.Sprintf(
+			"the soak of wave %d goes on until %s is seen to be well for long enough",
+			r.Wave,
+			awaited,
+		)
 	}
 	if !proto.Equal(current, before) {
 		table.Put(t.Tx, r.Id, current)

@@ -137,7 +137,9 @@ func (r *rollout) check(ctx context.Context, polled bool) (done bool, err error)
 	default:
 		r.report(progress)
 		if unread != nil {
-			r.Step.Qualify(executor.Caveat{Text: fmt.Sprintf("it was not seen whether containers of %s restarted", w.Name)})
+			r.Step.Qualify(
+				executor.Caveat{Text: fmt.Sprintf("it was not seen whether containers of %s restarted", w.Name)},
+			)
 		}
 		return true, nil
 	}
