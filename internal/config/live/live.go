@@ -138,7 +138,7 @@ func (v *Value[T]) Follow(ctx context.Context, changed func(content T, problem e
 }
 
 func (v *Value[T]) run(ctx context.Context, watcher notifier) {
-	defer watcher.close()
+	defer watcher.close() //nolint:errcheck // Nothing is left to watch.
 	var quiet <-chan time.Time
 	for tick := time.Tick(recheck); ; {
 		edited := false
