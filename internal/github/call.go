@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -113,14 +112,14 @@ func (a *App) sendOnce(ctx context.Context, s *session, c *call) (limited bool, 
 // rateLimit returns when the next request may go, and whether a limit turned this one away.
 func rateLimit(response web.Response, message string, now time.Time) (until time.Time, limited bool) {
 	wait, asked := retry.After(response.Header, now)
-	reset, resetErr := strconv.ParseInt(response.Header.Get("X-Ratelimit-Reset"), 10, 64)
+	untilReset, usedUp := retry.UntilReset(response.Header, now)
 	code := response.Status
 	turnedAway := code == http.StatusForbidden || code == http.StatusTooManyRequests
 	switch {
 	case turnedAway && asked:
 		return now.Add(wait), true
-	case response.Header.Get("X-Ratelimit-Remaining") == "0" && resetErr == nil:
-		return time.Unix(max(reset, now.Unix())+1, 0), turnedAway
+	case usedUp:
+		return now.Add(untilReset), turnedAway
 	case code == http.StatusTooManyRequests, turnedAway && text.Finds("rate limit", message):
 		return now.Add(time.Minute), true
 	}

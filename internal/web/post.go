@@ -42,10 +42,16 @@ func Post(ctx context.Context, client *http.Client, to, key string, body []byte,
 
 // Get is like [Post], for reading.
 func Get(ctx context.Context, client *http.Client, from string) (Response, error) {
+	return GetWith(ctx, client, from, nil)
+}
+
+// GetWith is like [Get], with further headers.
+func GetWith(ctx context.Context, client *http.Client, from string, header http.Header) (Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, from, nil)
 	if err != nil {
 		return Response{}, errors.New("its URL is not valid")
 	}
+	maps.Copy(request.Header, header)
 	return send(client, traced(request), maxAnswer)
 }
 

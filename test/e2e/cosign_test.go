@@ -47,3 +47,17 @@ func TestEachKindOfKeyThatCosignImportsVerifiesInBothFormats(t *testing.T) {
 		}
 	}
 }
+
+func TestTheOlderPayloadIsVerifiedAsAReferrerToo(t *testing.T) {
+	once(t)
+	r := peer.StartRegistry(t)
+	t.Setenv("DOCKER_CONFIG", r.Keychain)
+	pushed := r.Push("web:1.0.0")
+	signer := r.Cosign()
+	signer.Sign(pushed, false, "--registry-referrers-mode=oci-1-1")
+	for public, want := range map[string]string{signer.Public: "a referrer", r.Cosign().Public: ""} {
+		if format, err := cosign.Verify(t.Context(), registry.Access{}, image.Parse(pushed), []byte(public)); format != want {
+			t.Errorf("it found %q: %v", format, err)
+		}
+	}
+}

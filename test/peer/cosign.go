@@ -51,20 +51,11 @@ func (r *Registry) cosign(keyCommand ...string) Cosign {
 	return c
 }
 
-// Sign signs what Push returned, as a Sigstore bundle or under a tag.
-func (c Cosign) Sign(reference string, asBundle bool) {
-	Succeed(
-		c.t,
-		c.env,
-		"cosign",
-		"sign",
-		"--yes",
-		"--key",
-		c.key+".key",
-		"--tlog-upload=false",
-		"--use-signing-config=false",
-		"--allow-http-registry",
-		fmt.Sprint("--new-bundle-format=", asBundle),
-		reference,
-	)
+// Sign signs what Push returned, as a Sigstore bundle or with the older payload.
+func (c Cosign) Sign(reference string, asBundle bool, flags ...string) {
+	sign := []string{
+		"cosign", "sign", "--yes", "--key", c.key + ".key", "--tlog-upload=false", "--use-signing-config=false",
+		"--allow-http-registry", fmt.Sprint("--new-bundle-format=", asBundle), reference,
+	}
+	Succeed(c.t, append(c.env, "COSIGN_EXPERIMENTAL=1"), append(sign, flags...)...)
 }

@@ -97,6 +97,8 @@ operator:
   kubeconfigSecret: ""
   # A Secret with app-id, private-key and perhaps api-url, for the github executor.
   githubSecret: ""
+  # A Secret with config.yaml and the files that it names, for plain-HTTP registries and Prometheus.
+  connectionsSecret: ""
   # For the git executor: the name that records give as `credentials`, and the Secret with those files.
   gitSecrets: {}
   # A ConfigMap of the public keys that records name under `verify`.

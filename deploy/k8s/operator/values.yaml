@@ -43,6 +43,8 @@ verifyConfigMap: ""
 extraCaConfigMap: ""
 # A Secret with app-id and private-key, for the github executor.
 githubSecret: ""
+# A Secret with config.yaml and the files that it names, for plain-HTTP registries and Prometheus.
+connectionsSecret: ""
 # For the git executor: the name that records give as `credentials`, and the Secret with those files.
 gitSecrets: {}
 

@@ -21,3 +21,14 @@ func After(header http.Header, now time.Time) (wait time.Duration, asked bool) {
 	}
 	return min(max(wait, time.Second), longestWait), true
 }
+
+// UntilReset returns how long it is until a forge renews a quota that is used up.
+func UntilReset(header http.Header, now time.Time) (wait time.Duration, usedUp bool) {
+	for _, prefix := range []string{"X-Ratelimit-", "Ratelimit-"} { // The second is GitLab's.
+		reset, err := strconv.ParseInt(header.Get(prefix+"Reset"), 10, 64)
+		if err == nil && header.Get(prefix+"Remaining") == "0" {
+			return min(max(time.Unix(reset, 0).Sub(now), 0)+time.Second, longestWait), true
+		}
+	}
+	return 0, false
+}

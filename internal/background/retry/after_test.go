@@ -18,3 +18,24 @@ func TestRetryAfter(t *testing.T) {
 		}
 	}
 }
+
+func TestAQuotaThatIsUsedUpIsAwaited(t *testing.T) {
+	for _, c := range []struct {
+		prefix, remaining, reset string
+		want                     time.Duration
+	}{
+		{"X-RateLimit-", "0", "1090", 91 * time.Second},
+		{"RateLimit-", "0", "1010", 11 * time.Second},
+		{"X-RateLimit-", "0", "5", time.Second},
+		{"X-RateLimit-", "0", "99999999999", longestWait},
+		{"X-RateLimit-", "7", "1090", 0},
+		{"X-RateLimit-", "0", "soon", 0},
+	} {
+		header := http.Header{}
+		header.Set(c.prefix+"Remaining", c.remaining)
+		header.Set(c.prefix+"Reset", c.reset)
+		if got, usedUp := UntilReset(header, time.Unix(1000, 0)); got != c.want || usedUp != (c.want > 0) {
+			t.Errorf("%v asks for %s", header, got)
+		}
+	}
+}

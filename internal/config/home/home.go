@@ -15,6 +15,7 @@ import (
 
 	"github.com/fleetlane/fleetlane/internal/change/grant"
 	"github.com/fleetlane/fleetlane/internal/config/access"
+	"github.com/fleetlane/fleetlane/internal/config/connections"
 	"github.com/fleetlane/fleetlane/internal/config/keyring"
 	"github.com/fleetlane/fleetlane/internal/mesh/pki"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
@@ -45,6 +46,9 @@ func (d Dir) Git() string { return d.Path("git") }
 
 // GitHub holds the credentials of a GitHub App.
 func (d Dir) GitHub() string { return d.Path("github") }
+
+// Connections holds how an operator reaches registries and Prometheus servers.
+func (d Dir) Connections() connections.Dir { return connections.Dir(d.Path("connections")) }
 
 // Access is the file of people and roles.
 func (d Dir) Access() string { return d.Path("access.yaml") }

@@ -44,6 +44,9 @@ func Verify(ctx context.Context, access registry.Access, ref image.Ref, publicKe
 		if err := c.anyLayer(ctx, manifest, layer.bundleSigns); !errors.Is(err, ErrUnsigned) {
 			return "a Sigstore bundle", err
 		}
+		if err := c.anyLayer(ctx, manifest, layer.payloadSigns); !errors.Is(err, ErrUnsigned) {
+			return "a referrer", err
+		}
 	}
 	return "", ErrUnsigned
 }

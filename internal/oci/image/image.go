@@ -72,6 +72,12 @@ func (r Ref) In(repository string) bool {
 		strings.EqualFold(a.RegistryStr(), b.RegistryStr())
 }
 
+// Valid reports whether a container runtime could pull r.
+func (r Ref) Valid() bool {
+	_, err := name.ParseReference(r.String())
+	return err == nil && !strings.HasSuffix(r.Repository, ":")
+}
+
 // ValidRepository reports whether text names a repository, with no scheme, tag or digest.
 func ValidRepository(text string) bool {
 	_, err := name.NewRepository(text)

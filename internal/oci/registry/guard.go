@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -24,9 +25,9 @@ type guard struct {
 }
 
 func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
-	// The library would fall back to plain HTTP for any private address.
-	if request.URL.Scheme != "https" && !loopback.Host(request.URL.Hostname()) {
-		return nil, errors.New("only a registry on loopback may speak plain HTTP")
+	request, err := g.withScheme(request)
+	if err != nil {
+		return nil, err
 	}
 	host, _ := image.Host(request.URL.Scheme + "://" + request.URL.Host)
 	if g.Token != "" && !slices.Contains(g.Hosts, host) {
@@ -55,6 +56,25 @@ func (g guard) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, unavailable(response)
 	}
 	return response, nil
+}
+
+// withScheme decides on plain HTTP. The library would fall back to it for any private address, and for no other.
+func (g guard) withScheme(request *http.Request) (*http.Request, error) {
+	if g.PlainHTTP != nil {
+		hosts, err := g.PlainHTTP()
+		if err != nil {
+			return nil, retry.Transient(err) // The file may be half written.
+		}
+		if slices.Contains(hosts, strings.ToLower(request.URL.Host)) {
+			request = request.Clone(request.Context())
+			request.URL.Scheme = "http"
+			return request, nil
+		}
+	}
+	if request.URL.Scheme != "https" && !loopback.Host(request.URL.Hostname()) {
+		return nil, errors.New("only a registry on loopback may speak plain HTTP, or one that an operator has under plainHTTP")
+	}
+	return request, nil
 }
 
 // guard returns the transport for one call.

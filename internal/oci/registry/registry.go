@@ -49,6 +49,8 @@ type Access struct {
 	Transport http.RoundTripper
 	// RateLimits, if set, lets a 429 hold for later calls too.
 	RateLimits *RateLimits
+	// PlainHTTP, if set, returns further hosts that speak no TLS. Those on loopback need not be among them.
+	PlainHTTP func() ([]string, error)
 }
 
 // Resolve implements [authn.Keychain].
@@ -73,10 +75,10 @@ func (a Access) Digest(ctx context.Context, ref image.Ref) (string, error) {
 	if err == nil {
 		return head.Digest.String(), nil
 	}
-	if err = explain(err); retry.IsTransient(err) || errors.Is(err, ErrNotFound) {
+	if err = explain(err); retry.IsTransient(err) {
 		return "", fmt.Errorf("resolving %s: %w", ref, err)
 	}
-	// Some registries take no HEAD, or leave out the digest or the length. The manifest's bytes always tell.
+	// Some registries take no HEAD, answer it with 404, or leave out the digest or the length. The manifest's bytes always tell.
 	manifest, err := remote.Get(parsed, options...)
 	if err != nil {
 		return "", fmt.Errorf("resolving %s: %w", ref, explain(err))

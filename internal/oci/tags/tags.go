@@ -98,7 +98,7 @@ func (p Policy) Objection(tag, running string) string {
 		return "it is an alias, or one platform's part of a release"
 	case p.RequireCIGreen && slices.ContainsFunc(t.preRelease, isEdge):
 		return edgeObjection
-	case len(t.preRelease) > 0 && !p.takesPreRelease(t.preRelease[0].word):
+	case len(t.preRelease) > 0 && !buildsAlike(t, current, running) && !p.takesPreRelease(t.preRelease[0].word):
 		return "it is a pre-release, which needs the policy Continuous and a pattern that names it"
 	case len(t.numbers) == 1 && len(current.numbers) != 1, t.prefix != current.prefix && !p.patternHasWords():
 		return "it does not have the shape of " + cmp.Or(running, "a version such as 1.2.3")
@@ -106,6 +106,16 @@ func (p Policy) Objection(tag, running string) string {
 		return "it is a variant that neither runs nor is named by a pattern"
 	}
 	return ""
+}
+
+// buildsAlike reports whether what looks like a tag's pre-release is build metadata, as the
+// running version has too. Helm spells 1.5.0+b9 as 1.5.0_b9.
+func buildsAlike(t, current shaped, running string) bool {
+	isBuild := func(t shaped) bool {
+		return len(t.preRelease) > 0 && t.preRelease[0].separator == "_" &&
+			slices.Contains([]string{"b", "ci", "main", "master"}, t.preRelease[0].word)
+	}
+	return isBuild(t) && (isBuild(current) || strings.Contains(running, "+"))
 }
 
 func (p Policy) pattern() string { return strings.ToLower(strings.TrimSpace(p.Pattern)) }

@@ -54,7 +54,7 @@ pki:
 {{- if has $name (list "inbox" "lane") }}
   {{- $secrets = dict "keys" (print $release "-keys") }}
 {{- else if eq $name "operator" }}
-  {{- $secrets = dict "github" $.Values.operator.githubSecret "kube" $.Values.operator.kubeconfigSecret }}
+  {{- $secrets = dict "github" $.Values.operator.githubSecret "connections" $.Values.operator.connectionsSecret "kube" $.Values.operator.kubeconfigSecret }}
 {{- else if eq $name "router" }}
   {{- $secrets = dict "notify" $.Values.router.notifySecret }}
 {{- else if eq $name "gateway" }}

@@ -10,6 +10,7 @@ metadata: {name: {{ $name }}, namespace: {{ quote . }}}
 rules:
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list, watch, patch]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch, patch]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch]}
   # To see that new containers keep running, and to say why a rollout stalls.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   {{- if $.Values.operator.jobs }}

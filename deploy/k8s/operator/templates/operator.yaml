@@ -14,6 +14,7 @@
   {{- $_ := set $mounts "docker" (dict "secret" (dict "secretName" . "defaultMode" 0440 "items" $items)) }}
 {{- end }}
 {{- with .Values.githubSecret }}{{ $_ := set $mounts "github" (dict "secret" (dict "secretName" . "defaultMode" 0440)) }}{{ end }}
+{{- with .Values.connectionsSecret }}{{ $_ := set $mounts "connections" (dict "secret" (dict "secretName" . "defaultMode" 0440)) }}{{ end }}
 {{- range $credentials, $secret := .Values.gitSecrets }}
   {{- $_ := set $mounts (print "git/" $credentials) (dict "secret" (dict "secretName" $secret "defaultMode" 0440)) }}
 {{- end }}

@@ -12,6 +12,7 @@ metadata: {name: {{ $name }}, namespace: {{ quote . }}}
 rules:
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list, watch, patch]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch, patch]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   {{- if $.Values.jobs }}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, create]}
