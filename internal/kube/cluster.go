@@ -56,6 +56,9 @@ type client struct {
 	// rest is for what is not an object, such as a log.
 	rest rest.Interface
 	made time.Time
+	// kinds and schemas have what the API server has said of its APIs.
+	kinds   *documents[metav1.APIResourceList]
+	schemas *documents[openAPI]
 }
 
 // Namespace is one namespace of one cluster.
@@ -99,15 +102,21 @@ func (c *Clusters) Namespace(context, name string) (Namespace, error) {
 	if c.clients == nil {
 		c.clients = make(map[string]client)
 	}
-	c.clients[context] = client{dynamic.New(raw), raw, time.Now()}
+	c.clients[context] = client{
+		Interface: dynamic.New(raw),
+		rest:      raw,
+		made:      time.Now(),
+		kinds:     &documents[metav1.APIResourceList]{},
+		schemas:   &documents[openAPI]{},
+	}
 	return Namespace{c.clients[context], name}, nil
 }
 
 func (n Namespace) resource(name workload.Name) dynamic.ResourceInterface {
-	if name.Kind == workload.CronJob {
-		return n.batch(name.Kind)
+	kind := schema.GroupVersionResource{Group: workload.Group(name.Kind), Version: "v1", Resource: name.Kind + "s"}
+	if name.Kind == workload.Rollout {
+		kind.Version = "v1alpha1"
 	}
-	kind := schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: name.Kind + "s"}
 	return n.client.Resource(kind).Namespace(n.name)
 }
 
@@ -119,7 +128,7 @@ func (n Namespace) Get(ctx context.Context, name workload.Name) (*Workload, erro
 	if err != nil {
 		return nil, fmt.Errorf("reading %s in namespace %s: %w", name, n.name, classify(err))
 	}
-	return decode(name, object)
+	return n.read(ctx, name, object)
 }
 
 type fields = map[string]any

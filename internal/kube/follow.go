@@ -31,7 +31,7 @@ func (n Namespace) Follow(ctx context.Context, name workload.Name, changed func(
 	follow(ctx, n.resource(name), options, changed, func(object *unstructured.Unstructured) string {
 		w, err := decode(name, object)
 		finished, _, _ := w.Rollout()
-		return fmt.Sprint(w.Images(), w.Spec.Replicas, w.Status.AvailableReplicas, finished, err)
+		return fmt.Sprint(w.Images(), w.Chart(), w.Spec.Replicas, w.Status.AvailableReplicas, finished, err)
 	})
 }
 

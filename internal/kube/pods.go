@@ -91,6 +91,8 @@ func (w *Workload) owns(p Pod) bool {
 		return p.Metadata.Annotations["helm.sh/hook"] == ""
 	case w.Name.Kind == workload.Deployment:
 		return owner.Name == w.Name.Name+"-"+p.Metadata.Labels["pod-template-hash"]
+	case w.Name.Kind == workload.Rollout:
+		return owner.Name == w.Name.Name+"-"+p.Metadata.Labels["rollouts-pod-template-hash"]
 	}
 	return owner.UID == w.Metadata.UID
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
@@ -14,7 +15,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
 )
 
-// ErrStalled means that the Deployment controller has given up on a rollout.
+// ErrStalled means that a workload's controller has given up on a rollout.
 var ErrStalled = errors.New("the rollout passed its progress deadline")
 
 // Rollout says whether the rollout has finished, and how far it is.
@@ -26,6 +27,9 @@ func (w *Workload) Rollout() (finished bool, progress string, err error) {
 	status := w.Status
 	if status.ObservedGeneration < w.Metadata.Generation {
 		return false, "the controller has not seen the change yet", nil // The counts describe the old pods.
+	}
+	if w.Name.Kind == workload.Rollout {
+		return w.argoRollout()
 	}
 	partition := spec.UpdateStrategy.RollingUpdate.Partition
 	finished = status.UpdatedReplicas >= spec.Replicas-partition && status.Replicas == spec.Replicas &&
@@ -41,13 +45,15 @@ func (w *Workload) Rollout() (finished bool, progress string, err error) {
 	return finished, progress, nil
 }
 
-// stalled passes over a verdict from before our patch: the controller leaves an
-// earlier rollout's in place until the next one makes progress.
+// stalled passes over a verdict from before the template was last written, by anyone: the
+// controller leaves an earlier rollout's in place until the next one makes progress.
 func (w *Workload) stalled(c condition) bool {
-	patchedSince := func(f metav1.ManagedFieldsEntry) bool {
-		return (f.Manager == fieldManager || f.Manager == "helm") && !f.Time.Before(&c.LastUpdateTime)
+	writtenSince := func(f metav1.ManagedFieldsEntry) bool {
+		ours := f.Manager == fieldManager || f.Manager == "helm" // Ours may have given up its fields since.
+		ownsTemplate := f.FieldsV1 != nil && gjson.GetBytes(f.FieldsV1.GetRawBytes(), "f:spec.f:template").Exists()
+		return (ours || ownsTemplate) && !f.Time.Before(&c.LastUpdateTime)
 	}
-	return c.Reason == "ProgressDeadlineExceeded" && !slices.ContainsFunc(w.Metadata.ManagedFields, patchedSince)
+	return c.Reason == "ProgressDeadlineExceeded" && !slices.ContainsFunc(w.Metadata.ManagedFields, writtenSince)
 }
 
 // Watch calls see with each state of the workload, until see is done or fails.
@@ -96,9 +102,9 @@ func (n Namespace) watchOnce(
 		if !ok || event.Type != watch.Modified {
 			break // Reading the workload again tells what happened.
 		}
-		w, err = decode(name, object)
+		w, err = n.read(ctx, name, object)
 		if err != nil {
-			return true, err
+			return false, err
 		}
 		if done, err := see(w); done || err != nil {
 			return true, err

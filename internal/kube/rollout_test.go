@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"errors"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -25,6 +26,24 @@ func TestWhenARolloutHasFinished(t *testing.T) {
 		}
 		if got, progress, err := w.Rollout(); got != c.want || err != nil {
 			t.Errorf("%s: %v, %q, %v", c.name, got, progress, err)
+		}
+	}
+}
+
+func TestADeadlineFromBeforeAnyoneWroteTheTemplateDoesNotCount(t *testing.T) {
+	for written, want := range map[string]bool{
+		`{manager: kustomize-controller, time: "2030-01-01T00:01:00Z", fieldsV1: {"f:spec": {"f:template": {}}}}`: false,
+		`{manager: kustomize-controller, time: "2029-01-01T00:00:00Z", fieldsV1: {"f:spec": {"f:template": {}}}}`: true,
+		`{manager: autoscaler, time: "2030-01-01T00:01:00Z", fieldsV1: {"f:spec": {"f:replicas": {}}}}`:           true,
+	} {
+		w := &Workload{Name: workload.Name{Kind: "deployment"}}
+		object := "metadata: {managedFields: [" + written + "]}\nspec: {replicas: 1}\n" +
+			`status: {conditions: [{type: Progressing, reason: ProgressDeadlineExceeded, lastUpdateTime: "2030-01-01T00:00:00Z"}]}`
+		if err := yaml.Unmarshal([]byte(object), w); err != nil {
+			t.Fatal(err)
+		}
+		if _, _, err := w.Rollout(); errors.Is(err, ErrStalled) != want {
+			t.Errorf("%s: %v", written, err)
 		}
 	}
 }

@@ -36,6 +36,10 @@ type Workload struct {
 				Partition int `json:"partition"`
 			} `json:"rollingUpdate"`
 		} `json:"updateStrategy"`
+		// WorkloadRef names the Deployment from which an Argo Rollout takes its template.
+		WorkloadRef struct {
+			Name string `json:"name"`
+		} `json:"workloadRef"`
 	} `json:"spec"`
 	Status struct {
 		ObservedGeneration int64 `json:"observedGeneration"`
@@ -47,6 +51,10 @@ type Workload struct {
 		CurrentRevision     string      `json:"currentRevision"`
 		UpdateRevision      string      `json:"updateRevision"`
 		Conditions          []condition `json:"conditions"`
+		// These are an Argo Rollout's.
+		Phase                      string `json:"phase"`
+		Message                    string `json:"message"`
+		WorkloadObservedGeneration string `json:"workloadObservedGeneration"`
 	} `json:"status"`
 }
 
@@ -82,6 +90,8 @@ func decode(name workload.Name, object *unstructured.Unstructured) (*Workload, e
 		move("status.currentNumberScheduled", "status.replicas")
 		move("status.updatedNumberScheduled", "status.updatedReplicas")
 		move("status.numberAvailable", "status.availableReplicas")
+	case workload.Rollout:
+		normalizeArgo(object)
 	}
 	w := &Workload{}
 	err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, w)
@@ -203,6 +213,9 @@ func (w *Workload) HasPods() bool { return w.Name.Kind != workload.CronJob }
 
 // HelmRelease returns the name of the Helm release that owns the workload, or "".
 func (w *Workload) HelmRelease() string { return w.Metadata.Annotations["meta.helm.sh/release-name"] }
+
+// Chart returns the name and version of the chart that the workload says it is from, as in portal-2.1.0, or "".
+func (w *Workload) Chart() string { return w.Metadata.Labels["helm.sh/chart"] }
 
 // Kept returns how many pods a StatefulSet's partition keeps from being replaced.
 func (w *Workload) Kept() int {

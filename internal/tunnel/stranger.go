@@ -140,6 +140,9 @@ func checkPlan(p *pb.Plan) string {
 	if proto.Size(p) > maxPlan {
 		p.Differences = nil // The notes say the same.
 	}
+	if proto.Size(p) > maxPlan {
+		plan.Summarize(p, maxPlan)
+	}
 	if size := proto.Size(p); size > maxPlan {
 		return fmt.Sprintf("its plan has %d bytes, and may have %d", size, maxPlan)
 	}

@@ -798,6 +798,8 @@ type Probe struct {
 	Trouble string `protobuf:"bytes,4,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	// The first 200 of its pods that have restarted.
 	RestartedPods []*RestartedPod `protobuf:"bytes,5,rep,name=restarted_pods,json=restartedPods,proto3" json:"restarted_pods,omitempty"`
+	// True when `unanswered` says why the install is out of sight, which is nothing against it.
+	Unseen        bool `protobuf:"varint,6,opt,name=unseen,proto3" json:"unseen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -865,6 +867,13 @@ func (x *Probe) GetRestartedPods() []*RestartedPod {
 		return x.RestartedPods
 	}
 	return nil
+}
+
+func (x *Probe) GetUnseen() bool {
+	if x != nil {
+		return x.Unseen
+	}
+	return false
 }
 
 // A pod in which containers have been started again.
@@ -1004,7 +1013,7 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"repository\x18\x01 \x01(\tR\n" +
 	"repository\"&\n" +
 	"\x10ListTagsResponse\x12\x12\n" +
-	"\x04tags\x18\x01 \x03(\tR\x04tags\"\xba\x01\n" +
+	"\x04tags\x18\x01 \x03(\tR\x04tags\"\xd2\x01\n" +
 	"\x05Probe\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x12\x1e\n" +
 	"\n" +
@@ -1012,7 +1021,8 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"unanswered\x12\x1a\n" +
 	"\brestarts\x18\x03 \x01(\x05R\brestarts\x12\x18\n" +
 	"\atrouble\x18\x04 \x01(\tR\atrouble\x12A\n" +
-	"\x0erestarted_pods\x18\x05 \x03(\v2\x1a.fleetlane.v1.RestartedPodR\rrestartedPods\"\xb2\x01\n" +
+	"\x0erestarted_pods\x18\x05 \x03(\v2\x1a.fleetlane.v1.RestartedPodR\rrestartedPods\x12\x16\n" +
+	"\x06unseen\x18\x06 \x01(\bR\x06unseen\"\xb2\x01\n" +
 	"\fRestartedPod\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1a\n" +
 	"\brestarts\x18\x02 \x01(\x05R\brestarts\x12;\n" +

@@ -1267,7 +1267,11 @@ type ChangeHelmRelease struct {
 	// As in `pre-upgrade job from portal/templates/migrate.yaml`.
 	Hooks []string `protobuf:"bytes,12,rep,name=hooks,proto3" json:"hooks,omitempty"`
 	// The resources that Helm deletes, as in `service/legacy`.
-	Deletions     []string `protobuf:"bytes,13,rep,name=deletions,proto3" json:"deletions,omitempty"`
+	Deletions []string `protobuf:"bytes,13,rep,name=deletions,proto3" json:"deletions,omitempty"`
+	// Others' changes that are undone, as in `deployment/web spec.replicas`. A resource alone is one that is created again.
+	Overwrites []string `protobuf:"bytes,14,rep,name=overwrites,proto3" json:"overwrites,omitempty"`
+	// The names of the custom resource definitions from the chart's `crds/` that are applied first.
+	Definitions   []string `protobuf:"bytes,15,rep,name=definitions,proto3" json:"definitions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1389,6 +1393,20 @@ func (x *ChangeHelmRelease) GetHooks() []string {
 func (x *ChangeHelmRelease) GetDeletions() []string {
 	if x != nil {
 		return x.Deletions
+	}
+	return nil
+}
+
+func (x *ChangeHelmRelease) GetOverwrites() []string {
+	if x != nil {
+		return x.Overwrites
+	}
+	return nil
+}
+
+func (x *ChangeHelmRelease) GetDefinitions() []string {
+	if x != nil {
+		return x.Definitions
 	}
 	return nil
 }
@@ -1699,7 +1717,7 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\x05label\x18\x01 \x01(\tR\x05label\x12\x14\n" +
 	"\x05query\x18\x02 \x01(\tR\x05query\x12\x19\n" +
 	"\x05count\x18\x03 \x01(\x05H\x00R\x05count\x88\x01\x01B\b\n" +
-	"\x06_count\"\xae\x03\n" +
+	"\x06_count\"\xf0\x03\n" +
 	"\x11ChangeHelmRelease\x12\x18\n" +
 	"\arelease\x18\x01 \x01(\tR\arelease\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x1a\n" +
@@ -1716,7 +1734,11 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	" \x01(\tR\fvaluesDigest\x125\n" +
 	"\tworkloads\x18\v \x03(\v2\x17.fleetlane.v1.SetImagesR\tworkloads\x12\x14\n" +
 	"\x05hooks\x18\f \x03(\tR\x05hooks\x12\x1c\n" +
-	"\tdeletions\x18\r \x03(\tR\tdeletions\"\xcc\x01\n" +
+	"\tdeletions\x18\r \x03(\tR\tdeletions\x12\x1e\n" +
+	"\n" +
+	"overwrites\x18\x0e \x03(\tR\n" +
+	"overwrites\x12 \n" +
+	"\vdefinitions\x18\x0f \x03(\tR\vdefinitions\"\xcc\x01\n" +
 	"\fCommitValues\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +

@@ -2,7 +2,9 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/version"
@@ -35,6 +37,8 @@ type Effects struct {
 	AwaitsMerge bool
 	// Unseen: it hands its change to something else, and does not look at what becomes of it.
 	Unseen bool
+	// ByTagAlone: it writes a version down without the digest that the plan names.
+	ByTagAlone bool
 	// UndoesItself: it has a way back, which it takes after a failure.
 	UndoesItself bool
 	// Sources are the repositories that it writes to, which an owner's limits must allow.
@@ -59,6 +63,8 @@ type StepEffects struct {
 	// delegates is true if something else carries its change out, and awaitsDelegate if it waits for that.
 	delegates, awaitsDelegate bool
 	source                    string
+	// writes has the values that it puts in a file.
+	writes []string
 }
 
 // EffectsOfStep is the one place that knows what each kind of step does. A kind that is missing here counts as destructive.
@@ -93,6 +99,9 @@ func EffectsOfStep(step *pb.Step) (e StepEffects) {
 		e.replacesAny = len(e.replaces) == 0
 		e.delegates = true
 		e.source = c.GetRepository()
+		for _, value := range c.GetValues() {
+			e.writes = append(e.writes, value.To)
+		}
 	case *pb.Step_AwaitSync:
 		e.awaitsDelegate = true
 	default:
@@ -119,6 +128,7 @@ func EffectsOf(p *pb.Plan) Effects {
 		e.Destroys = e.Destroys || does.unknown
 		e.Reconfigures = e.Reconfigures || does.reconfigures
 		e.AwaitsMerge = e.AwaitsMerge || does.AwaitsMerge
+		e.ByTagAlone = e.ByTagAlone || len(does.writes) > 0 && !strings.Contains(fmt.Sprint(does.writes), e.To.Digest)
 		delegates = delegates || does.delegates
 		awaitsDelegate = awaitsDelegate || does.awaitsDelegate
 		replaced = append(replaced, does.replaces...)

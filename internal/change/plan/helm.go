@@ -47,6 +47,12 @@ func (r *renderer) changeHelmRelease(h *pb.ChangeHelmRelease) {
 	for _, resource := range h.GetDeletions() {
 		r.line("delete %q", resource)
 	}
+	for _, overwritten := range h.GetOverwrites() {
+		r.line("undo another's change to %q", overwritten)
+	}
+	for _, definition := range h.GetDefinitions() {
+		r.line("first apply the definition %q", definition)
+	}
 	r.line("overwrite others' changes to what the chart sets, and wait until the workloads have rolled out")
 }
 

@@ -2,11 +2,15 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/version"
+	"github.com/fleetlane/fleetlane/internal/text"
 )
 
 // Note is something that an approver should know.
@@ -22,8 +26,8 @@ func NotesOf(texts []string, differences []*pb.Difference) (notes []Note) {
 	for _, d := range differences {
 		bySentence[Sentence(d)] = d
 	}
-	for _, text := range texts {
-		notes = append(notes, Note{Text: text, Difference: bySentence[text]})
+	for _, sentence := range texts {
+		notes = append(notes, Note{Text: sentence, Difference: bySentence[sentence]})
 	}
 	return notes
 }
@@ -108,3 +112,27 @@ func committed(commit *pb.CommitValues) (notes []Note) {
 
 // Downgrade returns the note for a Roll that leaves a newer version.
 func Downgrade(from version.Version) string { return "This is a downgrade, from " + from.Tag + "." }
+
+// Summarize shortens a plan's notes so that it has at most size bytes, if its steps leave room. Warnings come first.
+func Summarize(p *pb.Plan, size int) {
+	const shortest, overhead = 120, 16
+	isWarning := func(note string) bool { return strings.HasPrefix(note, "Warning:") }
+	warnings := slices.DeleteFunc(slices.Clone(p.Notes), func(note string) bool { return !isWarning(note) })
+	notes := append(warnings, slices.DeleteFunc(p.Notes, isWarning)...)
+	p.Notes = nil
+	p.Differences = nil
+	room := max(size-proto.Size(p)-4*shortest, 0)
+	kept := min(len(notes), room/(shortest+overhead))
+	shortened := 0
+	for i, note := range notes[:kept] {
+		summary := text.Clip(note, room/(kept-i)-overhead)
+		room -= len(summary) + overhead
+		p.Notes = append(p.Notes, summary)
+		if summary != note {
+			shortened++
+		}
+	}
+	p.Notes = slices.Insert(p.Notes, 0, fmt.Sprintf("Warning: the plan is too large to show whole. Of its %d notes, "+
+		"%d are cut short and %d are left out. Its steps, with every deletion, are complete.",
+		len(notes), shortened, len(notes)-kept))
+}

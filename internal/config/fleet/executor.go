@@ -145,6 +145,10 @@ func (*Kubernetes) abilities() Abilities {
 
 func (k *Kubernetes) check(c *checker) {
 	checkWorkloads(c, "executor.kubernetes", k.Namespace, k.Workloads)
+	for _, name := range k.Workloads {
+		c.require(name.Kind != workload.Rollout, "executor.kubernetes.workloads",
+			"has %s, which cannot be patched; use the helm or the git executor", name)
+	}
 }
 
 func checkWorkloads(c *checker, section, namespace string, workloads []workload.Name) {

@@ -29,6 +29,9 @@ type Fleet struct {
 	// byOperator is made when it is first needed.
 	byOperator map[string][]*Record
 	grouping   sync.Once
+	// byGitValue is too.
+	byGitValue     map[gitValue][]*Record
+	indexingValues sync.Once
 	// vanished has the records of earlier readings that have just gone.
 	vanished map[string]vanished
 	// shared are the paths of the files that hold settings for many records.

@@ -75,10 +75,7 @@ func (g *Git) check(c *checker) {
 			path,
 		)
 	}
-	versioned := func(template string) bool {
-		return strings.Contains(template, values.Tag) || strings.Contains(template, "{digest")
-	}
-	c.require(len(g.Set) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(g.Set)), versioned), "executor.git.set",
+	c.require(len(g.Set) == 0 || values.NamesVersion(g.Set), "executor.git.set",
 		"has no value with {tag} or {digest}, so a Roll would change no version")
 	if g.Observe != nil {
 		checkWorkloads(c, "executor.git.observe", g.Observe.Namespace, g.Observe.Workloads)

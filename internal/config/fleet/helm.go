@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -27,6 +28,32 @@ type Helm struct {
 	Set    map[string]string `yaml:"set"`
 	// Show names the environment variables, keys and fields whose values a plan may show. A * stands for any text.
 	Show []string `yaml:"show" json:",omitzero"`
+	// Unset has the paths of values that are taken out of the release, so that the chart's defaults count again.
+	Unset []string `yaml:"unset" json:",omitzero"`
+	// CRDs is [CRDsApply] to apply the chart's crds/ before an upgrade, which Helm never does.
+	CRDs string `yaml:"crds" json:",omitzero"`
+	// HistoryMax is how many revisions the release keeps, or 0 for all.
+	HistoryMax *int `yaml:"historyMax" json:",omitzero"`
+	// WaitBeforeHooks is false if the pods need a post-upgrade hook in order to become ready.
+	WaitBeforeHooks *bool `yaml:"waitBeforeHooks" json:",omitzero"`
+	// AllowGitOps permits upgrading a release that Flux manages.
+	AllowGitOps bool `yaml:"allowGitOps" json:",omitzero"`
+}
+
+// What becomes of a chart's crds/ in an upgrade.
+const (
+	CRDsSkip  = "skip"
+	CRDsApply = "apply"
+)
+
+const defaultHistoryMax = 50
+
+// Revisions returns how many the release keeps, or 0 for all.
+func (h *Helm) Revisions() int { return *cmp.Or(h.HistoryMax, new(defaultHistoryMax)) }
+
+// Overlay returns what the record does to the release's values.
+func (h *Helm) Overlay() values.Overlay {
+	return values.Overlay{Tree: h.Values, Set: h.Set, Unset: h.Unset}
 }
 
 // OCI returns the chart's repository in a registry, if it is in one.
@@ -69,4 +96,11 @@ func (h *Helm) check(c *checker) {
 			path,
 		)
 	}
+	for _, path := range h.Unset {
+		c.require(values.ValidPath(path) && !strings.Contains(path, "["), "executor.helm.unset",
+			"has the name %q; write names as in image.tag, and name a list whole", path)
+	}
+	c.require(h.CRDs == "" || h.CRDs == CRDsSkip || h.CRDs == CRDsApply, "executor.helm.crds", "must be skip or apply")
+	c.require(h.Revisions() == 0 || h.Revisions() >= 3, "executor.helm.historyMax",
+		"must be 0 for all revisions, or at least 3, so that a failed Roll can go back")
 }

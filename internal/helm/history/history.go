@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -26,6 +27,9 @@ const (
 	Superseded = "superseded"
 	Failed     = "failed"
 )
+
+// ServerSide is the ApplyMethod of a revision that Helm 4 applied on the server.
+const ServerSide = "ssa"
 
 // ErrNoRelease means that the namespace has no revision of a release.
 var ErrNoRelease = errors.New("there is no Helm release")
@@ -43,10 +47,9 @@ type Revision struct {
 	} `json:"info"`
 	Chart Chart `json:"chart"`
 	// Values are those that people have given, without the chart's defaults.
-	Values   map[string]any `json:"config"`
-	Manifest string         `json:"manifest"`
-	Hooks    []Hook         `json:"hooks"`
-	// ApplyMethod is "ssa" if Helm 4 applied it on the server.
+	Values      map[string]any    `json:"config"`
+	Manifest    string            `json:"manifest"`
+	Hooks       []Hook            `json:"hooks"`
 	ApplyMethod string            `json:"apply_method"`
 	Labels      map[string]string `json:"-"`
 }
@@ -88,6 +91,11 @@ func (c Chart) Name() string { return fmt.Sprint(c.Metadata["name"]) }
 func (c Chart) Version() string { return fmt.Sprint(c.Metadata["version"]) }
 
 func (c Chart) String() string { return c.Name() + "-" + c.Version() }
+
+// HooksOn returns those that run at an event, such as post-upgrade.
+func (r *Revision) HooksOn(event string) []Hook {
+	return slices.DeleteFunc(slices.Clone(r.Hooks), func(h Hook) bool { return !slices.Contains(h.Events, event) })
+}
 
 // Pending reports whether Helm is at work on the revision, or was when it died.
 func (r *Revision) Pending() bool { return strings.HasPrefix(r.Info.Status, "pending-") }
@@ -150,6 +158,15 @@ func (r Release) Current(ctx context.Context) (*Revision, error) {
 // Get returns a revision, or nil if there is none of that number.
 func (r Release) Get(ctx context.Context, number int32) (*Revision, error) {
 	return r.find(ctx, r.selector(fmt.Sprint(",version=", number)))
+}
+
+// Count returns how many revisions the history has.
+func (r Release) Count(ctx context.Context) (count int, err error) {
+	err = r.Namespace.EachSecret(ctx, r.selector(""), func(*unstructured.Unstructured) error {
+		count++
+		return nil
+	})
+	return count, err
 }
 
 func (r Release) require(found *Revision, err error) (*Revision, error) {

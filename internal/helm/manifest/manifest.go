@@ -1,15 +1,20 @@
-// Package manifest reads what Helm renders, and says how two renderings differ without telling a secret.
+// Package manifest reads what Helm renders, and says how two sets of objects differ without telling a secret.
 package manifest
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/fleetlane/fleetlane/internal/change/plan"
@@ -18,25 +23,46 @@ import (
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
-// Resource is one object of a manifest.
+// Resource is one object, of a manifest or of a cluster.
 type Resource struct {
-	// Kind is in lower case.
-	Kind, Name string
-	// Namespace is empty for the release's own.
-	Namespace string
+	ID
 	// fields has each value by its path.
 	fields map[string]any
+	tree   map[string]any
 	json   gjson.Result
 }
 
-// Resources are by [Resource.String].
-type Resources map[string]Resource
+// ID tells objects apart as Kubernetes does, which is not by the version of their API.
+type ID struct {
+	// Kind is in lower case.
+	Group, Kind, Name string
+	// Namespace is empty for the release's own, and for an object of the whole cluster.
+	Namespace string
+}
 
-func (r Resource) String() string {
-	if r.Namespace != "" {
-		return r.Kind + "/" + r.Name + " in " + r.Namespace
+// Resources are the objects of a release.
+type Resources map[ID]Resource
+
+// String leaves out the group.
+func (id ID) String() string {
+	if id.Namespace != "" {
+		return id.Kind + "/" + id.Name + " in " + id.Namespace
 	}
-	return r.Kind + "/" + r.Name
+	return id.Kind + "/" + id.Name
+}
+
+// Among returns a name for the object that no other of the given ones has.
+func (id ID) Among(sets ...Resources) string {
+	for _, set := range sets {
+		for other := range set {
+			namesake := other.Kind == id.Kind && other.Name == id.Name && other.Namespace == id.Namespace
+			if namesake && other.Group != id.Group && id.Group != "" {
+				id.Kind += "." + id.Group
+				return id.String()
+			}
+		}
+	}
+	return id.String()
 }
 
 // Parse reads the manifest of a release in a namespace.
@@ -57,38 +83,64 @@ func Parse(text, namespace string) (Resources, error) {
 }
 
 func (rs Resources) add(object gjson.Result, namespace string) {
-	r := Resource{
-		Kind:      strings.ToLower(object.Get("kind").Str),
-		Name:      object.Get("metadata.name").String(),
-		Namespace: object.Get("metadata.namespace").String(),
-		json:      object,
-	}
+	r := Read([]byte(object.Raw), namespace)
 	if strings.HasSuffix(r.Kind, "list") && object.Get("items").IsArray() {
 		for _, item := range object.Get("items").Array() {
 			rs.add(item, namespace)
 		}
-		return
+	} else if r.Kind != "" {
+		rs[r.ID] = r
+	}
+}
+
+// Read takes an object in JSON, of a release in a namespace. Anything else gives a resource with no kind.
+func Read(object []byte, namespace string) Resource {
+	r := Resource{json: gjson.ParseBytes(object)}
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	decoder.UseNumber()
+	if decoder.Decode(&r.tree) != nil {
+		return r
+	}
+	r.fields = values.Leaves(r.tree)
+	r.ID = ID{
+		Group:     r.Type().Group,
+		Kind:      strings.ToLower(r.Type().Kind),
+		Name:      r.json.Get("metadata.name").String(),
+		Namespace: r.json.Get("metadata.namespace").String(),
 	}
 	if r.Namespace == namespace {
 		r.Namespace = ""
 	}
-	if r.Kind != "" {
-		r.fields = values.Leaves(object.Value())
-		rs[r.String()] = r
-	}
+	return r
+}
+
+// Type returns the object's API and kind, as it spells them.
+func (r Resource) Type() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(r.json.Get("apiVersion").Str, r.json.Get("kind").Str)
+}
+
+// JSON returns the whole object.
+func (r Resource) JSON() []byte { return []byte(r.json.Raw) }
+
+// Label returns the value of one of the object's labels, or "".
+func (r Resource) Label(name string) string {
+	value, _ := r.fields[values.Member("metadata.labels", name)].(string)
+	return value
 }
 
 // Sorted returns the resources in order of kind and name.
-func (rs Resources) Sorted() (sorted []Resource) {
-	for _, key := range slices.Sorted(maps.Keys(rs)) {
-		sorted = append(sorted, rs[key])
-	}
-	return sorted
+func (rs Resources) Sorted() []Resource {
+	return slices.SortedFunc(maps.Values(rs), func(a, b Resource) int {
+		return cmp.Or(strings.Compare(a.String(), b.String()), strings.Compare(a.Group, b.Group))
+	})
 }
+
+// IsWorkload reports whether the resource is of a kind whose rollout can be followed.
+func (r Resource) IsWorkload() bool { return r.Group != "" && r.Group == workload.Group(r.Kind) }
 
 // Workload returns the resource's name as a workload, if it is one in the release's own namespace.
 func (r Resource) Workload() (name workload.Name, ok bool) {
-	return workload.Name{Kind: r.Kind, Name: r.Name}, r.Namespace == "" && slices.Contains(workload.Kinds, r.Kind)
+	return workload.Name{Kind: r.Kind, Name: r.Name}, r.Namespace == "" && r.IsWorkload()
 }
 
 // Workloads returns those in the release's own namespace.
@@ -125,7 +177,48 @@ func (r Resource) Images() (images []image.Ref) {
 	return images
 }
 
-// Kept reports whether Helm leaves the resource in place when the chart drops it.
+// Unfollowed returns the images that the resource has run where no rollout is followed: in another
+// namespace, or by way of a controller that is not known.
+func (r Resource) Unfollowed() (images []image.Ref) {
+	_, followed := r.Workload()
+	switch {
+	case followed:
+		return nil
+	case r.IsWorkload(), r.Group == "apps", r.Kind == "pod", r.Kind == "replicationcontroller":
+		return r.Images()
+	case r.builtIn():
+		return nil
+	}
+	for _, path := range slices.Sorted(maps.Keys(r.fields)) {
+		if reference, _ := r.fields[path].(string); reference != "" && strings.HasSuffix(path, ".image") {
+			images = append(images, image.Parse(reference))
+		}
+	}
+	return images
+}
+
+// Canary returns the workload that the resource hands over to Flagger, if it does.
+func (r Resource) Canary() (target workload.Name, ok bool) {
+	ref := r.json.Get("spec.targetRef")
+	target = workload.Name{Kind: strings.ToLower(ref.Get("kind").Str), Name: ref.Get("name").Str}
+	return target, r.Group == "flagger.app" && r.Kind == "canary"
+}
+
+func (r Resource) builtIn() bool { return builtInGroup.MatchString(r.json.Get("apiVersion").Str) }
+
+// Kept reports whether Helm leaves the resource in place when the chart drops it. Helm asks the live object.
 func (r Resource) Kept() bool {
 	return r.fields[`metadata.annotations.helm\.sh/resource-policy`] == "keep"
+}
+
+// Text returns all values of the resources, with those of Secrets decoded, for a search.
+func (rs Resources) Text() string {
+	var all strings.Builder
+	for _, r := range rs {
+		for _, value := range r.fields {
+			decoded, _ := base64.StdEncoding.DecodeString(spell(value)) // What is not base64 adds nothing.
+			fmt.Fprintln(&all, spell(value), string(decoded))
+		}
+	}
+	return all.String()
 }

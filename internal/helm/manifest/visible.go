@@ -68,24 +68,36 @@ var (
 type field struct {
 	present bool
 	text    string
+	isText  bool
 	// suspect is true if its name, or any on the way to it, suggests a secret.
 	suspect bool
-	// public is true if rule 1 or 4 shows it.
+	// public is true if rule 1 or 4 shows it, or it is empty.
 	public bool
 }
 
 // lastName matches the last name of a path, and the indexes after it.
-var lastName = regexp.MustCompile(`((?:[^.\[\\]|\\\.)*)(\[\d+\])*$`)
+var lastName = regexp.MustCompile(`(?s)((?:[^.\[\\]|\\.)*)(\[\d+\])*$`)
 
-func (r Resource) field(path string, public []string) field {
-	value, present := r.fields[path]
+func (r Resource) field(at place, public []string) field {
+	path := at.path
 	own := strings.ReplaceAll(lastName.FindStringSubmatch(path)[1], `\.`, ".")
 	name := cmp.Or(r.variable(path), own)
-	f := field{present: present, text: spell(value), suspect: secretWord.MatchString(path + " " + name)}
-	builtIn := builtInGroup.MatchString(r.json.Get("apiVersion").Str)
-	fixed := commonField.MatchString(path) || builtIn && builtInField.MatchString(path)
+	f := field{present: at.present, suspect: secretWord.MatchString(path + " " + name)}
+	switch value := at.value.(type) {
+	case nil:
+		f.text = "null"
+	case map[string]any:
+		f.text = "{}"
+	case []any:
+		f.text = "[]"
+	default:
+		f.text = spell(value)
+		_, f.isText = value.(string)
+	}
+	fixed := commonField.MatchString(path) || r.builtIn() && builtInField.MatchString(path)
 	named := slices.ContainsFunc(public, func(pattern string) bool { return match.Match(name, pattern) })
-	f.public = named || fixed && !freeMap.MatchString(path)
+	_, holds := at.size()
+	f.public = holds || at.value == nil || named || fixed && !freeMap.MatchString(path)
 	return f
 }
 
@@ -138,9 +150,9 @@ func (f field) showLinesBeyond(other field) string {
 	if !f.present {
 		return absent
 	}
-	shared := map[string]bool{}
+	shared := map[string]bool{"": true}
 	for line := range strings.SplitSeq(other.text, "\n") {
-		shared[line] = true
+		shared[line] = shared[line] || other.present
 	}
 	var shown []string
 	for line := range strings.SplitSeq(f.text, "\n") {

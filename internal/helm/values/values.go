@@ -2,11 +2,10 @@
 package values
 
 import (
+	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -30,21 +29,37 @@ func Placeholders(images []image.Ref) *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-var (
-	segment   = regexp.MustCompile(`(?:[\w/-]|\\\.)+|\[\d{1,3}\]`)
-	wholePath = regexp.MustCompile(`^(?:(?:[\w/-]|\\\.)+(?:\[\d{1,3}\])*\.){1,32}$`)
-)
+// NamesVersion reports whether a value, or anything within it, has a placeholder.
+func NamesVersion(value any) bool {
+	text := fmt.Sprint(value)
+	return strings.Contains(text, Tag) || strings.Contains(text, "{digest")
+}
 
-// ValidPath reports whether text names a value as `helm --set` does, such as hosts[0].name or labels.example\.com/team.
-func ValidPath(text string) bool { return wholePath.MatchString(text + ".") }
+// Overlay is what a record does to a release's values: it takes Unset out, lays Tree over the rest, and Set over that.
+type Overlay struct {
+	Tree  map[string]any
+	Set   map[string]string
+	Unset []string
+}
 
-// Lay returns base with tree laid over it, and the paths in set over that. It changes none of them.
-func Lay(base, tree map[string]any, set map[string]string, placeholders *strings.Replacer) map[string]any {
-	laid := merge(base, tree, placeholders)
-	for _, name := range slices.Sorted(maps.Keys(set)) {
-		laid = assign(laid, segment.FindAllString(name, -1), placeholders.Replace(set[name]))
+// Lay returns base with the overlay. It changes none of its arguments.
+//
+// Helm merges maps with the chart's defaults, and replaces lists whole. So where Set reaches
+// into a list that only the defaults have, all of that list is copied from there.
+func (o Overlay) Lay(base, defaults map[string]any, placeholders *strings.Replacer) map[string]any {
+	for _, path := range o.Unset {
+		base = without(base, Names(path))
+	}
+	laid := merge(base, o.Tree, placeholders)
+	for _, path := range slices.Sorted(maps.Keys(o.Set)) {
+		laid = assign(laid, defaults, Names(path), placeholders.Replace(o.Set[path]))
 	}
 	return laid.(map[string]any)
+}
+
+// Merge returns base with another tree over it, as Helm lays a release's values over its chart's.
+func Merge(base, over map[string]any) map[string]any {
+	return merge(base, over, strings.NewReplacer()).(map[string]any)
 }
 
 func merge(base, over any, placeholders *strings.Replacer) any {
@@ -67,67 +82,66 @@ func merge(base, over any, placeholders *strings.Replacer) any {
 	return over
 }
 
-func assign(base any, segments []string, value string) any {
-	if len(segments) == 0 {
+func assign(base, defaults any, names []string, value string) any {
+	if len(names) == 0 {
 		return value
 	}
-	if segments[0][0] == '[' {
-		index, _ := strconv.Atoi(strings.Trim(segments[0], "[]")) // The pattern admits only digits.
-		old, _ := base.([]any)
+	if index, isIndex := indexOf(names[0]); isIndex {
+		old, given := base.([]any)
+		if !given {
+			old, _ = defaults.([]any)
+		}
 		list := make([]any, max(len(old), index+1))
 		copy(list, old)
-		list[index] = assign(list[index], segments[1:], value)
+		list[index] = assign(list[index], nil, names[1:], value)
 		return list
 	}
-	name := strings.ReplaceAll(segments[0], `\.`, ".")
 	changed := copyOf(base)
-	changed[name] = assign(changed[name], segments[1:], value)
+	changed[names[0]] = assign(changed[names[0]], mapOf(defaults)[names[0]], names[1:], value)
 	return changed
+}
+
+// without returns a tree that lacks a value, and the maps that held nothing else.
+func without(tree map[string]any, names []string) map[string]any {
+	if _, present := Find(tree, names); !present {
+		return tree
+	}
+	rest := maps.Clone(tree)
+	delete(rest, names[0])
+	if len(names) == 1 {
+		return rest
+	}
+	if inner := without(mapOf(tree[names[0]]), names[1:]); len(inner) > 0 {
+		rest[names[0]] = inner
+	}
+	return rest
+}
+
+// mapOf returns nil for what is no map.
+func mapOf(value any) map[string]any {
+	members, _ := value.(map[string]any)
+	return members
 }
 
 // copyOf returns a copy of a map, and an empty one for anything else.
 func copyOf(value any) map[string]any {
-	old, _ := value.(map[string]any)
 	copied := map[string]any{}
-	maps.Copy(copied, old)
+	maps.Copy(copied, mapOf(value))
 	return copied
 }
 
-// Leaves returns what is neither a map nor a list in a tree, by its path.
-func Leaves(tree any) map[string]any {
-	leaves := map[string]any{}
-	collect(leaves, "", tree)
-	return leaves
-}
-
-func collect(leaves map[string]any, at string, value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		for name, member := range value {
-			collect(leaves, at+"."+strings.ReplaceAll(name, ".", `\.`), member)
-		}
-	case []any:
-		for i, item := range value {
-			collect(leaves, at+"["+strconv.Itoa(i)+"]", item)
-		}
-	case nil:
-	default:
-		leaves[strings.TrimPrefix(at, ".")] = value
-	}
-}
-
-// Pending reports whether laying tree and set over base would change it. A value that
+// Pending reports whether the overlay would change base. A value that
 // depends on the version does not count, since each Roll sets that.
-func Pending(base, tree map[string]any, set map[string]string) bool {
+func (o Overlay) Pending(base map[string]any) bool {
 	before := Leaves(base)
-	after := Leaves(Lay(base, tree, set, strings.NewReplacer()))
+	after := Leaves(o.Lay(base, nil, strings.NewReplacer()))
 	for name, value := range after {
-		if text, _ := value.(string); strings.Contains(text, Tag) || strings.Contains(text, "{digest") {
+		if NamesVersion(value) {
 			delete(before, name)
 			delete(after, name)
 		}
 	}
-	return !maps.Equal(before, after) || lacksNull(base, tree)
+	return !maps.Equal(before, after) || lacksNull(base, o.Tree)
 }
 
 // lacksNull reports whether tree has a null, which removes one of the chart's defaults, that base does not.
@@ -141,13 +155,4 @@ func lacksNull(base, tree map[string]any) bool {
 		}
 	}
 	return false
-}
-
-// Names returns the parts of a valid path. An item of a list is as in [0].
-func Names(path string) []string {
-	names := segment.FindAllString(path, -1)
-	for i, name := range names {
-		names[i] = strings.ReplaceAll(name, `\.`, ".")
-	}
-	return names
 }

@@ -29,9 +29,9 @@ func TestARecordsValuesGoOverTheReleases(t *testing.T) {
 		{`{"image":3}`, `list[1].a\.b`, "x,y={z}", `{"image":3,"list":["a",{"a.b":"x,y={z}"}]}`, true},
 	} {
 		release := parse(t, base)
-		set := map[string]string{c.path: c.value}
-		got, _ := json.Marshal(Lay(release, parse(t, c.tree), set, version))
-		if string(got) != c.want || Pending(release, parse(t, c.tree), set) != c.pending || !ValidPath(c.path) {
+		overlay := Overlay{Tree: parse(t, c.tree), Set: map[string]string{c.path: c.value}}
+		got, _ := json.Marshal(overlay.Lay(release, nil, version))
+		if string(got) != c.want || overlay.Pending(release) != c.pending || !ValidPath(c.path) {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}

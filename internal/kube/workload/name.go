@@ -20,6 +20,22 @@ const (
 // Kinds lists them.
 var Kinds = []string{Deployment, StatefulSet, DaemonSet, CronJob}
 
+// Rollout is the workload of Argo Rollouts. It can be followed, but not patched.
+const Rollout = "rollout"
+
+// Group returns the API group of a kind of workload, or "" for any other kind.
+func Group(kind string) string {
+	switch kind {
+	case Deployment, StatefulSet, DaemonSet:
+		return "apps"
+	case CronJob:
+		return "batch"
+	case Rollout:
+		return "argoproj.io"
+	}
+	return ""
+}
+
 // Name is a workload as kubectl names it: deployment/portal.
 type Name struct{ Kind, Name string }
 
@@ -42,9 +58,11 @@ func (n *Name) UnmarshalText(text []byte) error {
 		*n = Name{DaemonSet, name}
 	case CronJob, "cronjobs", "cj":
 		*n = Name{CronJob, name}
+	case Rollout, "rollouts", "ro":
+		*n = Name{Rollout, name}
 	default:
 		return fmt.Errorf(
-			"workload %q must be deployment/NAME or statefulset/NAME, or name a daemonset or cronjob",
+			"workload %q must be deployment/NAME or statefulset/NAME, or name a daemonset, cronjob or rollout",
 			text,
 		)
 	}

@@ -54,8 +54,10 @@ type Run struct {
 	// The number of the last step that said it was about to start a program.
 	LaunchedStep int32 `protobuf:"varint,18,opt,name=launched_step,json=launchedStep,proto3" json:"launched_step,omitempty"`
 	// True if the run has no effect until the router has confirmed its claim, which is stored as the first step begins.
-	NeedsClaim    bool   `protobuf:"varint,19,opt,name=needs_claim,json=needsClaim,proto3" json:"needs_claim,omitempty"`
-	Claim         string `protobuf:"bytes,20,opt,name=claim,proto3" json:"claim,omitempty"`
+	NeedsClaim bool   `protobuf:"varint,19,opt,name=needs_claim,json=needsClaim,proto3" json:"needs_claim,omitempty"`
+	Claim      string `protobuf:"bytes,20,opt,name=claim,proto3" json:"claim,omitempty"`
+	// The images of the workloads that were seen to roll out.
+	SeenImages    []string `protobuf:"bytes,21,rep,name=seen_images,json=seenImages,proto3" json:"seen_images,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -230,11 +232,18 @@ func (x *Run) GetClaim() string {
 	return ""
 }
 
+func (x *Run) GetSeenImages() []string {
+	if x != nil {
+		return x.SeenImages
+	}
+	return nil
+}
+
 var File_fleetlane_stored_v1_operator_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf4\x05\n" +
+	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x06\n" +
 	"\x03Run\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x12%\n" +
 	"\x0egranted_digest\x18\x02 \x01(\tR\rgrantedDigest\x12&\n" +
@@ -259,7 +268,9 @@ const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"\rlaunched_step\x18\x12 \x01(\x05R\flaunchedStep\x12\x1f\n" +
 	"\vneeds_claim\x18\x13 \x01(\bR\n" +
 	"needsClaim\x12\x14\n" +
-	"\x05claim\x18\x14 \x01(\tR\x05claimB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
+	"\x05claim\x18\x14 \x01(\tR\x05claim\x12\x1f\n" +
+	"\vseen_images\x18\x15 \x03(\tR\n" +
+	"seenImagesB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
 
 var (
 	file_fleetlane_stored_v1_operator_proto_rawDescOnce sync.Once

@@ -74,6 +74,8 @@ type Step struct {
 	Report func(message string)
 	// Qualify adds a caveat to the action's ending, for a step that succeeds with less than a reader would assume.
 	Qualify func(Caveat)
+	// Saw tells the ending of the images of a workload that has rolled out.
+	Saw func([]image.Ref)
 	// Proposal is what an earlier process gave to Propose, if it did.
 	Proposal string
 	// Propose stores the name of something that the step is about to leave for people to merge. See [Withdrawer].

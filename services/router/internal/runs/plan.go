@@ -4,8 +4,12 @@ import (
 	"context"
 	"fmt"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
@@ -25,6 +29,10 @@ func (s *Driver) plan(ctx context.Context, a *stored.Action, open []*pb.Action, 
 	e, err := s.performer(name)
 	if err != nil {
 		return s.refuseOr(ctx, a, name, err)
+	}
+	// A remote operator knows only its own records.
+	if err := s.cfg.Fleet.Current().CheckOwnValue(record); err != nil && kind.TraitsOf(a.Action).MovesVersion {
+		return s.refuseOr(ctx, a, name, status.Error(codes.FailedPrecondition, err.Error()))
 	}
 	work := action.Work(a.Action)
 	p, err := e.plan(ctx, workFor(a.Action), record)

@@ -1,50 +1,48 @@
 package helm
 
 import (
-	"archive/tar"
-	"bytes"
-	"compress/gzip"
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	"github.com/fleetlane/fleetlane/internal/helm/chart"
+	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
-const (
-	maxArchive  = 20 << 20
-	maxUnpacked = 100 << 20
-)
-
-// chart is a packaged chart.
-type chart struct {
-	archive []byte
-	// digest covers the files' names and contents, and not when they were packaged.
-	digest string
-}
-
 // fetchChart gets the record's chart, once for each job.
-func (u *upgrader) fetchChart(ctx context.Context) (*chart, error) {
+func (u *upgrader) fetchChart(ctx context.Context, installed history.Chart) (*chart.Chart, error) {
 	if u.chart != nil {
 		return u.chart, nil
 	}
 	archive, err := u.fetchArchive(ctx)
+	if errors.Is(err, errNoChart) && u.settings.Chart == chart.CopyName(installed) && chart.Whole(installed) {
+		archive, err = repackage(installed)
+		u.reusesChart = true
+	}
 	if err != nil {
 		return nil, err
 	}
-	digest, err := contentDigest(archive)
+	read, err := chart.Read(archive)
 	if err != nil {
 		return nil, fmt.Errorf("the chart %s cannot be read: %w", u.settings.Chart, err)
 	}
-	u.chart = &chart{archive, digest}
-	return u.chart, nil
+	u.chart = read
+	return read, nil
+}
+
+var errNoChart = errors.New("there is no charts")
+
+func repackage(installed history.Chart) ([]byte, error) {
+	files, err := chart.Files(installed)
+	if err != nil {
+		return nil, fmt.Errorf("the release's own chart cannot be used: %w", err)
+	}
+	return chart.Package(installed.Name(), files)
 }
 
 func (u *upgrader) fetchArchive(ctx context.Context) ([]byte, error) {
@@ -61,7 +59,7 @@ func (u *upgrader) fetchArchive(ctx context.Context) ([]byte, error) {
 		if err := u.Limits.AllowImage(ref); err != nil {
 			return nil, err
 		}
-		return u.Registry.Chart(ctx, ref, maxArchive)
+		return u.Registry.Chart(ctx, ref, chart.MaxArchive)
 	}
 	if s.Repository != "" {
 		if err := u.Limits.AllowSource(s.Repository); err != nil {
@@ -80,9 +78,14 @@ func (u *upgrader) fetchArchive(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		path += ".tgz"
+		info, err = os.Stat(path)
+	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("there is no charts/%s; put the chart's directory or archive there", s.Chart)
+		return nil, fmt.Errorf("%w/%s; put the chart's directory or archive in the operator's directory, "+
+			"or push it to a registry and name it as oci://REGISTRY/PATH", errNoChart, s.Chart)
 	case info.IsDir():
 		return u.archiveFrom(ctx, "package", path)
 	}
@@ -107,40 +110,8 @@ func (u *upgrader) archiveFrom(ctx context.Context, args ...string) ([]byte, err
 }
 
 func readArchive(path string) ([]byte, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > maxArchive {
-		return nil, fmt.Errorf("the chart is larger than %d MiB", maxArchive>>20)
+	if info, err := os.Stat(path); err == nil && info.Size() > chart.MaxArchive {
+		return nil, fmt.Errorf("the chart is larger than %d MiB", chart.MaxArchive>>20)
 	}
 	return os.ReadFile(path)
-}
-
-func contentDigest(archive []byte) (string, error) {
-	unzipped, err := gzip.NewReader(bytes.NewReader(archive))
-	if err != nil {
-		return "", err
-	}
-	var lines []string
-	limited := &io.LimitedReader{R: unzipped, N: maxUnpacked}
-	files := tar.NewReader(limited)
-	for {
-		header, err := files.Next()
-		if err == nil {
-			content := sha256.New()
-			_, err = io.Copy(content, files) //nolint:gosec // It is limited.
-			lines = append(lines, fmt.Sprintf("%q %x", header.Name, content.Sum(nil)))
-		}
-		switch {
-		case limited.N == 0:
-			return "", fmt.Errorf("it unpacks to more than %d MiB", maxUnpacked>>20)
-		case errors.Is(err, io.EOF):
-			slices.Sort(lines)
-			return digestOf(lines), nil
-		case err != nil:
-			return "", err
-		}
-	}
-}
-
-func digestOf(value any) string {
-	encoded, _ := json.Marshal(value) // It is text, or came as JSON.
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(encoded))
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/helm/chart"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/helm/manifest"
 	"github.com/fleetlane/fleetlane/internal/kube"
@@ -36,7 +37,11 @@ type upgrader struct {
 	Config
 	settings *fleet.Helm
 	// chart is kept from planning, so that the run uses the very bytes whose digest was checked.
-	chart *chart
+	chart *chart.Chart
+	// reusesChart is true if that is the release's own, for want of the copy that the record names.
+	reusesChart bool
+	// upgrade is kept from planning too.
+	upgrade *upgrade
 	// secrets are those of all revisions that have been read, and are kept out of Helm's errors.
 	secrets manifest.Secrets
 }
@@ -95,6 +100,7 @@ func (u *upgrader) current(ctx context.Context) (history.Release, rendering, err
 
 // restarter returns the executor that restarts the given workloads of the release.
 func (u *upgrader) restarter(workloads []workload.Name) executor.Executor {
+	workloads = slices.DeleteFunc(workloads, func(name workload.Name) bool { return name.Kind == workload.Rollout })
 	return u.Restarter(
 		u.Restarting(
 			fleet.Kubernetes{Context: u.settings.Context, Namespace: u.settings.Namespace, Workloads: workloads},

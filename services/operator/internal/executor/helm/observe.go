@@ -12,8 +12,9 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/observe"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
-	"github.com/fleetlane/fleetlane/internal/helm/values"
+	"github.com/fleetlane/fleetlane/internal/helm/manifest"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
+	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor/rollout"
 )
 
@@ -42,17 +43,41 @@ func (u *upgrader) observe(
 	if err != nil {
 		return nil, err
 	}
+	rollout.MarkUnseen(seen.Probe, strings.Join(u.unseen(current), "; "))
 	if s.ByChart() {
 		seen.Running = &pb.Version{Tag: chartTag(current.Chart.Version())}
 	}
 	otherChart := s.Version != "" && !s.ByChart() &&
 		strings.TrimPrefix(chartTag(s.Version), "v") != strings.TrimPrefix(chartTag(current.Chart.Version()), "v")
-	seen.ValuesPending = otherChart || values.Pending(current.Values, s.Values, s.Set)
+	seen.ValuesPending = otherChart || s.Overlay().Pending(current.Values)
 	seen.Facts[u.place()] = fmt.Sprint("revision ", current.Number)
 	if restored := current.Restores(); restored != 0 {
 		seen.RestoredFacts = map[string]string{u.place(): fmt.Sprint("revision ", restored)}
 	}
 	return seen, nil
+}
+
+// unseen says of each part of a revision that runs the version out of sight, why that is.
+// When the version is the chart's, such a part is told from a mere companion by there being no other.
+func (u *upgrader) unseen(revision rendering) (reasons []string) {
+	isOurs := func(ref image.Ref) bool { return slices.ContainsFunc(u.Record.Repositories(), ref.In) }
+	anyCounts := u.settings.ByChart() && len(revision.resources.Workloads()) == 0
+	for _, r := range revision.resources.Sorted() {
+		if name, isCanary := r.Canary(); isCanary {
+			reasons = append(reasons, rollout.FlaggerRuns(name))
+		}
+		if images := r.Unfollowed(); slices.ContainsFunc(images, isOurs) || anyCounts && len(images) > 0 {
+			reasons = append(reasons, notFollowed(r))
+		}
+	}
+	return reasons
+}
+
+func notFollowed(r manifest.Resource) string {
+	if r.Namespace != "" {
+		return r.String() + " was not followed, since it is in another namespace"
+	}
+	return r.String() + " is of a kind that is not followed, so it was not seen what it runs"
 }
 
 // place names the release among an observation's facts.

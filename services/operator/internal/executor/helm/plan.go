@@ -4,21 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/helm/manifest"
 	"github.com/fleetlane/fleetlane/internal/kube"
+	"github.com/fleetlane/fleetlane/internal/kube/workload"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
-
-// maxNotes bounds the resources whose difference a plan spells out.
-const maxNotes = 100
 
 func (u *upgrader) Plan(ctx context.Context, p *pb.Plan) error {
 	release, current, err := u.current(ctx)
@@ -28,27 +23,20 @@ func (u *upgrader) Plan(ctx context.Context, p *pb.Plan) error {
 	if kind.Of(u.Work) == kind.Restart {
 		return u.planRestart(ctx, current, p)
 	}
-	if err := u.Limits.AllowValues(u.lay(nil)); err != nil {
-		return err
-	}
 	latest, err := u.read(release.Latest(ctx))
 	if err != nil {
 		return err
 	}
-	if latest.Pending() {
-		return fmt.Errorf(
-			"the release's revision %d is %s; %s",
-			latest.Number,
-			latest.Info.Status,
-			u.remedy(current.Number),
-		)
+	if err := u.checkRelease(current, latest); err != nil {
+		return err
 	}
 	change := &pb.ChangeHelmRelease{Release: u.settings.Release, Context: u.settings.Context, Revision: latest.Number}
 	target, err := u.target(ctx, release, current, change, p)
 	if err != nil {
 		return err
 	}
-	if err := u.checkLimits(current, target); err != nil {
+	change.Chart = target.Chart.String()
+	if err := u.checkNewImages(ctx, current, target); err != nil {
 		return err
 	}
 	if err := u.checkImages(target, p); err != nil {
@@ -57,11 +45,20 @@ func (u *upgrader) Plan(ctx context.Context, p *pb.Plan) error {
 	if err := u.describeStart(ctx, release, current, target, change); err != nil {
 		return err
 	}
+	describeHooks(target, change, p)
 	before := current
 	if change.ToRevision != 0 {
 		before = latest // A rollback starts from that, even if it failed.
 	}
-	u.describeDifference(before, target, change, p)
+	if err := u.describeDifference(ctx, release, before, target, change, p); err != nil {
+		return err
+	}
+	if err := u.describeHistory(ctx, release, latest, p); err != nil {
+		return err
+	}
+	for _, reason := range u.unseen(target) {
+		p.Notes = append(p.Notes, "Warning: the Roll will end with less than proof: "+reason+".")
+	}
 	if change.FromRevision == 0 {
 		p.Notes = append(
 			p.Notes,
@@ -76,10 +73,30 @@ func (u *upgrader) Plan(ctx context.Context, p *pb.Plan) error {
 	return nil
 }
 
+// checkRelease says why the release cannot be changed at all.
+func (u *upgrader) checkRelease(current, latest rendering) error {
+	if latest.Pending() {
+		return fmt.Errorf("the release's revision %d is %s; %s", latest.Number, latest.Info.Status, u.remedy(current.Number))
+	}
+	for _, r := range current.resources {
+		if owner := r.Label("helm.toolkit.fluxcd.io/name"); owner != "" && !u.settings.AllowGitOps {
+			return fmt.Errorf("the release belongs to Flux's HelmRelease %s, which would undo the change; "+
+				"use the git executor, or set executor.helm.allowGitOps", owner)
+		}
+	}
+	return u.Limits.AllowValues(u.recordValues())
+}
+
 func (u *upgrader) planRestart(ctx context.Context, current rendering, p *pb.Plan) error {
 	workloads := current.resources.Workloads()
-	if len(workloads) == 0 {
+	patchable := func(name workload.Name) bool { return name.Kind != workload.Rollout }
+	if !slices.ContainsFunc(workloads, patchable) {
 		return errors.New("the release has no workload to restart")
+	}
+	for _, name := range workloads {
+		if !patchable(name) {
+			p.Notes = append(p.Notes, fmt.Sprintf("Warning: %s is not restarted.", name))
+		}
 	}
 	return u.restarter(workloads).Plan(ctx, p)
 }
@@ -120,69 +137,17 @@ func (u *upgrader) target(
 		)
 		return u.read(earlier, nil)
 	}
-	dir, err := os.MkdirTemp("", "fleetlane-helm-")
+	next, err := u.prepare(ctx, current)
 	if err != nil {
 		return rendering{}, err
 	}
-	defer os.RemoveAll(dir)
-	args, input, err := u.upgradeCommand(ctx, dir, current.Revision)
-	if err != nil {
-		return rendering{}, err
-	}
-	output, err := u.ask(ctx, dir, input, append(args, "--dry-run=server", "--output=json")...)
-	if err != nil {
-		return rendering{}, err
-	}
-	change.ChartDigest = u.chart.digest
+	change.ChartDigest = u.chart.Digest
 	change.ValuesDigest = u.valuesDigest(current.Revision)
-	return u.read(history.Parse(output))
-}
-
-// valuesDigest leaves out the release's own values, since a weak password could be guessed from
-// it. A revision's values never change, and its time tells it from that of a later installation.
-func (u *upgrader) valuesDigest(current *history.Revision) string {
-	return digestOf([]any{u.lay(nil), u.settings.Values, u.settings.Set, current.Info.LastDeployed})
-}
-
-// checkImages makes sure that the target runs the version that the plan names.
-func (u *upgrader) checkImages(target rendering, p *pb.Plan) error {
-	if u.settings.ByChart() {
-		if got := chartTag(target.Chart.Version()); got != u.Image.Tag {
-			return fmt.Errorf("the chart's version would be %s, not %s", got, u.Image.Tag)
-		}
-		return nil
+	if u.reusesChart {
+		p.Notes = append(p.Notes, fmt.Sprintf("The operator has no charts/%s, so it uses the release's own copy.", u.settings.Chart))
 	}
-	found := false
-	byTagAlone := false
-	for _, r := range slices.Concat(target.resources.Sorted(), target.hooks.Sorted()) {
-		for _, ref := range r.Images() {
-			want, ours := ref.Find(u.Images())
-			otherTag := ref.Tag != want.Tag && (ref.Tag != "" || ref.Digest == "" || want.Digest == "")
-			otherDigest := ref.Digest != "" && want.Digest != "" && ref.Digest != want.Digest
-			// An earlier revision is restored whole, whatever its further images were.
-			restored := u.Work.Revision != 0 && want != u.Image
-			if ours && !restored && (otherTag || otherDigest) {
-				return fmt.Errorf(
-					`the chart would run %s in %s, not %s; name that value under executor.helm.set, as in {image.tag: "{tag}"}`,
-					ref,
-					r,
-					want,
-				)
-			}
-			found = found || ours && want == u.Image
-			byTagAlone = byTagAlone || ours && ref.Digest == "" && want.Digest != ""
-		}
-	}
-	if !found {
-		return fmt.Errorf("nothing in the chart runs %s; correct the record's image", u.Image.Repository)
-	}
-	if byTagAlone {
-		p.Notes = append(
-			p.Notes,
-			"The chart names images by tag alone, so a pod runs what the tag holds when it is pulled.",
-		)
-	}
-	return nil
+	p.Notes = append(p.Notes, next.notes()...)
+	return next.rendering, u.describeDefinitions(ctx, release, current, change, p)
 }
 
 // describeStart fills in what runs now, and the images that change. It reads the workloads, which may differ from the manifest.
@@ -201,7 +166,11 @@ func (u *upgrader) describeStart(
 	if u.runs(current, change.FromTag) {
 		change.FromRevision = current.Number
 	}
-	for _, name := range target.resources.Workloads() {
+	for _, r := range target.resources.Sorted() {
+		name, own := r.Workload()
+		if !own {
+			continue
+		}
 		live, err := release.Namespace.Get(ctx, name)
 		if kube.Missing(err) {
 			continue
@@ -209,7 +178,7 @@ func (u *upgrader) describeStart(
 		if err != nil {
 			return err
 		}
-		if changes := imageChanges(live, target.resources[name.String()]); len(changes) > 0 {
+		if changes := imageChanges(live, r); len(changes) > 0 {
 			change.Workloads = append(change.Workloads, &pb.SetImages{Workload: name.String(), Changes: changes})
 		}
 	}
@@ -240,35 +209,6 @@ func imageChanges(live *kube.Workload, target manifest.Resource) (changes []*pb.
 	return changes
 }
 
-func (u *upgrader) describeDifference(before, target rendering, change *pb.ChangeHelmRelease, p *pb.Plan) {
-	change.Chart = target.Chart.String()
-	verb := "upgrade"
-	if change.ToRevision != 0 {
-		verb = "rollback"
-	}
-	for _, event := range []string{"pre-" + verb, "post-" + verb} {
-		for _, hook := range target.Hooks {
-			if kind := strings.ToLower(hook.Kind); slices.Contains(hook.Events, event) {
-				// A hook's name is often random, so its template stands for it.
-				change.Hooks = append(change.Hooks, fmt.Sprintf("%s %s from %s", event, kind, hook.Path))
-				p.Notes = append(p.Notes, fmt.Sprintf("Helm runs the %s hook %s from %s.", event, kind, hook.Path))
-			}
-		}
-	}
-	for _, r := range before.resources.Sorted() {
-		if _, stays := target.resources[r.String()]; !stays && !r.Kept() {
-			change.Deletions = append(change.Deletions, r.String())
-		}
-	}
-	differences := manifest.Differences(before.resources, target.resources, u.Limits.Showable(u.settings.Show))
-	for _, d := range differences[:min(len(differences), maxNotes)] {
-		plan.AddDifference(p, d)
-	}
-	if further := len(differences) - maxNotes; further > 0 {
-		p.Notes = append(p.Notes, fmt.Sprintf("Helm changes %d further resources.", further))
-	}
-}
-
 // WayBack implements [executor.Reverser].
 func (u *upgrader) WayBack(forward []*pb.Step) []*pb.Step {
 	change := forward[0].GetChangeHelmRelease()
@@ -282,21 +222,4 @@ func (u *upgrader) WayBack(forward []*pb.Step) []*pb.Step {
 		ToRevision: change.FromRevision,
 	}
 	return []*pb.Step{{Kind: &pb.Step_ChangeHelmRelease{ChangeHelmRelease: back}}}
-}
-
-// checkLimits holds each image that the release does not run yet against the owner's limits.
-func (u *upgrader) checkLimits(current, target rendering) error {
-	images := func(r rendering) (all []image.Ref) {
-		for _, resource := range slices.Concat(r.resources.Sorted(), r.hooks.Sorted()) {
-			all = append(all, resource.Images()...)
-		}
-		return all
-	}
-	running := images(current)
-	for _, ref := range images(target) {
-		if err := u.Limits.AllowImage(ref); err != nil && !slices.Contains(running, ref) {
-			return err
-		}
-	}
-	return nil
 }

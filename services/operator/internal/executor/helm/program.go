@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
-	"github.com/fleetlane/fleetlane/internal/helm/values"
 	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/internal/web/trust"
 )
@@ -154,7 +152,7 @@ func (u *upgrader) tell(said string) string {
 // overwriting returns the flag that makes Helm 4 overwrite others' changes to the chart's fields,
 // as Helm 3 does unasked. Helm 4 refuses it unless the given revision was applied on the server.
 func (u *upgrader) overwriting(ctx context.Context, dir string, basis *history.Revision) ([]string, error) {
-	if basis.ApplyMethod != "ssa" {
+	if basis.ApplyMethod != history.ServerSide {
 		return nil, nil
 	}
 	version, err := u.ask(ctx, dir, nil, "version", "--template={{.Version}}")
@@ -162,26 +160,4 @@ func (u *upgrader) overwriting(ctx context.Context, dir string, basis *history.R
 		return nil, err
 	}
 	return []string{"--force-conflicts"}, nil
-}
-
-// upgradeCommand writes the chart to dir, and returns the arguments and the input that upgrade to it.
-func (u *upgrader) upgradeCommand(
-	ctx context.Context,
-	dir string,
-	current *history.Revision,
-) (args []string, input []byte, err error) {
-	chart, err := u.fetchChart(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	laid := u.lay(current.Values)
-	u.secrets.AddValues(laid)
-	input, err = json.Marshal(laid)
-	path := filepath.Join(dir, chartFile)
-	args = []string{"upgrade", u.settings.Release, path, "--reset-values", "--values=-"}
-	return args, input, errors.Join(err, os.WriteFile(path, chart.archive, 0o600))
-}
-
-func (u *upgrader) lay(base map[string]any) map[string]any {
-	return values.Lay(base, u.settings.Values, u.settings.Set, values.Placeholders(u.Images()))
 }

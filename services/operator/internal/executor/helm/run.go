@@ -5,18 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
-	"github.com/fleetlane/fleetlane/internal/kube"
-	"github.com/fleetlane/fleetlane/internal/kube/workload"
-	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
-	"github.com/fleetlane/fleetlane/services/operator/internal/executor/rollout"
 )
 
 // actionLabel holds, on a revision, the id of the action whose upgrade made it.
@@ -85,7 +80,7 @@ func (c change) make(ctx context.Context) (made rendering, err error) {
 // refusal is why Helm ended before it had touched anything.
 func (c change) refusal(exit error) error {
 	complaint := c.complaint(c.process.dir, "changed nothing", cmp.Or(exit, errNoRevision))
-	if retry.IsTransient(complaint) {
+	if retry.IsTransient(complaint) || len(c.Definitions) > 0 { // Those have been applied.
 		return complaint
 	}
 	return fmt.Errorf("%w: %w", executor.ErrChanged, complaint)
@@ -135,34 +130,51 @@ func (c change) start(ctx context.Context) (exit <-chan error, err error) {
 	if err := c.Confirm(ctx); err != nil {
 		return nil, retry.Transient(err)
 	}
+	if err := c.applyDefinitions(ctx); err != nil {
+		return nil, err
+	}
 	return c.process.start(cmd)
 }
 
+// arguments returns Helm's, and its input.
 func (c change) arguments(ctx context.Context, latest rendering) (args []string, input []byte, err error) {
+	var target, basis *history.Revision
 	if c.ToRevision != 0 {
-		earlier, err := c.history.Get(ctx, c.ToRevision)
-		if err != nil || earlier == nil {
-			return nil, nil, cmp.Or(
-				err,
-				fmt.Errorf("%w: revision %d has left the history", executor.ErrChanged, c.ToRevision),
-			)
+		target, err = c.history.Get(ctx, c.ToRevision)
+		if err == nil && target == nil {
+			err = fmt.Errorf("%w: revision %d has left the history", executor.ErrChanged, c.ToRevision)
 		}
-		flags, err := c.overwriting(ctx, c.process.dir, earlier)
-		return append([]string{"rollback", c.Release, fmt.Sprint(c.ToRevision)}, flags...), nil, err
+		basis = target
+		args = []string{"rollback", c.Release, fmt.Sprint(c.ToRevision)}
+	} else if args, input, err = c.upgradeArguments(ctx, latest); err == nil {
+		target = c.upgrade.rendering.Revision
+		basis = latest.Revision
 	}
+	if err != nil {
+		return nil, nil, err
+	}
+	args = append(args, fmt.Sprint("--history-max=", c.settings.Revisions()))
+	if c.waitsForHooks(target) {
+		args = append(args, "--wait")
+	}
+	flags, err := c.overwriting(ctx, c.process.dir, basis)
+	return append(args, flags...), input, err
+}
+
+func (c change) upgradeArguments(ctx context.Context, latest rendering) (args []string, input []byte, err error) {
 	current, err := c.read(c.history.Current(ctx))
 	if err != nil {
 		return nil, nil, err
 	}
-	args, input, err = c.upgradeCommand(ctx, c.process.dir, current.Revision)
+	next, err := c.prepare(ctx, current)
 	if err != nil {
 		return nil, nil, err
 	}
-	if c.chart.digest != c.ChartDigest || c.valuesDigest(current.Revision) != c.ValuesDigest {
+	if c.chart.Digest != c.ChartDigest || c.valuesDigest(current.Revision) != c.ValuesDigest {
 		return nil, nil, fmt.Errorf("%w: the chart or the values have changed", executor.ErrChanged)
 	}
-	flags, err := c.overwriting(ctx, c.process.dir, latest.Revision)
-	return slices.Concat(args, flags, []string{"--labels=" + actionLabel + "=" + c.Work.ActionId}), input, err
+	args, input, err = c.upgradeCommand(c.process.dir, next)
+	return append(args, "--labels="+next.labels(latest, c.Work.ActionId)), input, err
 }
 
 // outcome waits for the step's Helm to end, and returns its revision if that was deployed.
@@ -255,59 +267,4 @@ func (c change) verdict(made rendering) error {
 		)
 	}
 	return fmt.Errorf("revision %d is %s: %s", made.Number, made.Info.Status, c.tell(made.Info.Description))
-}
-
-// await waits for the revision's workloads, each of which must keep the record's images that the chart gave it.
-func (c change) await(ctx context.Context, made rendering) error {
-	for _, r := range made.resources.Sorted() {
-		name, own := r.Workload()
-		if !own {
-			if slices.Contains(workload.Kinds, r.Kind) {
-				c.step.Qualify(
-					executor.Caveat{Text: r.String() + " was not followed, since it is in another namespace"},
-				)
-			}
-			continue
-		}
-		var live *kube.Workload
-		err := executor.Persist(ctx, c.step.Report, func(ctx context.Context) (err error) {
-			live, err = c.history.Namespace.Get(ctx, name)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		if err := live.Rollable(); err != nil {
-			c.step.Qualify(executor.Caveat{Text: err.Error(), Partial: true})
-			continue
-		}
-		images := slices.DeleteFunc(
-			r.Images(),
-			func(ref image.Ref) bool { return !slices.ContainsFunc(c.Record.Repositories(), ref.In) },
-		)
-		if err := c.wait().Await(ctx, name, images); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	return nil
-}
-
-func (c change) wait() rollout.Wait {
-	return rollout.Wait{Job: c.Job, Step: c.step, Namespace: c.history.Namespace, Hide: c.secrets.Hide}
-}
-
-// withHook adds to a revision's failure how the hook ended that caused it, if one did.
-func (c change) withHook(ctx context.Context, made rendering, failure error) error {
-	if errors.Is(failure, executor.ErrShutdown) {
-		return failure
-	}
-	for _, hook := range made.Hooks {
-		if !hook.Unfinished() {
-			continue
-		}
-		if ending := c.wait().TellOfCrash(ctx, hook.Kind, hook.Name); ending != "" {
-			return fmt.Errorf("%w; %s", failure, ending)
-		}
-	}
-	return failure
 }

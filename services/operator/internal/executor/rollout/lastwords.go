@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fleetlane/fleetlane/internal/kube"
+	"github.com/fleetlane/fleetlane/internal/kube/workload"
 )
 
 // explainTimeout bounds the reading that says why something failed. It comes after the step's own deadline.
@@ -59,4 +60,20 @@ func (w Wait) tellLastWords(ctx context.Context, c kube.Container) string {
 		}
 	}
 	return ending
+}
+
+// TellOfTrouble says why a workload has not rolled out, or returns "". It works on after ctx has ended.
+func (w Wait) TellOfTrouble(ctx context.Context, name workload.Name) string {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), explainTimeout)
+	defer cancel()
+	live, err := w.Namespace.Get(ctx, name)
+	if err != nil {
+		return ""
+	}
+	if finished, _, _ := live.Rollout(); finished {
+		return ""
+	}
+	pods, _ := w.Namespace.Pods(ctx, live) // Trouble says if they cannot be read.
+	w.tellOfCrash(ctx, pods)
+	return w.Namespace.Trouble(ctx, live)
 }

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -55,8 +56,40 @@ func Observe(
 	seen.Running, err = running(ctx, namespace, workloads, job.Record)
 	if err == nil && job.Probing {
 		seen.Probe, err = probe(ctx, namespace, workloads)
+		MarkUnseen(seen.Probe, outOfSight(workloads, job.Record))
 	}
 	return seen, err
+}
+
+// MarkUnseen has a probe, which may be nil, say that what runs is out of sight, if there is a reason.
+func MarkUnseen(probe *pb.Probe, reason string) {
+	if probe != nil && reason != "" {
+		probe.Unanswered = reason
+		probe.Unseen = true
+	}
+}
+
+// FlaggerRuns says why the pods of a workload are not seen.
+func FlaggerRuns(name workload.Name) string {
+	return fmt.Sprintf("Flagger serves %s from a copy, so it was not seen what runs", name)
+}
+
+// outOfSight says why the workloads' pods are no evidence for the record's version, or returns "".
+func outOfSight(workloads []*kube.Workload, record *fleet.Record) string {
+	workloads = slices.DeleteFunc(slices.Clone(workloads), func(w *kube.Workload) bool { return !w.HasPods() })
+	own := slices.DeleteFunc(slices.Clone(workloads), func(w *kube.Workload) bool {
+		return len(w.Containers(image.ParseAll(record.Repositories())...)) == 0
+	})
+	if len(own) == 0 { // The version is that of a chart.
+		own = workloads
+	}
+	if i := slices.IndexFunc(own, (*kube.Workload).RunByFlagger); i >= 0 {
+		return FlaggerRuns(own[i].Name)
+	}
+	if len(own) > 0 && !slices.ContainsFunc(own, func(w *kube.Workload) bool { return !w.Idle() }) {
+		return fmt.Sprintf("%s has no replicas, so no pod runs", own[0].Name)
+	}
+	return ""
 }
 
 // Follow calls changed whenever [Observe] may say something new, until ctx ends.
@@ -81,7 +114,9 @@ func running(
 	further := false // The oldest is a further image, whose digest is not the version's.
 	for _, w := range workloads {
 		images := w.Images()
-		if w.Kept() > 0 { // The template does not say what those pods run.
+		finished, _, _ := w.Rollout()
+		// The template does not say what a partition's pods run, nor those of a canary that is paused or aborted.
+		if w.Kept() > 0 || w.Name.Kind == workload.Rollout && !finished {
 			pods, err := namespace.Pods(ctx, w)
 			if err != nil {
 				return nil, err

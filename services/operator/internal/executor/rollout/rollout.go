@@ -194,8 +194,13 @@ func qualify(ctx context.Context, namespace kube.Namespace, w *kube.Workload, st
 	say := func(partial bool, format string, args ...any) {
 		step.Qualify(executor.Caveat{Text: fmt.Sprintf(format, args...), Partial: partial})
 	}
-	if w.Idle() {
+	switch {
+	case w.RunByFlagger():
+		say(false, "%s", FlaggerRuns(w.Name))
+	case w.Idle():
 		say(false, "%s has no replicas, so no pod ran", w.Name)
+	default:
+		step.Saw(w.Images())
 	}
 	if kept := w.Kept(); kept > 0 {
 		say(true, "the partition of %s keeps %d of its %d pods as they were", w.Name, kept, w.Spec.Replicas)

@@ -1,0 +1,131 @@
+package helm
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/background/retry"
+	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/helm/forecast"
+	"github.com/fleetlane/fleetlane/internal/helm/history"
+	"github.com/fleetlane/fleetlane/internal/helm/manifest"
+	"github.com/fleetlane/fleetlane/internal/text"
+)
+
+const (
+	// maxNotes bounds the resources whose difference a plan spells out.
+	maxNotes = 100
+	// maxOverwrites bounds the lines that bind others' changes.
+	maxOverwrites = 50
+	// maxList bounds a list within a note.
+	maxList = 500
+)
+
+// describeDifference asks the API server what would become of the release's objects.
+func (u *upgrader) describeDifference(
+	ctx context.Context,
+	release history.Release,
+	before, target rendering,
+	change *pb.ChangeHelmRelease,
+	p *pb.Plan,
+) error {
+	serverSide, err := u.appliesOnServer(ctx, target, change)
+	if err != nil {
+		return err
+	}
+	f, err := forecast.Of(ctx, forecast.Change{
+		Namespace:  release.Namespace,
+		Release:    release.Name,
+		From:       before.resources,
+		To:         target.resources,
+		ServerSide: serverSide,
+	})
+	if retry.IsTransient(err) {
+		return retry.Transient(errors.New(u.tell(err.Error())))
+	}
+	if err != nil {
+		return errors.New(u.tell(err.Error()))
+	}
+	for _, r := range f.Before.Sorted() {
+		if _, stays := f.After[r.ID]; !stays && !r.Kept() {
+			change.Deletions = append(change.Deletions, r.Among(f.Before, f.After))
+		}
+	}
+	change.Overwrites = f.Overwrites[:min(len(f.Overwrites), maxOverwrites)]
+	if further := f.Overwrites[len(change.Overwrites):]; len(further) > 0 {
+		rest := fmt.Sprintf("%d more (sha256:%x)", len(further), sha256.Sum256(fmt.Append(nil, further)))
+		change.Overwrites = append(slices.Clip(change.Overwrites), rest)
+	}
+	if len(f.Overwrites) > 0 {
+		p.Notes = append(p.Notes, "Warning: Helm undoes changes that were made beside it: "+
+			text.Line(text.List(f.Overwrites, maxList))+".")
+	}
+	if len(f.Doubts) > 0 {
+		p.Notes = append(p.Notes, "Warning: unless the chart first provides for it, the API server will say: "+u.tell(f.Doubts[0]))
+	}
+	u.addDifferences(f, p)
+	return nil
+}
+
+func (u *upgrader) addDifferences(f forecast.Forecast, p *pb.Plan) {
+	differences := manifest.Differences(f.Before, f.After, u.Limits.Showable(u.settings.Show))
+	for _, d := range differences[:min(len(differences), maxNotes)] {
+		plan.AddDifference(p, d)
+	}
+	if further := len(differences) - maxNotes; further > 0 {
+		p.Notes = append(p.Notes, fmt.Sprintf("Helm changes %d further resources.", further))
+	}
+}
+
+// appliesOnServer reports how Helm would write. A dry run says so, but an earlier revision may be another Helm's.
+func (u *upgrader) appliesOnServer(ctx context.Context, target rendering, change *pb.ChangeHelmRelease) (bool, error) {
+	if change.ToRevision == 0 {
+		return target.ApplyMethod == history.ServerSide, nil
+	}
+	dir, err := os.MkdirTemp("", "fleetlane-helm-")
+	if err != nil {
+		return false, err
+	}
+	defer os.RemoveAll(dir)
+	flags, err := u.overwriting(ctx, dir, target.Revision)
+	return len(flags) > 0, err
+}
+
+func describeHooks(target rendering, change *pb.ChangeHelmRelease, p *pb.Plan) {
+	verb := verbOf(change)
+	for _, event := range []string{"pre-" + verb, "post-" + verb} {
+		for _, hook := range target.HooksOn(event) {
+			// A hook's name is often random, so its template stands for it.
+			kind := strings.ToLower(hook.Kind)
+			change.Hooks = append(change.Hooks, fmt.Sprintf("%s %s from %s", event, kind, hook.Path))
+			p.Notes = append(p.Notes, fmt.Sprintf("Helm runs the %s hook %s from %s.", event, kind, hook.Path))
+		}
+	}
+}
+
+func verbOf(change *pb.ChangeHelmRelease) string {
+	if change.ToRevision != 0 {
+		return "rollback"
+	}
+	return "upgrade"
+}
+
+// describeHistory says if the next revision pushes others out.
+func (u *upgrader) describeHistory(ctx context.Context, release history.Release, latest rendering, p *pb.Plan) error {
+	kept := u.settings.Revisions()
+	if kept == 0 || int(latest.Number) < kept {
+		return nil
+	}
+	count, err := release.Count(ctx)
+	if surplus := count + 1 - kept; surplus > 0 {
+		p.Notes = append(p.Notes, fmt.Sprintf("Helm deletes the oldest %s, since the release keeps %d; see executor.helm.historyMax.",
+			text.Count(surplus, "revision"), kept))
+	}
+	return err
+}

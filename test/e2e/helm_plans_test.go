@@ -1,0 +1,158 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/release"
+	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
+)
+
+func TestAHelmPlanIsTheWholeChange(t *testing.T) {
+	inWorkshops(t, map[string]func(*testing.T, *workshop){
+		"for any chart and any edits":     plannedDifferenceIsTheActualOne,
+		"others' changes are named":       othersChangesAreNamed,
+		"what the server refuses":         immutableFieldsAreRefused,
+		"definitions":                     definitionsAreNamedOrApplied,
+		"a chart before its image":        chartWaitsForItsImage,
+		"a hook follows the rollout":      hookFollowsTheRollout,
+		"a release of Flux":               releaseOfFluxIsRefused,
+		"an Argo Rollout":                 argoRolloutIsAwaited,
+		"what is not seen passes no soak": unseenPassesNoSoak,
+	})
+}
+
+func settingsOf(level string) string {
+	return "\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {level: " + level + "}}"
+}
+
+func othersChangesAreNamed(t *testing.T, w *workshop) {
+	scaler := func(version string) string {
+		return "\n---\n{apiVersion: autoscaling/" + version + ", kind: HorizontalPodAutoscaler, metadata: {name: web}, " +
+			"spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: other}}}"
+	}
+	w.writeChart(plainDefaults, plainWeb+settingsOf("info")+scaler("v1"))
+	w.install()
+	w.writeChart(plainDefaults, plainWeb+settingsOf("info")+scaler("v2"))
+	early := w.planned("1.1.0")
+	w.ns.Kubectl("scale", web1, "--replicas=6")
+	w.ns.Edit("configmap/settings", "{data: {level: debug}}")
+	Contains(t, w.Approve(early, action.Refused).Message, "the plan changed")
+
+	done := w.rollTo("1.1.0")
+	Contains(t, notes(done), "spec.replicas 6 -> 1", "data.level debug -> info", "Helm undoes changes")
+	Contains(t, done.Plan.Steps[0].Command, `"deployment/web spec.replicas"`, `"configmap/settings data.level"`)
+	if done.Plan.Steps[0].Destructive {
+		t.Errorf("a new version of an API counts as a deletion:\n%s", notes(done))
+	}
+}
+
+func immutableFieldsAreRefused(t *testing.T, w *workshop) {
+	store := func(size string) string {
+		return strings.Replace(strings.ReplaceAll(plainWeb, "web", "store"), "Deployment", "StatefulSet", 1) +
+			"  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], " +
+			"resources: {requests: {storage: " + size + "}}}}]"
+	}
+	w.writeChart(plainDefaults, plainWeb+store("1Gi"))
+	w.install()
+	w.writeChart(plainDefaults, strings.ReplaceAll(plainWeb, "app: web", "app: hunter2")+store("1Gi"))
+	refusal := w.refusal("1.1.0")
+	Contains(t, refusal, "would refuse deployment/web", "spec.selector", "immutable")
+	if strings.Contains(refusal, "hunter2") {
+		t.Errorf("the refusal quotes a value: %s", refusal)
+	}
+	w.writeChart(plainDefaults, plainWeb+store("2Gi"))
+	Contains(t, w.refusal("1.1.0"), "would refuse statefulset/store")
+}
+
+func definitionsAreNamedOrApplied(t *testing.T, w *workshop) {
+	group := w.ns.Name + ".example.com"
+	w.writeChart(plainDefaults, plainWeb)
+	w.writeFile("crds/old.yaml", definitionOf(group, "v1", "Old"))
+	w.writeFile("crds/same.yaml", definitionOf(group, "v1", "Same"))
+	w.install()
+	w.writeFile("crds/old.yaml", strings.Replace(definitionOf(group, "v1", "Old"), "plural:", "shortNames: [o], plural:", 1))
+	w.writeFile("crds/new.yaml", definitionOf(group, "v1", "New"))
+	Contains(t, notes(w.rollTo("1.1.0")), "does not apply: news."+group+", olds."+group+".")
+
+	w.describe("", setsTag+", crds: apply")
+	done := w.rollTo("1.2.0")
+	Contains(t, notes(done), "creates customresourcedefinition/news.", "spec.names.shortNames[0]")
+	Contains(t, done.Plan.Steps[0].Command, `first apply the definition "olds.`)
+	Contains(t, w.ns.Get("crd/olds."+group, "spec.names.shortNames")+w.ns.Get("crd/news."+group, "kind"), `"o"`, "Custom")
+}
+
+func chartWaitsForItsImage(t *testing.T, w *workshop) {
+	w.writeChart(plainDefaults, plainWeb)
+	w.install()
+	w.describe("", w.publish("2.0.0", "1.3.0"))
+	a := w.ask(w.ns, "2.0.0", action.Planning)
+	w.AwaitMessage(a.Id, "not pushed yet: "+w.image("web:1.3.0"))
+	w.registry.Push("acme/web:1.3.0")
+	w.Approve(w.Await(a.Id, action.Awaiting), action.Done)
+}
+
+func hookFollowsTheRollout(t *testing.T, w *workshop) {
+	w.writeChart(plainDefaults, plainWeb+`
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: tested, annotations: {helm.sh/hook: post-upgrade}}}`)
+	w.install()
+	w.ns.Kubectl("rollout", "status", web1)
+	letPodsRun := w.ns.Hold()
+	a := w.Approve(w.planned("1.1.0"), action.Running)
+	Eventually(t, "the new pod is there", func() bool { return w.ns.Get(web1, "status.replicas") == "2" })
+	Contains(t, w.run("history", "shop"), "pending-upgrade")
+	if strings.Contains(w.ns.Kubectl("get", "configmaps"), "tested") {
+		t.Error("the hook ran before the rollout")
+	}
+	letPodsRun()
+	w.Await(a.Id, action.Done)
+	w.ns.Kubectl("get", "configmap/tested")
+}
+
+func releaseOfFluxIsRefused(t *testing.T, w *workshop) {
+	w.writeChart(plainDefaults, strings.Replace(plainWeb, "{name: web}", "{name: web, labels: {helm.toolkit.fluxcd.io/name: shop}}", 1))
+	w.install()
+	Contains(t, w.refusal("1.1.0"), "HelmRelease shop", "the git executor")
+	w.describe("", setsTag+", allowGitOps: true")
+	w.rollTo("1.1.0")
+}
+
+func argoRolloutIsAwaited(t *testing.T, w *workshop) {
+	w.define("argoproj.io", "v1alpha1", "Rollout")
+	w.writeChart(plainDefaults, strings.NewReplacer("apps/v1", "argoproj.io/v1alpha1", "Deployment", "Rollout").Replace(plainWeb))
+	w.install()
+	const rollout = "rollout/web"
+	report := func(tag, status string) {
+		Eventually(t, "Helm has set the tag", func() bool { return strings.HasSuffix(w.ns.Image(rollout), tag) })
+		w.ns.Kubectl("patch", rollout, "--subresource=status", "--type=merge", "-p", fmt.Sprintf(
+			`{"status": {"observedGeneration": %q, "availableReplicas": 1, %s}}`, w.ns.Get(rollout, "metadata.generation"), status))
+	}
+	report("1.0.0", `"phase": "Healthy"`)
+
+	a := w.Approve(w.planned("1.1.0"), action.Running)
+	report("1.1.0", `"phase": "Paused", "message": "CanaryPauseStep"`)
+	w.AwaitMessage(a.Id, "Paused: CanaryPauseStep")
+	report("1.1.0", `"phase": "Healthy"`)
+	w.Await(a.Id, action.Done)
+
+	a = w.Approve(w.planned("1.2.0"), action.Running)
+	report("1.2.0", `"phase": "Degraded", "message": "RolloutAborted"`)
+	Contains(t, w.Await(a.Id, action.Failed).Message, "RolloutAborted")
+}
+
+func unseenPassesNoSoak(t *testing.T, w *workshop) {
+	w.define("flagger.app", "v1beta1", "Canary")
+	w.writeChart(plainDefaults, webOf("web", "{{ .Values.image.tag | default .Chart.AppVersion }}", "0")+`
+---
+{apiVersion: flagger.app/v1beta1, kind: Canary, metadata: {name: web}, spec: {targetRef: {kind: Deployment, name: web}}}`)
+	w.install()
+	w.SetRecords(strings.Replace(ReadFile(t, w.Dir.Path("fleet/records.yaml")), "settle: 0s", "timeout: 15s", 1))
+	r := w.Release(w.image("web:1.1.0"), "* soak:1s")
+	w.VoteRelease(w.Admin, w.AwaitRelease(r.Id, release.Awaiting))
+	w.AwaitRelease(r.Id, release.Halted)
+	Contains(t, w.wantExit(0, "release", "show", r.Id), "could not be seen", "Flagger")
+	Contains(t, w.Actions(w.ns.Name)[0].Message, "it was not seen what runs")
+}
