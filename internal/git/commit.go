@@ -6,38 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/object"
-	"github.com/go-git/go-git/v5/storage/memory"
 )
-
-// maxFetched bounds what one fetch holds in memory.
-const maxFetched = 256 << 20
-
-var errTooLarge = fmt.Errorf("the branch's files are larger than %d MiB", maxFetched>>20)
-
-// objects are those of one fetch, and of the commits made on it.
-type objects struct {
-	*memory.Storage
-	// mu guards the storage once the fetch is over.
-	mu   sync.Mutex
-	size int64
-}
-
-func newObjects() *objects { return &objects{Storage: memory.NewStorage()} }
-
-func (o *objects) SetEncodedObject(encoded plumbing.EncodedObject) (plumbing.Hash, error) {
-	o.size += encoded.Size()
-	if o.size > maxFetched {
-		return plumbing.ZeroHash, errTooLarge
-	}
-	return o.Storage.SetEncodedObject(encoded)
-}
 
 // Commit is one state of a branch. It is safe for concurrent use.
 type Commit struct {
@@ -50,6 +25,14 @@ type Commit struct {
 
 // ID returns the commit's hash.
 func (c *Commit) ID() string { return c.hash.String() }
+
+// Signed reports whether the commit has a signature, by whomever.
+func (c *Commit) Signed() bool {
+	c.objects.mu.Lock()
+	defer c.objects.mu.Unlock()
+	commit, err := object.GetCommit(c.objects, c.hash)
+	return err == nil && commit.PGPSignature != ""
+}
 
 func (c *Commit) root() (*object.Tree, error) {
 	commit, err := object.GetCommit(c.objects, c.hash)
@@ -83,7 +66,7 @@ func (c *Commit) Read(path string) ([]byte, error) {
 }
 
 // Child makes a commit on c in which files that exist have new contents.
-func (c *Commit) Child(files map[string][]byte, message string, now time.Time) (*Commit, error) {
+func (c *Commit) Child(files map[string][]byte, message string, by Committer, now time.Time) (*Commit, error) {
 	c.objects.mu.Lock()
 	defer c.objects.mu.Unlock()
 	root, err := c.root()
@@ -95,13 +78,16 @@ func (c *Commit) Child(files map[string][]byte, message string, now time.Time) (
 	if err != nil {
 		return nil, err
 	}
-	author := object.Signature{Name: "Fleetlane", Email: "fleetlane@noreply.invalid", When: now}
+	author := object.Signature{Name: by.name, Email: by.email, When: now}
 	commit := &object.Commit{
 		Author:       author,
 		Committer:    author,
 		Message:      message,
 		TreeHash:     tree,
 		ParentHashes: []plumbing.Hash{c.hash},
+	}
+	if err := by.sign(commit); err != nil {
+		return nil, err
 	}
 	child.hash, err = child.store(commit.Encode)
 	return child, err
@@ -151,7 +137,7 @@ func (c *Commit) store(encode func(plumbing.EncodedObject) error) (plumbing.Hash
 	if err := encode(encoded); err != nil {
 		return plumbing.ZeroHash, err
 	}
-	hash, err := c.objects.Storage.SetEncodedObject(encoded)
+	hash, err := c.objects.SetEncodedObject(encoded)
 	if !slices.Contains(c.made, hash) {
 		c.made = append(c.made, hash)
 	}

@@ -1,21 +1,19 @@
-// Package git reads and writes single files on a branch of a remote repository, in memory.
+// Package git reads and writes single files on a branch of a remote repository.
 //
 // It fetches only a branch's head, and pushes only the objects that it made. A push names
 // the commit that it follows, so the server refuses it if the branch has moved: nothing is ever forced.
 package git
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/transport"
@@ -119,16 +117,19 @@ func (r Remote) Fetch(ctx context.Context, branch string, depth int, known *Comm
 			request := packp.NewUploadPackRequest()
 			request.Wants = []plumbing.Hash{head}
 			request.Depth = packp.DepthCommits(depth)
-			if err := request.Capabilities.Set(capability.Shallow); err != nil {
-				return nil, err
+			// Azure DevOps insists on multi_ack. It changes nothing for a client that has no commits to offer.
+			for _, offered := range []capability.Capability{capability.Shallow, capability.MultiACK} {
+				if err := request.Capabilities.Set(offered); err != nil {
+					return nil, err
+				}
 			}
 			pack, err := session.UploadPack(ctx, request)
 			if err != nil {
 				return nil, err
 			}
 			defer pack.Close()
-			commit := &Commit{objects: newObjects(), hash: head}
-			return commit, packfile.UpdateObjectStorage(commit.objects, pack)
+			fetched, err := unpack(pack)
+			return &Commit{objects: fetched, hash: head}, err
 		})
 	if err != nil {
 		return nil, fmt.Errorf("fetching %s of %s: %w", branch, Name(r.Endpoint), err)
@@ -136,80 +137,19 @@ func (r Remote) Fetch(ctx context.Context, branch string, depth int, known *Comm
 	return head, nil
 }
 
-// Push moves a branch from the commit's parent to the commit.
-func (r Remote) Push(ctx context.Context, branch string, c *Commit) error {
-	return r.push(ctx, branch, c.parent, c)
-}
-
-// PushNew makes a branch at the commit. It fails with [ErrMoved] if there is one.
-func (r Remote) PushNew(ctx context.Context, branch string, c *Commit) error {
-	return r.push(ctx, branch, plumbing.ZeroHash, c)
-}
-
-func (r Remote) push(ctx context.Context, branch string, expected plumbing.Hash, c *Commit) error {
-	pack, err := c.pack()
-	if err != nil {
-		return err
-	}
-	name := plumbing.NewBranchReferenceName(branch)
-	_, err = converse(
-		ctx,
-		r,
-		transport.Transport.NewReceivePackSession,
-		func(ctx context.Context, session transport.ReceivePackSession, refs *packp.AdvRefs) (*packp.ReportStatus, error) {
-			if refs.References[name.String()] != expected {
-				return nil, ErrMoved
-			}
-			request := packp.NewReferenceUpdateRequestFromCapabilities(refs.Capabilities)
-			request.Commands = []*packp.Command{{Name: name, Old: expected, New: c.hash}}
-			request.Packfile = io.NopCloser(bytes.NewReader(pack))
-			report, err := session.ReceivePack(ctx, request)
-			if report != nil && report.Error() != nil {
-				return nil, refusal{report.Error()}
-			}
-			return report, err
-		},
-	)
-	if _, refused := errors.AsType[refusal](err); refused {
-		err = r.explainRefusal(ctx, name, expected, err)
-	}
-	if err != nil {
-		return fmt.Errorf("pushing to %s of %s: %w", branch, Name(r.Endpoint), err)
-	}
-	return nil
-}
-
-// explainRefusal tells a lost race from a considered no, which servers word in many ways.
-func (r Remote) explainRefusal(
-	ctx context.Context,
-	name plumbing.ReferenceName,
-	expected plumbing.Hash,
-	refused error,
-) error {
-	head, err := converse(ctx, r, transport.Transport.NewUploadPackSession,
-		func(_ context.Context, _ transport.UploadPackSession, refs *packp.AdvRefs) (plumbing.Hash, error) {
-			return refs.References[name.String()], nil
-		})
-	switch {
-	case err != nil:
-		return err
-	case head != expected, text.Finds("lock", refused.Error()), text.Finds("failed to update ref", refused.Error()):
-		return ErrMoved
-	}
-	return fmt.Errorf("%w; if the branch is protected, set executor.git.pullRequest", refused)
-}
-
-// refusal is an answer by which the server says no.
-type refusal struct{ error }
+// longerHash matches the library's complaint about a first hash that goes on after 40 digits.
+var longerHash = regexp.MustCompile(`no space after hash|malformed zero-id`)
 
 // classify marks what may pass, which is all but a clear no.
 func classify(err error) error {
 	if err == nil {
 		return nil
 	}
-	_, refused := errors.AsType[refusal](err)
-	if refused || errors.Is(err, ErrNoBranch) || errors.Is(err, errTooLarge) {
+	if Refused(err) || errors.Is(err, ErrNoBranch) || errors.Is(err, errTooLarge) || retry.IsTransient(err) {
 		return err
+	}
+	if longerHash.MatchString(err.Error()) {
+		return errors.New("the repository names its objects by SHA-256, and only SHA-1 repositories can be used")
 	}
 	for _, no := range []error{
 		transport.ErrAuthenticationRequired, transport.ErrAuthorizationFailed, transport.ErrRepositoryNotFound, transport.ErrEmptyRemoteRepository,
@@ -222,7 +162,7 @@ func classify(err error) error {
 		err = unexpected.Err
 	}
 	if answer, ok := errors.AsType[*githttp.Err](err); ok {
-		return StatusError(answer.Response.StatusCode, answer.Response.Header, "")
+		return StatusError(answer.Response.StatusCode, answer.Response.Header, plainReason(answer))
 	}
 	if message := err.Error(); strings.Contains(message, "knownhosts:") ||
 		strings.Contains(message, "unable to authenticate") {
@@ -231,10 +171,21 @@ func classify(err error) error {
 	return web.Classify(err)
 }
 
+// plainReason returns what a server has said beside its status, unless that is a page.
+func plainReason(answer *githttp.Err) string {
+	if !strings.HasPrefix(answer.Response.Header.Get("Content-Type"), "text/plain") {
+		return ""
+	}
+	return serverText(answer.Reason)
+}
+
 // StatusError returns the error for an HTTP answer that is no success, with the wait that it asks for.
 func StatusError(status int, header http.Header, message string) error {
 	err := errors.New(strings.TrimSpace(fmt.Sprintf("the server answered %d %s", status, text.Clip(message, 300))))
 	wait, asked := retry.After(header, time.Now())
+	if !asked {
+		wait, _ = retry.UntilReset(header, time.Now())
+	}
 	limited := asked || header.Get("X-Ratelimit-Remaining") == "0"
 	if status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || limited {
 		return &retry.TransientError{Err: err, NotBefore: time.Now().Add(wait)}

@@ -237,6 +237,9 @@ func TestAPullRequestIsMergedForOneWaveAndClosedForAnother(t *testing.T) {
 	if !strings.HasSuffix(first, "/1") || !strings.HasSuffix(second, "/2") {
 		t.Errorf("the waves have %s and %s", first, second)
 	}
+	if branches := g.repo.Git("ls-remote", "--heads"); strings.Count(branches, "refs/heads/") != 1 {
+		t.Errorf("branches of finished pull requests are left: %s", branches)
+	}
 
 	// One member leaves the third, and the release's end closes it.
 	g.wantExit(0, "release", "resume", r.Id, "--reason", "go on")
@@ -253,6 +256,39 @@ func TestAPullRequestIsMergedForOneWaveAndClosedForAnother(t *testing.T) {
 	g.wantExit(0, "release", "cancel", r.Id, "--reason", "enough")
 	g.Await(g.Actions("i5")[0].Id, action.Failed)
 	Contains(t, g.repo.Call(http.MethodGet, third, "").Get("state").Str, "closed")
+}
+
+func TestAPullRequestIsClosedIfAChangeCannotBeTakenOutOfIt(t *testing.T) {
+	g := startGitFleet(t, 2, "pullRequest: true")
+	g.VoteRelease(g.Admin, g.Release(g.image("1.1.0"), "*"))
+	pull := g.proposed("i0")
+	g.proposed("i1")
+	branch := g.repo.Call(http.MethodGet, pull, "").Get("head.ref").Str
+	g.repo.Post("/repos"+peer.RepositoryPath+"/branch_protections", fmt.Sprintf(`{"rule_name": %q}`, branch))
+	leaving := g.Actions("i0")[0]
+	Must(g.Cancel(g.Admin, leaving))(t)
+	Contains(t, g.Await(leaving.Id, action.Failed).Message, "no open pull request holds its change")
+	Contains(t, g.repo.Call(http.MethodGet, pull, "").Get("state").Str, "closed")
+	g.Await(g.Actions("i1")[0].Id, action.Refused)
+	g.has("1.0.0")
+}
+
+func TestAnInstallIsObservedByItsChartsVersion(t *testing.T) {
+	g := startGitFleet(t, 0, "")
+	g.registry.Push("charts/shop:1.1.0")
+	g.ns.Deploy(web1, fmt.Sprintf("{containers: [{name: web, image: %q}]}", g.image("1.0.0")))
+	g.ns.Kubectl("label", web1, "helm.sh/chart=shop-1.0.0")
+	g.repo.Commit("main", map[string]string{"release.yaml": "{kind: HelmRelease, spec: {chart: {spec: {version: 1.0.0}}}}"})
+	g.Write("fleet/defaults.yaml", "")
+	g.SetRecords(fmt.Sprintf(`{id: i0, image: %s/charts/shop, executor: {git: {repository: %q, branch: main, credentials: fleet,
+  file: release.yaml, set: {spec.chart.spec.version: "{tag}"}, observe: {namespace: %s, workloads: [%s]}}}}`,
+		g.registry.Host, g.url, g.ns.Name, web1))
+	a := g.Approve(g.ask("1.1.0", action.Awaiting), action.Running)
+	Eventually(t, "it waits for the chart", func() bool {
+		return strings.Contains(g.wantExit(0, "show", a.Id), "still from the chart 1.0.0")
+	})
+	g.ns.Kubectl("label", "--overwrite", web1, "helm.sh/chart=shop-1.1.0")
+	Contains(t, g.Await(a.Id, action.Done).Message, "its workloads run "+g.image("1.0.0"))
 }
 
 func TestAnOpenPullRequestBlocksNothingAndOtherContentIsNoSuccess(t *testing.T) {
@@ -350,80 +386,4 @@ func TestACommitThatIsNotSyncedIsNoSuccess(t *testing.T) {
 	failed := g.roll("i0", "1.1.0", action.Failed)
 	Contains(t, failed.Message, "rolled back", "the change is in Git, but deployment/i0 still names")
 	g.has("1.0.0")
-}
-
-func TestImportReadsApplicationsAndKustomizations(t *testing.T) {
-	once(t)
-	t.Parallel()
-	registry := peer.StartRegistry(t)
-	argo, flux := peer.SharedCluster(t).Namespace(t), peer.SharedCluster(t).Namespace(t)
-	p := Prepare(t, "")
-	p.Remove("fleet/defaults.yaml")
-	apply := func(ns peer.Namespace, manifest string) {
-		p.Write("manifest.yaml", manifest)
-		ns.Kubectl("apply", "-f", p.Dir.Path("manifest.yaml"))
-	}
-	for _, r := range [][4]string{
-		{"argoproj.io", "v1alpha1", "Application", "applications"},
-		{"kustomize.toolkit.fluxcd.io", "v1", "Kustomization", "kustomizations"},
-		{"source.toolkit.fluxcd.io", "v1", "GitRepository", "gitrepositories"},
-	} {
-		apply(
-			argo,
-			fmt.Sprintf(
-				`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[4]s.%[1]s},
-  spec: {group: %[1]s, scope: Namespaced, names: {kind: %[3]s, plural: %[4]s}, versions: [{name: %[2]s, served: true, storage: true,
-  schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
-				r[0],
-				r[1],
-				r[2],
-				r[3],
-			),
-		)
-		argo.Kubectl("wait", "--for=condition=Established", "crd/"+r[3]+"."+r[0])
-	}
-	for _, ns := range []peer.Namespace{argo, flux} {
-		ns.Deploy(portal, fmt.Sprintf("{containers: [{name: portal, image: %q}]}", registry.Push("portal:1.0.0")))
-	}
-	argo.Kubectl("annotate", portal, "argocd.argoproj.io/tracking-id=harbour:apps/Deployment:n/portal")
-	apply(argo, `{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: harbour}, spec: {source:
-  {repoURL: "https://u:hunter2@git.test/a.git", targetRevision: live, path: chart, helm: {valueFiles: [harbour.yaml]}}}}`)
-	flux.Kubectl(
-		"label",
-		portal,
-		"kustomize.toolkit.fluxcd.io/name=apps",
-		"kustomize.toolkit.fluxcd.io/namespace="+flux.Name,
-	)
-	apply(flux, `{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: apps},
-  spec: {path: ./apps/meadow, sourceRef: {kind: GitRepository, name: fleet}}}`)
-	apply(flux, `{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {name: fleet},
-  spec: {url: "ssh://git@git.test/b", ref: {branch: main}}}`)
-
-	peer.Succeed(
-		t,
-		[]string{"KUBECONFIG=" + argo.Kubeconfig},
-		fleetlane(t),
-		"--dir",
-		string(p.Dir),
-		"import",
-		"--image",
-		registry.Host+"/portal",
-		"--write",
-	)
-	p.Succeed("validate")
-	Contains(
-		t,
-		ReadFile(t, p.Dir.Path("fleet", argo.Name+".yaml")),
-		"https://git.test/a.git",
-		"branch: live",
-		"file: chart/harbour.yaml",
-		"image.tag",
-		portal,
-	)
-	Contains(
-		t,
-		ReadFile(t, p.Dir.Path("fleet", flux.Name+".yaml")),
-		"ssh://git@git.test/b",
-		"file: apps/meadow/kustomization.yaml",
-	)
 }

@@ -34,6 +34,9 @@ func (q Query) atPaths(f *yamledit.File, documents []document) (places []Place, 
 				found[0].Node.Line(),
 			)
 		}
+		if err := q.checkDigestBeside(documents, path); err != nil {
+			return nil, err
+		}
 		p := found[0]
 		p.template = q.Set[path]
 		p.repository = q.repositoryOf(p.template)
@@ -44,6 +47,24 @@ func (q Query) atPaths(f *yamledit.File, documents []document) (places []Place, 
 		places = append(places, p)
 	}
 	return places, nil
+}
+
+// checkDigestBeside refuses to move a tag while the digest beside it stays, since the digest decides what runs.
+func (q Query) checkDigestBeside(documents []document, path string) error {
+	parent, isTag := strings.CutSuffix("."+path, ".tag")
+	beside := strings.TrimPrefix(parent+".digest", ".")
+	if _, moves := q.Set[beside]; moves || !isTag || !strings.Contains(q.Set[path], values.Tag) {
+		return nil
+	}
+	for _, d := range documents {
+		nodes, _ := d.at(beside) // The tag's own search has reported what cannot be read.
+		for _, node := range nodes {
+			if image.ValidDigest(node.Text()) {
+				return node.Errorf(`%s would keep the old image running; name it under executor.git.set as "{digest}"`, beside)
+			}
+		}
+	}
+	return nil
 }
 
 // repositoryOf returns the image that a template spells out, or else the record's own.

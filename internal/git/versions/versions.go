@@ -49,7 +49,7 @@ func (q Query) Find(f *yamledit.File) (places []Place, err error) {
 	default:
 		places, err = q.ofImages(f, documents)
 	}
-	if err != nil {
+	if err := cmp.Or(checkSOPS(f, places), err); err != nil {
 		return nil, err
 	}
 	slices.SortStableFunc(places, func(a, b Place) int { return strings.Compare(a.Path, b.Path) })
@@ -80,6 +80,19 @@ func (q Query) documents(f *yamledit.File) (chosen []document) {
 		}
 	}
 	return chosen
+}
+
+// checkSOPS refuses an edit after which a file would no longer decrypt. Its checksum covers the plain values too, unless it says otherwise.
+func checkSOPS(f *yamledit.File, places []Place) error {
+	encrypted := func(p Place) bool { return strings.HasPrefix(p.Node.Text(), "ENC[") }
+	for _, d := range f.Documents {
+		for _, checksum := range d.All("sops", "mac") {
+			if d.TextAt("sops", "mac_only_encrypted") != "true" || len(places) == 0 || slices.ContainsFunc(places, encrypted) {
+				return checksum.Errorf("SOPS has encrypted the file, and an edit would break it; keep the version in a plain file")
+			}
+		}
+	}
+	return nil
 }
 
 // check refuses places that cannot be edited by themselves.

@@ -67,6 +67,7 @@ func TestWhereAVersionIsFound(t *testing.T) {
 		"an Application's text": {
 			byTag, application + "      values: |\n\n        # why\n        image:\n          tag: «1.9|\"1.10\"»\n\n  project: p\n", "r.test/web:1.9",
 		},
+		"beside what SOPS checks alone": {byTag, "image: {tag: '«1.9|1.10»'}\nsops: {mac: x, mac_only_encrypted: true}", "r.test/web:1.9"},
 		"an anchor and its alias": {
 			Query{Set: map[string]string{"a": "{tag}", "b": "{tag}"}}, "a: &t '«1.9|1.10»'\nb: *t", "r.test/web:1.9",
 		},
@@ -109,6 +110,10 @@ func TestWhatIsRefusedNamesFileAndLine(t *testing.T) {
 		{byTag, "all: &a {tag: a}\nimage: {<<: *a}", "f.yaml:1: image.tag is an alias"},
 		{byTag, "image: &a {<<: *a}", "image.tag is missing"},
 		{byTag, "a: b\n\timage: c", "f.yaml:2: not valid YAML"},
+		{byTag, "image: {tag: a}\nsops: {mac: 'ENC[x]'}", "f.yaml:2: SOPS has encrypted the file"},
+		{byTag, "image: {tag: 'ENC[y]'}\nsops: {mac: 'ENC[x]', mac_only_encrypted: true}", "SOPS has encrypted"},
+		{byTag, "data: 'ENC[y]'\nsops: {mac: 'ENC[x]'}", "SOPS has encrypted"},
+		{byTag, "image:\n  tag: a\n  digest: " + oldDigest, "f.yaml:3: image.digest would keep the old image running"},
 		{Query{Document: "job/a"}, "a: b", "no document is job/a"},
 		{Query{}, "image: {tag: a}", "nothing names the image r.test/web"},
 		{Query{}, "kind: Kustomization\nimages:\n- name: r.test/web", "f.yaml:3: the entry for r.test/web has no newTag"},

@@ -19,7 +19,7 @@ import (
 const (
 	// lookPause spaces the looks at a branch, so that each serves many plans.
 	lookPause = 100 * time.Millisecond
-	// keepHead is how long an unused head stays in memory.
+	// keepHead is how long an unused head is kept.
 	keepHead = 10 * time.Minute
 	// racesInARow is how often a batch tries again at once, before its runs report a delay.
 	racesInARow = 8
@@ -100,7 +100,7 @@ func (b *branch) push(_ string, changes []*change) {
 		if err := b.findLanded(ctx, pending(changes)); err != nil {
 			return err
 		}
-		return commitOn(head, changes, func(commit *git.Commit) error {
+		return b.commitOn(head, changes, func(commit *git.Commit) error {
 			began := time.Now()
 			err := b.forge.Remote.Push(ctx, b.forge.Base, commit)
 			if err == nil {
@@ -153,7 +153,7 @@ func (b *branch) findLanded(ctx context.Context, changes []*change) error {
 }
 
 // commitOn makes one commit of the changes that head still needs, and has it pushed.
-func commitOn(head *git.Commit, changes []*change, push func(*git.Commit) error, moreTrailers ...string) error {
+func (b *branch) commitOn(head *git.Commit, changes []*change, push func(*git.Commit) error, moreTrailers ...string) error {
 	files := map[string][]byte{}
 	var included []*change
 	for _, c := range pending(changes) {
@@ -173,7 +173,11 @@ func commitOn(head *git.Commit, changes []*change, push func(*git.Commit) error,
 		return nil
 	}
 	message := subject(included) + "\n\n" + strings.Join(append(trailers(included), moreTrailers...), "\n") + "\n"
-	commit, err := head.Child(files, message, time.Now())
+	by, err := b.forge.Remote.Credentials.Committer()
+	if err != nil {
+		return err
+	}
+	commit, err := head.Child(files, message, by, time.Now())
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,11 @@ func (o observer) restarter() executor.Executor {
 
 // Observe implements [executor.Observer].
 func (o observer) Observe(ctx context.Context) (*pb.ObserveResponse, error) {
-	return o.restarter().(executor.Observer).Observe(ctx)
+	seen, err := o.restarter().(executor.Observer).Observe(ctx)
+	if err == nil && seen.Running == nil && o.byChart() {
+		seen.Running, err = o.oldestChart(ctx)
+	}
+	return seen, err
 }
 
 // Follow implements [executor.Observer].
@@ -44,6 +48,11 @@ func (o observer) Follow(ctx context.Context, changed func()) error {
 
 func (o observer) Plan(ctx context.Context, p *pb.Plan) error {
 	if kind.Of(o.Work) == kind.Restart {
+		for _, name := range o.settings.Observe.Workloads {
+			if name.Kind == workload.Rollout {
+				return fmt.Errorf("%s cannot be restarted by a patch; use `kubectl argo rollouts restart`", name)
+			}
+		}
 		return o.restarter().Plan(ctx, p)
 	}
 	namespace, err := o.namespace()
@@ -59,7 +68,11 @@ func (o observer) Plan(ctx context.Context, p *pb.Plan) error {
 		if err != nil {
 			return err
 		}
-		if _, err := w.Changes(o.Images()...); err != nil {
+		_, err = w.Changes(o.Images()...)
+		if err != nil && o.byChart() {
+			err = o.checkChart(ctx, namespace, w)
+		}
+		if err != nil {
 			return err
 		}
 		await := &pb.AwaitSync{
@@ -116,6 +129,13 @@ func (o observer) Run(ctx context.Context, step executor.Step) error {
 	}
 	kind, object, _ := strings.Cut(step.GetAwaitSync().Workload, "/")
 	name := workload.Name{Kind: kind, Name: object}
+	wait := rollout.Wait{Job: o.Job, Step: step, Namespace: namespace}
+	if o.byChart() && !o.runsImage(ctx, namespace, name) {
+		if err := o.awaitChart(ctx, namespace, name, step); err != nil {
+			return err
+		}
+		return wait.Await(ctx, name, nil)
+	}
 	synced, err := awaitSync(ctx, namespace, name, step)
 	if err != nil || !synced.HasPods() {
 		return err
@@ -127,7 +147,17 @@ func (o observer) Run(ctx context.Context, step executor.Step) error {
 	if !synced.Names(named...) {
 		named = nil // Its containers spell one image in several ways.
 	}
-	return rollout.Wait{Job: o.Job, Step: step, Namespace: namespace}.Await(ctx, name, named)
+	return wait.Await(ctx, name, named)
+}
+
+// runsImage is true for a chart whose version is also the tag of the record's image.
+func (o observer) runsImage(ctx context.Context, namespace kube.Namespace, name workload.Name) (runs bool) {
+	// What goes wrong here goes wrong again in the wait, which reports it.
+	_ = namespace.Watch(ctx, name, func(w *kube.Workload) (bool, error) {
+		runs = len(w.Containers(o.Images()...)) > 0
+		return true, nil
+	})
+	return runs
 }
 
 // awaitSync returns the workload once it names the step's images.
@@ -148,15 +178,18 @@ func awaitSync(
 		lag = now
 		return lag == "", nil
 	})
-	if err != nil && lag != "" {
-		// The outcome is known, so the context's error is only quoted.
-		return nil, fmt.Errorf(
-			"the change is in Git, but %s; see whether Argo CD or Flux syncs it (%s)",
-			lag,
-			err.Error(),
-		)
+	if err != nil {
+		return nil, notSynced(lag, err)
 	}
-	return synced, err
+	return synced, nil
+}
+
+// notSynced explains why a wait has ended. With a lag the outcome is known, so the context's error is only quoted.
+func notSynced(lag string, cause error) error {
+	if lag == "" {
+		return cause
+	}
+	return fmt.Errorf("the change is in Git, but %s; see whether Argo CD or Flux syncs it (%s)", lag, cause.Error())
 }
 
 // lagOf says how a workload is not at the wanted images, or "". A tag or digest that one side leaves out does not count.

@@ -45,8 +45,16 @@ func (c *committer) Plan(ctx context.Context, p *pb.Plan) error {
 	}
 	p.Steps = append(p.Steps, &pb.Step{Kind: &pb.Step_CommitValues{CommitValues: commit}})
 	p.Notes = append(p.Notes, c.notes(places)...)
+	by, err := b.forge.Remote.Credentials.Committer()
+	if err != nil {
+		return err
+	}
 	if c.settings.PullRequest {
 		return b.checkForge(ctx)
+	}
+	if head, err := b.headSince(ctx, since); err == nil && head.Signed() && !by.Signs() {
+		p.Notes = append(p.Notes, "The branch's last commit is signed, and this one would not be. "+
+			"If signatures are demanded, put a signing-key beside the credentials.")
 	}
 	return nil
 }

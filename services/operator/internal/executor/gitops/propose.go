@@ -56,6 +56,9 @@ func (c *committer) propose(ctx context.Context, b *branch, change *change, step
 	if err != nil {
 		return err
 	}
+	if err := b.tidy(ctx, name); err != nil {
+		step.Report("its branch stays: " + err.Error())
+	}
 	if ended.State != forge.Merged {
 		return executor.Untouched(fmt.Errorf("not rolled, because %s was closed without a merge", url))
 	}
@@ -133,7 +136,7 @@ func (b *branch) commitProposal(ctx context.Context, name string, changes []*cha
 			c.commit = c.in(history, actionTrailer)
 		}
 	}
-	err = commitOn(head, changes, func(commit *git.Commit) error {
+	err = b.commitOn(head, changes, func(commit *git.Commit) error {
 		err := push(ctx, name, commit)
 		exists = exists || err == nil
 		return err
@@ -184,6 +187,14 @@ func (b *branch) ask(question string, keep time.Duration, answer func() (forge.P
 func (b *branch) checkForge(ctx context.Context) error {
 	_, err := b.ask("", shortestPoll, func() (forge.PullRequest, error) {
 		return forge.PullRequest{}, b.forge.Check(context.WithoutCancel(ctx))
+	})
+	return err
+}
+
+// tidy deletes the branch of a pull request that has ended, once for all who have waited for that.
+func (b *branch) tidy(ctx context.Context, name string) error {
+	_, err := b.ask("delete "+name, longestPoll, func() (forge.PullRequest, error) {
+		return forge.PullRequest{}, b.forge.Remote.Delete(context.WithoutCancel(ctx), name)
 	})
 	return err
 }

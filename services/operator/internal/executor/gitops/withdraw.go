@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/git"
 	"github.com/fleetlane/fleetlane/internal/git/forge"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
@@ -36,6 +37,9 @@ func (b *branch) withdraw(name string, changes []*change) {
 		if err == nil {
 			pr, err = b.forge.Find(ctx, name) // Somebody may have been quicker.
 		}
+	}
+	if err == nil && pr.State == forge.Closed {
+		_ = b.tidy(ctx, name) // A branch that stays does no harm.
 	}
 	if err == nil && pr.State == forge.Merged {
 		err = fmt.Errorf("%s is merged", pr.URL)
@@ -69,10 +73,11 @@ func (b *branch) takeOut(ctx context.Context, name string, pr forge.PullRequest,
 	if err != nil {
 		return err
 	}
-	return commitOn(
-		head,
-		changes,
-		func(commit *git.Commit) error { return b.forge.Remote.Push(ctx, name, commit) },
-		branchTrailer+name,
-	)
+	push := func(commit *git.Commit) error { return b.forge.Remote.Push(ctx, name, commit) }
+	err = b.commitOn(head, changes, push, branchTrailer+name)
+	if err != nil && !retry.IsTransient(err) && pr.State == forge.Open {
+		// A merge queue locks the branch. The others' changes must then go too, or this one would be merged.
+		return b.forge.Close(ctx, pr)
+	}
+	return err
 }
