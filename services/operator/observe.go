@@ -44,7 +44,7 @@ func (s *Service) Observe(ctx context.Context, request *pb.ObserveRequest) (*pb.
 	}
 	if request.Probe {
 		response.Probe = cmp.Or(response.Probe, &pb.Probe{})
-		probe(ctx, job.Record, l, response.Probe)
+		s.probe(ctx, job.Record, l, response.Probe)
 	}
 	if response.Running == nil && !job.Record.Executor.Abilities().Observe {
 		response.Running, err = s.unobserved(ctx, job, limitsKnown && !request.Probe)

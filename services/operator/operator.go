@@ -21,6 +21,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/grant"
+	"github.com/fleetlane/fleetlane/internal/config/connections"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/live"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
@@ -63,6 +64,8 @@ type Config struct {
 	Git string
 	// GitHub is the directory of a GitHub App's credentials.
 	GitHub string
+	// Connections says how registries and Prometheus servers are reached.
+	Connections connections.Dir
 	// Kubeconfig, if set, replaces the usual search for one.
 	Kubeconfig string
 	// Processes belongs to the program, and is given to each operator that it builds in turn.
@@ -108,7 +111,7 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 	if _, err := cfg.GrantKeys.Read(); err != nil && cfg.Remote == nil {
 		return nil, err
 	}
-	access := registry.Access{RateLimits: &registry.RateLimits{}}
+	access := registry.Access{RateLimits: &registry.RateLimits{}, PlainHTTP: cfg.Connections.PlainHTTP}
 	s := &Service{
 		cfg:       cfg,
 		executors: newExecutors(cfg, access),

@@ -62,6 +62,11 @@ func (s *Service) plan(ctx context.Context, job executor.Job) (_ *pb.Plan, _ exe
 			err = retry.Transient(err) // Whatever was cut short had not said no.
 		}
 	}()
+	if kind.TraitsOf(job.Work).MovesVersion && s.cfg.Fleet != nil {
+		if err := s.cfg.Fleet.Get().CheckOwnValue(job.Record); err != nil {
+			return nil, nil, err
+		}
+	}
 	job, err = s.withLimits(ctx, job)
 	if err == nil {
 		job, err = s.resolveImage(ctx, job)

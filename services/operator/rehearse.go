@@ -15,21 +15,30 @@ import (
 // Rehearser returns a function that plans a Roll of a record to what it runs, to find what
 // every Roll would run into. It changes nothing, and needs no running operator.
 func Rehearser(cfg Config) func(context.Context, *fleet.Record) error {
-	s := &Service{cfg: cfg, executors: newExecutors(cfg, registry.Access{})}
+	plan := Planner(cfg)
 	return func(ctx context.Context, record *fleet.Record) error {
+		_, err := plan(ctx, record)
+		return err
+	}
+}
+
+// Planner is like [Rehearser], and returns the plan too.
+func Planner(cfg Config) func(context.Context, *fleet.Record) (*pb.Plan, error) {
+	access := registry.Access{PlainHTTP: cfg.Connections.PlainHTTP}
+	s := &Service{cfg: cfg, executors: newExecutors(cfg, access), registry: access}
+	return func(ctx context.Context, record *fleet.Record) (p *pb.Plan, err error) {
 		job := executor.Job{Record: record}
 		var seen *pb.ObserveResponse
-		var err error
 		if observer, ok := s.executorFor(job).(executor.Observer); ok {
 			if seen, err = observer.Observe(ctx); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		tag := cmp.Or(seen.GetRunning().GetTag(), record.PinnedImageTag, "latest")
 		job.Work = &pb.Work{Kind: kind.Roll.Word(), Deployment: record.ID, ImageTag: tag}
 		job.Image = image.Ref{Repository: record.Image, Tag: tag}
 		job.Further = record.Further(tag, nil)
-		_, _, err = s.plan(ctx, job)
-		return err
+		p, _, err = s.plan(ctx, job)
+		return p, err
 	}
 }

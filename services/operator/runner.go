@@ -18,7 +18,6 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -73,15 +72,7 @@ func (r *runner) execute(ctx context.Context) *pb.RunEvent {
 		r.turnBack(failure, err)
 		return r.goBack(ctx, e, job.Record)
 	}
-	message := "restarted"
-	if plan.EffectsOf(r.run.Plan).Unseen {
-		message = "committed " + r.run.Plan.Image + "; it was not seen to run, because the record has no observe"
-	} else if kind.Of(job.Work) == kind.Job {
-		message = "the job " + job.Work.Target + " has completed"
-	} else if r.roll {
-		message = "rolled to " + r.run.Plan.Image
-	}
-	message = strings.Join(append([]string{message}, r.run.Caveats...), "; ")
+	message := strings.Join(append([]string{accomplished(r.run)}, r.run.Caveats...), "; ")
 	return &pb.RunEvent{Result: action.Done, Message: message, Partial: r.run.Partial}
 }
 
@@ -256,6 +247,7 @@ func (r *runner) stepFor(step *pb.Step, resumed bool) executor.Step {
 		Launched:   r.run.LaunchedStep == step.Number,
 		Report:     func(message string) { r.emit(&pb.RunEvent{Step: step.Number, Message: message}, nil) },
 		Qualify:    r.qualify,
+		Saw:        r.noteImages,
 		Proposal:   r.run.Proposal,
 		Propose:    r.propose,
 		AwaitMerge: r.awaitMerge,
@@ -275,55 +267,14 @@ func (r *runner) noteLaunch(program string) error {
 
 // qualify keeps a caveat, which is stored with the step's end.
 func (r *runner) qualify(caveat executor.Caveat) {
-	r.run.Caveats = append(r.run.Caveats, caveat.Text)
+	if !slices.Contains(r.run.Caveats, caveat.Text) {
+		r.run.Caveats = append(r.run.Caveats, caveat.Text)
+	}
 	r.run.Partial = r.run.Partial || caveat.Partial
 }
 
 // report adds a line to the action's log that is about no step.
 func (r *runner) report(message string) { r.emit(&pb.RunEvent{Message: message}, nil) }
-
-// ending says how far a run got that cannot go on.
-func (r *runner) ending(ctx context.Context, cause error) *pb.RunEvent {
-	started := r.run.StartedStep
-	finished := r.run.FinishedStep
-	switch {
-	case started == 0 && ctx.Err() != nil:
-		if !errors.Is(cause, context.Cause(ctx)) {
-			cause = context.Cause(ctx)
-		}
-		return &pb.RunEvent{Result: action.Failed, Message: cause.Error() + "; nothing was touched"}
-	case started == 0, started == 1 && executor.IsUntouched(cause):
-		changed, _ := errors.AsType[planChangedError](cause)
-		return &pb.RunEvent{
-			Result:      action.Refused,
-			Message:     cause.Error() + "; nothing was touched",
-			ChangedPlan: changed.now,
-		}
-	}
-	event := &pb.RunEvent{
-		Result:      action.Failed,
-		Step:        finished + 1,
-		StepOutcome: pb.StepOutcome_STEP_OUTCOME_FAILED,
-		Message:     cause.Error(),
-	}
-	shutdown := errors.Is(context.Cause(ctx), executor.ErrShutdown) || errors.Is(cause, executor.ErrShutdown)
-	if r.run.Proposal != "" && !shutdown {
-		err := r.withdraw()
-		if err == nil {
-			event.StepOutcome = pb.StepOutcome_STEP_OUTCOME_SKIPPED
-			event.Message += "; no open pull request holds its change"
-			return event
-		}
-		event.Message += "; its change could not be withdrawn: " + err.Error()
-	}
-	if started > finished && errors.Is(cause, context.Cause(ctx)) {
-		event.Message += fmt.Sprintf(
-			"; outcome unknown: step %d was cut short, and what it began may still take effect",
-			started,
-		)
-	}
-	return event
-}
 
 func (r *runner) finish(last *pb.RunEvent) {
 	r.emit(last, func(tx *ledger.Tx) {

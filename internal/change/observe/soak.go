@@ -68,20 +68,19 @@ func (w *Watch) Take(look Observation, terms Terms) Verdict {
 	before := w.seen
 	w.seen = time.Time{}
 	if look.Problem != "" {
-		w.unseen = cmp.Or(w.unseen, look.At)
-		if look.At.Sub(w.unseen) < terms.Blindness {
-			return Verdict{}
-		}
-		evidence := fmt.Sprintf("it could not be seen for %s: %s", terms.Blindness, look.Problem)
-		return Verdict{Evidence: evidence, Blind: true}
+		return w.takeUnseen(look.At, look.Problem, terms)
 	}
-	w.unseen = time.Time{}
 	w.countRestarts(look.Probe, terms)
 	if w.Restarts > restartBlip {
 		return Verdict{Evidence: fmt.Sprintf("its containers restarted %d times", w.Restarts)}
 	}
 
 	unanswered := look.Probe.GetUnanswered()
+	if look.Probe.GetUnseen() && look.problem() == "" {
+		w.unwell = time.Time{}
+		return w.takeUnseen(look.At, unanswered, terms)
+	}
+	w.unseen = time.Time{}
 	if unanswered == "" {
 		w.seen = look.At
 	}
@@ -102,6 +101,15 @@ func (w *Watch) Take(look Observation, terms Terms) Verdict {
 		Evidence: fmt.Sprintf("for %s, %s", terms.Patience, cmp.Or(problem, unanswered)),
 		Blind:    problem == "",
 	}
+}
+
+// takeUnseen waits for a member that is out of sight, which is no evidence either way.
+func (w *Watch) takeUnseen(at time.Time, reason string, terms Terms) Verdict {
+	w.unseen = cmp.Or(w.unseen, at)
+	if at.Sub(w.unseen) < terms.Blindness {
+		return Verdict{}
+	}
+	return Verdict{Evidence: fmt.Sprintf("it could not be seen for %s: %s", terms.Blindness, reason), Blind: true}
 }
 
 // problem says what a probing look has against an install, or returns "".

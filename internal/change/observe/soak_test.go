@@ -11,7 +11,8 @@ import (
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
-// Each letter is a second: well, not ready, unhealthy, no data, restarted once more, pods replaced, or unreachable.
+// Each letter is a second: well, not ready, unhealthy, no data, restarted once more, pods replaced,
+// unreachable, or with a Prometheus that is unavailable.
 func TestWhatASoakMakesOfItsLooks(t *testing.T) {
 	for looks, want := range map[string]string{
 		"....":    "well",
@@ -25,6 +26,9 @@ func TestWhatASoakMakesOfItsLooks(t *testing.T) {
 		"r.p.r.":  "well",
 		".xxxx.":  "well",
 		".xxxxxx": "blind",
+		".uuuu.":  "well",
+		".uuuu":   "undecided",
+		".uuuuuu": "blind",
 	} {
 		var w Watch
 		var v Verdict
@@ -40,6 +44,8 @@ func TestWhatASoakMakesOfItsLooks(t *testing.T) {
 				look.Probe.Problem = "status 500"
 			case 'd':
 				look.Probe.Unanswered = "no data"
+			case 'u':
+				look.Probe = &pb.Probe{Unanswered: "status 503", Unseen: true}
 			case 'r':
 				restarts++
 			case 'p':
