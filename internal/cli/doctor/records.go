@@ -13,8 +13,10 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/cli/importer"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/keyring"
+	"github.com/fleetlane/fleetlane/internal/git"
 	"github.com/fleetlane/fleetlane/internal/github"
 	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -33,6 +35,7 @@ func recordChecks(cfg Config, records *fleet.Fleet, keys keyring.Keys) (checks [
 	}
 	clusters := new(kube.Clusters)
 	app := github.New(dir.GitHub())
+	registries := registry.Access{PlainHTTP: dir.Connections().PlainHTTP}
 	seen := map[image.Ref]bool{}
 	for _, r := range records.Records {
 		add := func(name string, applies bool, run func(context.Context) error) {
@@ -54,7 +57,7 @@ func recordChecks(cfg Config, records *fleet.Fleet, keys keyring.Keys) (checks [
 		add(
 			"registry",
 			r.PinDigest && r.Image != "" && !seen[pinned],
-			func(ctx context.Context) error { return readable(ctx, pinned) },
+			func(ctx context.Context) error { return readable(ctx, registries, pinned) },
 		)
 		add(
 			"self-patching",
@@ -66,6 +69,9 @@ func recordChecks(cfg Config, records *fleet.Fleet, keys keyring.Keys) (checks [
 			e.Abilities().Observe || e.Abilities().Deferred,
 			func(ctx context.Context) error { return cfg.Plan(ctx, r) },
 		)
+		add("signed commits", e.Git != nil && e.Git.Observe != nil, func(ctx context.Context) error {
+			return signsIfDemanded(ctx, clusters, e.Git, dir.Git())
+		})
 		add("command", e.Command != nil, func(context.Context) error {
 			if _, err := exec.LookPath(filepath.Join(dir.Commands(), e.Command.Name)); err != nil {
 				return fmt.Errorf("%w; put an executable file there", err)
@@ -96,11 +102,11 @@ func ownKeys(r *fleet.Record, keys keyring.Keys, holders map[keyring.Secret][]st
 	return nil
 }
 
-func readable(ctx context.Context, ref image.Ref) (err error) {
+func readable(ctx context.Context, registries registry.Access, ref image.Ref) (err error) {
 	if ref.Tag == "" {
-		_, err = registry.Access{}.Tags(ctx, ref.Repository)
+		_, err = registries.Tags(ctx, ref.Repository)
 	} else {
-		_, err = registry.Access{}.Digest(ctx, ref)
+		_, err = registries.Digest(ctx, ref)
 	}
 	if err != nil {
 		return fmt.Errorf("%w; check the record's image and pin, and `docker login`", err)
@@ -181,6 +187,28 @@ func powerless(ctx context.Context, clusters *kube.Clusters, k *fleet.Kubernetes
 				name,
 			)
 		}
+	}
+	return nil
+}
+
+// signsIfDemanded fails if Flux or Argo CD would stop at the operator's first commit.
+func signsIfDemanded(ctx context.Context, clusters *kube.Clusters, g *fleet.Git, credentials string) error {
+	if g.Credentials != "" {
+		by, err := git.CredentialsIn(filepath.Join(credentials, g.Credentials)).Committer()
+		if err != nil || by.Signs() {
+			return err
+		}
+	}
+	namespace, err := clusters.Namespace(g.Observe.Context, g.Observe.Namespace)
+	if err != nil {
+		return err
+	}
+	w, err := namespace.Get(ctx, g.Observe.Workloads[0])
+	if err != nil {
+		return err
+	}
+	if verifier := importer.Verifier(ctx, namespace, w); verifier != "" && !g.PullRequest {
+		return fmt.Errorf("%s takes only signed commits; put a signing-key that it trusts beside the credentials", verifier)
 	}
 	return nil
 }

@@ -1,17 +1,19 @@
 package importer
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/url"
 	"path"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/fleetlane/fleetlane/internal/helm/values"
 	"github.com/fleetlane/fleetlane/internal/kube"
+	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
 // Git has the settings of the git executor that a cluster tells.
@@ -27,152 +29,172 @@ type Git struct {
 // unknownFile stands in a record until a person names the file. Planning refuses it, and `doctor` says so.
 const unknownFile = "NAME-THE-FILE.yaml"
 
-// describeGitOps fills in what the workload's Application, Kustomization or HelmRelease reveals.
-func (in *Install) describeGitOps(ctx context.Context, namespace kube.Namespace, w *kube.Workload, observe *Executor) {
-	settings := &Git{Observe: observe}
-	var err error
-	if w.GitOps() == "Flux" {
-		err = in.fromFlux(ctx, namespace, w.Metadata.Labels, settings)
-	} else {
-		err = in.fromArgo(ctx, namespace, w, settings)
+// A finder returns the one object with a name, of a resource such as applications.argoproj.io.
+// Without a namespace it looks in all.
+type finder func(resource, namespace, name string, versions ...string) (gjson.Result, error)
+
+func finderIn(ctx context.Context, cluster kube.Namespace) finder {
+	return func(resource, namespace, name string, versions ...string) (gjson.Result, error) {
+		if name == "" {
+			return gjson.Result{}, fmt.Errorf("nothing says which of the %s it belongs to", resource)
+		}
+		found, err := cluster.In(namespace).Custom(ctx, resource, name, versions...)
+		if err != nil {
+			return gjson.Result{}, fmt.Errorf("the %s could not be read: %w", resource, err)
+		}
+		if len(found) != 1 {
+			return gjson.Result{}, fmt.Errorf("%d %s are named %s", len(found), resource, name)
+		}
+		encoded, err := found[0].MarshalJSON()
+		return gjson.ParseBytes(encoded), err
 	}
-	if err != nil {
+}
+
+// A trail leads from a workload to the value in Git that decides its version.
+type trail struct {
+	Git
+	find finder
+	// tag is what runs, and repositories are the record's images.
+	tag          string
+	repositories []string
+	// byChart asks for the chart's version, and not the image's.
+	byChart bool
+
+	// applier is the Application or Kustomization that applies the file.
+	applier string
+	// verifier, if set, is what accepts only signed commits.
+	verifier string
+	// chartVersion is set if the value is a chart's version.
+	chartVersion string
+	remarks      []string
+}
+
+func (t *trail) remark(format string, args ...any) {
+	t.remarks = append(t.remarks, fmt.Sprintf(format, args...))
+}
+
+func (t *trail) follow(w *kube.Workload) error {
+	if w.GitOps() == "Flux" {
+		return t.fromFlux(w.Metadata.Labels)
+	}
+	return t.fromArgo(w.Metadata.Labels, w.Metadata.Annotations)
+}
+
+// Verifier names what makes Flux or Argo CD accept only signed commits for a workload. It is "" if none is seen.
+func Verifier(ctx context.Context, namespace kube.Namespace, w *kube.Workload) string {
+	t := &trail{find: finderIn(ctx, namespace)}
+	if w.GitOps() != "" {
+		_ = t.follow(w) // A trail that breaks off has shown what it could.
+	}
+	return t.verifier
+}
+
+// describeGitOps fills in what the workload's Application, Kustomization or HelmRelease reveals.
+func (in *Install) describeGitOps(ctx context.Context, namespace kube.Namespace, observe *Executor, cfg Config) {
+	w := in.running(cfg.Image)[0]
+	running, _ := image.Ref{Repository: cfg.Image}.Find(w.Images())
+	t := &trail{
+		Git:          Git{Observe: observe},
+		find:         finderIn(ctx, namespace),
+		tag:          running.Tag,
+		repositories: append([]string{cfg.Image}, in.Record.Images...),
+		byChart:      cfg.ByChart,
+	}
+	if err := t.follow(w); err != nil {
 		in.remark("%s manages it, so it needs executor.git, but %v.", w.GitOps(), err)
 		return
 	}
-	if address, err := url.Parse(settings.Repository); err == nil && address.Scheme != "ssh" {
+	if address, err := url.Parse(t.Repository); err == nil && address.Scheme != "ssh" {
 		address.User = nil // A record holds no secret.
-		settings.Repository = address.String()
+		t.Repository = address.String()
 	}
-	if settings.Branch == "" || settings.Branch == "HEAD" {
-		settings.Branch = "main"
-		in.remark("Its source names no branch, so main is a guess.")
+	in.Remarks = append(in.Remarks, t.remarks...)
+	if t.verifier != "" {
+		in.remark("Warning: %s takes only signed commits. Put a signing-key beside the credentials.", t.verifier)
+	}
+	if cfg.ByChart {
+		in.followChart(cfg, t.chartVersion)
 	}
 	in.remark("%s manages it. Add executor.git.credentials, and have `fleetlane doctor` try the file.", w.GitOps())
-	in.Record.Executor.Git = settings
+	in.applier = t.applier
+	in.Record.Executor.Git = &t.Git
 	in.Record.Migration = "off" // Only the kubernetes executor runs one.
 }
 
-func (in *Install) fromArgo(ctx context.Context, namespace kube.Namespace, w *kube.Workload, settings *Git) error {
-	tracked, _, _ := strings.Cut(w.Metadata.Annotations["argocd.argoproj.io/tracking-id"], ":")
-	name := cmp.Or(
-		tracked,
-		w.Metadata.Labels["argocd.argoproj.io/instance"],
-		w.Metadata.Labels["app.kubernetes.io/instance"],
-	)
-	home := ""
-	if before, after, qualified := strings.Cut(name, "_"); qualified {
-		home, name = before, after
+// inValues sets the paths that hold the version in some Helm values, and reports whether there are any.
+func (t *trail) inValues(leaves map[string]any) bool {
+	if t.tag != "" {
+		t.Set = versionValues(leaves, t.tag, t.repositories)
 	}
-	application, err := only(ctx, namespace.In(home), "applications.argoproj.io", name, "v1alpha1")
-	if err != nil {
-		return err
-	}
-	return in.fromApplication(application, settings)
+	return len(t.Set) > 0
 }
 
-func (in *Install) fromApplication(application gjson.Result, settings *Git) error {
-	sources := append(application.Get("spec.sources").Array(), application.Get("spec.source").Array()...)
-	use := func(source gjson.Result, file string) error {
-		settings.Repository = source.Get("repoURL").Str
-		settings.Branch = source.Get("targetRevision").Str
-		settings.File = path.Clean(strings.TrimPrefix(file, "/"))
-		return nil
+func leavesOf(tree gjson.Result) map[string]any {
+	members, _ := tree.Value().(map[string]any)
+	return values.Leaves(members)
+}
+
+// ours reports whether a reference is to one of the record's images.
+func (t *trail) ours(reference string) bool {
+	return slices.ContainsFunc(t.repositories, image.Parse(reference).In)
+}
+
+func (t *trail) guessTagPath() {
+	t.Set = map[string]string{"image.tag": values.Tag}
+	t.remark("That the chart's tag is image.tag is a guess.")
+}
+
+// inDocument says that the version is in an object's own manifest, somewhere below a directory.
+func (t *trail) inDocument(object gjson.Result, dir string) {
+	t.Document = object.Get("kind").Str + "/" + object.Get("metadata.name").Str
+	t.File = pathIn(dir, unknownFile)
+	t.remark("The version is set in %s. Name the file that holds it as executor.git.file.", t.Document)
+}
+
+// pathIn returns a path from the repository's top.
+func pathIn(dir, file string) string { return strings.TrimPrefix(path.Join("/", dir, file), "/") }
+
+// nameOf returns an object as in "the Application argocd/shop".
+func nameOf(object gjson.Result) string {
+	return fmt.Sprintf("the %s %s/%s", object.Get("kind").Str,
+		object.Get("metadata.namespace").Str, object.Get("metadata.name").Str)
+}
+
+func textsOf(members gjson.Result) map[string]string {
+	texts := map[string]string{}
+	for name, value := range members.Map() {
+		texts[name] = value.Str
 	}
-	for _, source := range sources {
-		dir := source.Get("path").Str
-		kind := application.Get("status.sourceType").Str
-		lastValues := source.Get("helm.valueFiles|@reverse|0").Str // It has the last word.
-		ref, inOther, _ := strings.Cut(lastValues, "/")
-		switch {
-		case strings.HasPrefix(ref, "$"):
-			in.guessTagPath(settings)
-			for _, other := range sources {
-				if "$"+other.Get("ref").Str == ref {
-					return use(other, inOther)
-				}
+	return texts
+}
+
+// separate takes the executor from installs that have one value in Git, since a Roll of one would roll the other.
+func separate(installs []*Install) {
+	type value struct{ repository, branch, file, document string }
+	sharing := map[value][]*Install{}
+	for _, in := range installs {
+		if g := in.Record.Executor.Git; g != nil {
+			at := value{strings.TrimSuffix(g.Repository, ".git"), g.Branch, g.File, g.Document}
+			sharing[at] = append(sharing[at], in)
+		}
+	}
+	for at, sharers := range sharing {
+		for _, in := range sharers {
+			// What one applier finds below its directory may be in several files.
+			i := slices.IndexFunc(sharers, func(other *Install) bool {
+				return other != in && (path.Base(at.file) != unknownFile || other.applier != in.applier)
+			})
+			if i < 0 {
+				continue
 			}
-		case dir == "":
-		case strings.HasPrefix(lastValues, "/"):
-			in.guessTagPath(settings)
-			return use(source, lastValues)
-		case source.Get("helm").Exists(), kind == "Helm":
-			in.guessTagPath(settings)
-			return use(source, path.Join(dir, cmp.Or(lastValues, "values.yaml")))
-		case source.Get("directory").Exists(), kind == "Directory":
-			in.remark("Name the manifest in %s that has its images as executor.git.file.", dir)
-			return use(source, path.Join(dir, unknownFile))
-		default:
-			return use(source, path.Join(dir, "kustomization.yaml"))
+			in.Record.Executor.Git = nil
+			in.Remarks = nil
+			in.remark("Warning: it has no executor. The installs in %s and %s both take their version from %s, "+
+				"so a Roll of one would roll the other. Give each a value of its own, and import again.",
+				in.namespace, sharers[i].namespace, strings.TrimSuffix(at.file, unknownFile))
 		}
 	}
-	return fmt.Errorf("the Application %s takes no values from Git; name the file that holds the Application",
-		application.Get("metadata.name").Str)
 }
 
-func (in *Install) guessTagPath(settings *Git) {
-	settings.Set = map[string]string{"image.tag": values.Tag}
-	in.remark("That the chart's tag is image.tag is a guess.")
-}
-
-func (in *Install) fromFlux(
-	ctx context.Context,
-	namespace kube.Namespace,
-	labels map[string]string,
-	settings *Git,
-) error {
-	owner := func(tool string) (kube.Namespace, string) {
-		return namespace.In(labels[tool+".toolkit.fluxcd.io/namespace"]), labels[tool+".toolkit.fluxcd.io/name"]
-	}
-	file := "kustomization.yaml"
-	if home, name := owner("helm"); name != "" {
-		release, err := only(ctx, home, "helmreleases.helm.toolkit.fluxcd.io", name, "v2", "v2beta2")
-		if err != nil {
-			return err
-		}
-		labels = map[string]string{}
-		for label, value := range release.Get("metadata.labels").Map() {
-			labels[label] = value.Str
-		}
-		file = unknownFile
-		settings.Document = "HelmRelease/" + name
-		in.guessTagPath(settings)
-		in.remark("Name the file that holds the HelmRelease as executor.git.file.")
-	}
-	home, name := owner("kustomize")
-	kustomization, err := only(ctx, home, "kustomizations.kustomize.toolkit.fluxcd.io", name, "v1")
-	if err != nil {
-		return err
-	}
-	source := kustomization.Get("spec.sourceRef")
-	if kind := source.Get("kind").Str; kind != "GitRepository" {
-		return fmt.Errorf("the source of the Kustomization %s is of the kind %s", name, kind)
-	}
-	home = namespace.In(cmp.Or(source.Get("namespace").Str, home.Name()))
-	repository, err := only(ctx, home, "gitrepositories.source.toolkit.fluxcd.io", source.Get("name").Str, "v1")
-	settings.Repository = repository.Get("spec.url").Str
-	settings.Branch = repository.Get("spec.ref.branch").Str
-	settings.File = strings.TrimPrefix(path.Join(kustomization.Get("spec.path").Str, file), "/")
-	return err
-}
-
-// only returns the one object with a name.
-func only(
-	ctx context.Context,
-	namespace kube.Namespace,
-	resource, name string,
-	versions ...string,
-) (gjson.Result, error) {
-	if name == "" {
-		return gjson.Result{}, fmt.Errorf("nothing says which of the %s it belongs to", resource)
-	}
-	found, err := namespace.Custom(ctx, resource, name, versions...)
-	if err != nil {
-		return gjson.Result{}, fmt.Errorf("the %s could not be read: %w", resource, err)
-	}
-	if len(found) != 1 {
-		return gjson.Result{}, fmt.Errorf("%d %s are named %s", len(found), resource, name)
-	}
-	encoded, err := found[0].MarshalJSON()
-	return gjson.ParseBytes(encoded), err
-}
+// exactVersion matches one version, and no range.
+var exactVersion = regexp.MustCompile(`^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$`)

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/fleetlane/fleetlane/internal/helm/chart"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/helm/manifest"
 	"github.com/fleetlane/fleetlane/internal/helm/values"
@@ -34,34 +36,60 @@ func (in *Install) describeHelm(ctx context.Context, namespace kube.Namespace, i
 	in.chooseChart(settings, revision.Chart, cfg)
 
 	running, _ := image.Ref{Repository: cfg.Image}.Find(images)
-	all := values.Lay(revision.Chart.Values, revision.Values, nil, strings.NewReplacer())
-	settings.Set = versionValues(values.Leaves(all), running.Tag, append([]string{cfg.Image}, in.Record.Images...))
+	repositories := append([]string{cfg.Image}, in.Record.Images...)
+	if cfg.ByChart {
+		in.followChart(cfg, revision.Chart.Version())
+		settings.Version = values.Tag
+		in.unset(settings, versionValues(values.Leaves(revision.Values), running.Tag, repositories))
+		return nil
+	}
+	all := values.Merge(revision.Chart.Values, revision.Values)
+	settings.Set = versionValues(values.Leaves(all), running.Tag, repositories)
 	if len(settings.Set) == 0 {
-		in.remark(`No value of the chart holds the tag. Name it under set, or write version: "{tag}".`)
+		in.remark(`No value of the chart holds the tag. Name it under set, or import with --by-chart.`)
 	}
 	return nil
 }
 
+// followChart makes the chart's version the record's tag.
+func (in *Install) followChart(cfg Config, version string) {
+	in.Record.Image = strings.TrimPrefix(cfg.Chart, "oci://")
+	in.Record.Images = nil
+	in.Record.PinnedImageTag = strings.ReplaceAll(version, "+", "_") // That is how Helm tags it.
+}
+
+// unset has the record take out the values that would keep the image when the chart moves.
+func (in *Install) unset(settings *Executor, overrides map[string]string) {
+	for _, at := range slices.Sorted(maps.Keys(overrides)) {
+		if strings.Contains(at, "[") {
+			in.remark("Warning: the release sets %s, which keeps its image when the chart moves.", at)
+			continue
+		}
+		settings.Unset = append(settings.Unset, at)
+		in.remark("The release sets %s. A Roll takes that out, so that the chart chooses the image.", at)
+	}
+}
+
 // chooseChart prefers the person's word, then a local chart of that name, and then the release's own copy.
-func (in *Install) chooseChart(settings *Executor, chart history.Chart, cfg Config) {
-	settings.Chart = cmp.Or(cfg.Chart, chart.Name())
+func (in *Install) chooseChart(settings *Executor, kept history.Chart, cfg Config) {
+	settings.Chart = cmp.Or(cfg.Chart, kept.Name())
 	settings.Repository = cfg.Repository
 	if strings.HasPrefix(cfg.Chart, "oci://") || cfg.Repository != "" {
-		settings.Version = chart.Version()
+		settings.Version = kept.Version()
 		return
 	}
 	if _, err := os.Stat(filepath.Join(cfg.Charts, settings.Chart)); err == nil || cfg.Chart != "" {
 		return
 	}
-	settings.Chart = strings.ReplaceAll(chart.String(), "+", "_")
-	if chart.Metadata["dependencies"] != nil {
+	settings.Chart = chart.CopyName(kept)
+	if !chart.Whole(kept) {
 		in.remark(
 			"The release does not keep its subcharts. Put the chart in charts/%s, or name its source with --chart.",
 			settings.Chart,
 		)
 		return
 	}
-	in.Chart = &chart
+	in.Chart = &kept
 	in.remark(
 		"A release does not say where its chart is from, so charts/%s is a copy of the installed one.",
 		settings.Chart,

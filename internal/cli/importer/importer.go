@@ -28,6 +28,8 @@ type Config struct {
 	Selector labels.Selector
 	// Chart and Repository say where the charts of Helm releases come from, as in a record.
 	Chart, Repository string
+	// ByChart makes the version of Chart, which is in a registry, the tag of each install.
+	ByChart bool
 	// Charts is the directory of local charts.
 	Charts string
 	// Existing has the records that there are already.
@@ -45,7 +47,9 @@ type Install struct {
 	Chart *history.Chart
 
 	namespace, release string
-	workloads          []*kube.Workload
+	// applier is the Application or Kustomization that applies its file in Git.
+	applier   string
+	workloads []*kube.Workload
 }
 
 // Record is the part of a [fleet.Record] that a cluster tells.
@@ -73,6 +77,7 @@ type Executor struct {
 	Repository string            `yaml:"repository,omitempty"`
 	Version    string            `yaml:"version,omitempty"`
 	Set        map[string]string `yaml:"set,omitempty"`
+	Unset      []string          `yaml:"unset,omitempty"`
 }
 
 func (in *Install) remark(format string, args ...any) {
@@ -90,22 +95,31 @@ func Find(ctx context.Context, cfg Config) ([]*Install, error) {
 		return nil, fmt.Errorf("%w; --namespace looks in one namespace only", err)
 	}
 	var installs []*Install
-	for _, in := range group(all, cfg.Image) {
+	everyInstall := group(all, cfg.Image)
+	for _, in := range everyInstall {
 		namespace := cluster.In(in.namespace)
 		own, err := namespace.Labels(ctx)
 		if err != nil {
 			in.remark("The labels of its namespace could not be read.")
 		}
 		found := in.labels(own, cfg.Image)
-		if !cfg.Selector.Matches(found) {
+		selected := cfg.Selector.Matches(found)
+		// One that is not selected may still share a value in Git with one that is.
+		if !selected && in.running(cfg.Image)[0].GitOps() == "" {
 			continue
 		}
 		in.Record.Labels = worthKeeping(found)
 		if err := in.describe(ctx, namespace, cfg); err != nil {
 			return nil, err
 		}
-		installs = append(installs, in)
+		if cfg.Namespace != "" && in.Record.Executor.Git != nil {
+			in.remark("Whether an install in another namespace has the same file was not looked at.")
+		}
+		if selected {
+			installs = append(installs, in)
+		}
 	}
+	separate(everyInstall)
 	name(installs, cfg)
 	return installs, nil
 }
@@ -170,10 +184,13 @@ func (in *Install) describe(ctx context.Context, namespace kube.Namespace, cfg C
 		settings.Workloads = append(settings.Workloads, w.Name.String())
 	}
 	if first.GitOps() != "" {
-		in.describeGitOps(ctx, namespace, first, settings)
-	} else {
-		in.Record.Executor.Kubernetes = settings
+		in.describeGitOps(ctx, namespace, settings, cfg)
+		return nil
 	}
+	if cfg.ByChart {
+		in.remark("It is no Helm release, so its tag is the image's.")
+	}
+	in.Record.Executor.Kubernetes = settings
 	return nil
 }
 

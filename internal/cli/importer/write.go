@@ -8,12 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"go.yaml.in/yaml/v3"
-	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/fleetlane/fleetlane/internal/config/home"
+	"github.com/fleetlane/fleetlane/internal/helm/chart"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
@@ -56,7 +55,7 @@ func (in *Install) Write(dir home.Dir) (string, error) {
 }
 
 // saveChart writes through a root, since the names come from the cluster.
-func saveChart(charts, name string, chart *history.Chart) error {
+func saveChart(charts, name string, kept *history.Chart) error {
 	if err := os.MkdirAll(charts, 0o750); err != nil {
 		return err
 	}
@@ -68,24 +67,15 @@ func saveChart(charts, name string, chart *history.Chart) error {
 	if _, err := all.Stat(name); err == nil {
 		return nil
 	}
-	metadata, metadataErr := sigsyaml.Marshal(chart.Metadata)
-	defaults, defaultsErr := sigsyaml.Marshal(chart.Values)
-	files := slices.Concat(
-		chart.Templates,
-		chart.Files,
-		[]history.File{{Name: "Chart.yaml", Data: metadata}, {Name: "values.yaml", Data: defaults}},
-	)
-	if len(chart.Schema) > 0 {
-		files = append(files, history.File{Name: "values.schema.json", Data: chart.Schema})
+	files, err := chart.Files(*kept)
+	if err != nil {
+		return err
 	}
 	// The chart gets its name only when it is whole, or the next import would take half of one as done.
 	draft := "." + name + ".draft"
-	problems := []error{metadataErr, defaultsErr, all.RemoveAll(draft)}
+	problems := []error{all.RemoveAll(draft)}
 	defer all.RemoveAll(draft) //nolint:errcheck // The next import tries again.
 	for _, file := range files {
-		if !filepath.IsLocal(file.Name) {
-			return fmt.Errorf("it has a file outside itself: %.100q", file.Name)
-		}
 		path := filepath.Join(draft, file.Name)
 		problems = append(problems, all.MkdirAll(filepath.Dir(path), 0o750), all.WriteFile(path, file.Data, 0o644))
 	}

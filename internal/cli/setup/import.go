@@ -1,12 +1,14 @@
 package setup
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/labels"
@@ -15,6 +17,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/cli/shell"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
+	"github.com/fleetlane/fleetlane/services/operator"
 )
 
 // Import returns the command `fleetlane import`.
@@ -36,11 +39,15 @@ func Import(a *shell.App) *cobra.Command {
 		"the chart of the Helm releases: a name in charts/ or in --chart-repository, or oci://…",
 	)
 	flags.StringVar(&cfg.Repository, "chart-repository", "", "the URL of that chart's repository")
+	flags.BoolVar(&cfg.ByChart, "by-chart", false, "follow the versions of --chart, and not the tags of the image")
 	selector := flags.StringP("selector", "l", "", "only installs whose namespace or workloads have these labels")
 	write := flags.Bool("write", false, "write a file for each new record to the fleet directory")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if !image.ValidRepository(cfg.Image) {
 			return shell.Usage("--image needs a repository without a tag, such as registry.example.com/portal")
+		}
+		if cfg.ByChart && !strings.HasPrefix(cfg.Chart, "oci://") {
+			return shell.Usage("--by-chart needs --chart oci://REGISTRY/PATH, whose tags are the versions")
 		}
 		if cfg.Selector, err = labels.Parse(*selector); err != nil {
 			return shell.Usage("--selector: %v", err)
@@ -64,7 +71,7 @@ func Import(a *shell.App) *cobra.Command {
 			)
 		}
 		if *write {
-			return writeRecords(a, installs)
+			return writeRecords(cmd.Context(), a, installs)
 		}
 		return printRecords(a, installs)
 	}
@@ -86,7 +93,8 @@ func printRecords(a *shell.App, installs []*importer.Install) error {
 	return nil
 }
 
-func writeRecords(a *shell.App, installs []*importer.Install) error {
+func writeRecords(ctx context.Context, a *shell.App, installs []*importer.Install) error {
+	var written []string
 	var problems []error
 	for _, in := range installs {
 		if in.RecordedAs != "" {
@@ -96,11 +104,47 @@ func writeRecords(a *shell.App, installs []*importer.Install) error {
 		path, err := in.Write(a.Home())
 		problems = append(problems, err)
 		if err == nil {
+			written = append(written, in.Record.ID)
 			a.Say("%s", strings.Join(append([]string{"Wrote " + path + "."}, in.Remarks...), " "))
 		}
 	}
-	_, err := fleet.Load(a.Home().Fleet()) // The defaults may not fit the new records.
+	records, err := fleet.Load(a.Home().Fleet()) // The defaults may not fit the new records.
+	if err == nil {
+		tryRecords(ctx, a, records, written)
+	}
 	return errors.Join(append(problems, err)...)
+}
+
+// tryRecords plans a Roll of each, and says what a person would not expect.
+func tryRecords(ctx context.Context, a *shell.App, records *fleet.Fleet, ids []string) {
+	const parallel = 4
+	planRoll := operator.Planner(operator.Config{
+		Charts:      a.Home().Charts(),
+		Git:         a.Home().Git(),
+		VerifyKeys:  a.Home().Verify(),
+		Connections: a.Home().Connections(),
+	})
+	warnings := make([]string, len(ids))
+	var group errgroup.Group
+	group.SetLimit(parallel)
+	for i, id := range ids {
+		group.Go(func() error {
+			record := records.Get(id)
+			if err := records.CheckOwnValue(record); err != nil {
+				return err
+			}
+			warnings[i] = importer.Try(ctx, record, planRoll)
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		a.Say("Warning: %v.", err)
+	}
+	for _, warning := range warnings {
+		for line := range strings.Lines(warning) {
+			a.Say("%s", strings.TrimSuffix(line, "\n"))
+		}
+	}
 }
 
 // Schema returns the command `fleetlane schema`.

@@ -63,11 +63,17 @@ func Validate(a *shell.App) *cobra.Command {
 				}
 				_, badChannels := channels.Load(dir.Channels())
 				_, badLimits := limits.Load(dir.Limits())
-				problems = append(problems, badHooks, badTargets, badChannels, badLimits)
+				_, badConnections := dir.Connections().Load()
+				problems = append(problems, badHooks, badTargets, badChannels, badLimits, badConnections)
 			}
 			records, err := fleet.Load(path)
 			if err := errors.Join(append(problems, err)...); err != nil {
 				return err
+			}
+			for _, record := range records.Records {
+				if err := records.CheckOwnValue(record); err != nil {
+					return err
+				}
 			}
 			if a.WantsJSON() {
 				_, err := fmt.Fprintf(

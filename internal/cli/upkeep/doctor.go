@@ -28,9 +28,12 @@ func Doctor(a *shell.App) *cobra.Command {
 		"read keys and certificates from the Secrets of this Helm release, as [NAMESPACE/]NAME")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		cfg := doctor.Config{Dir: a.Home(), Keys: a.Home().Keys()}
-		cfg.Plan = operator.Rehearser(
-			operator.Config{Charts: a.Home().Charts(), Git: a.Home().Git(), VerifyKeys: a.Home().Verify()},
-		)
+		cfg.Plan = operator.Rehearser(operator.Config{
+			Charts:      a.Home().Charts(),
+			Git:         a.Home().Git(),
+			VerifyKeys:  a.Home().Verify(),
+			Connections: a.Home().Connections(),
+		})
 		cfg.Identity = func(ctx context.Context, name string) (keyring.Keys, error) {
 			if *helm == "" {
 				return keyring.Dir(a.Home().PKI().Identity(name)).All(ctx)
