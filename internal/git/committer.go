@@ -41,7 +41,10 @@ func (c Credentials) Committer() (Committer, error) {
 	}
 	committer := Committer{name: by.Name, email: by.Address, signer: signerOf(key)}
 	if key != "" && !committer.Signs() {
-		return Committer{}, fmt.Errorf("%s is no private SSH or armored OpenPGP key without a passphrase", c.name("signing-key"))
+		return Committer{}, fmt.Errorf(
+			"%s is no private SSH or armored OpenPGP key without a passphrase",
+			c.name("signing-key"),
+		)
 	}
 	return committer, nil
 }

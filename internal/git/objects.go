@@ -23,7 +23,9 @@ const (
 
 var (
 	errTooLarge = fmt.Errorf("the branch's files are larger than %d MiB", maxFetched>>20)
-	errNoRoom   = retry.Transient(fmt.Errorf("the branches in use have more than %d GiB of files together", maxKept>>30))
+	errNoRoom   = retry.Transient(
+		fmt.Errorf("the branches in use have more than %d GiB of files together", maxKept>>30),
+	)
 )
 
 var (

@@ -97,7 +97,10 @@ func serverText(said string) string {
 // Delete removes a branch, if it is there.
 func (r Remote) Delete(ctx context.Context, branch string) error {
 	name := plumbing.NewBranchReferenceName(branch)
-	_, err := converse(ctx, r, transport.Transport.NewReceivePackSession,
+	_, err := converse(
+		ctx,
+		r,
+		transport.Transport.NewReceivePackSession,
 		func(ctx context.Context, session transport.ReceivePackSession, refs *packp.AdvRefs) (*packp.ReportStatus, error) {
 			head, exists := refs.References[name.String()]
 			if !exists {
@@ -106,7 +109,8 @@ func (r Remote) Delete(ctx context.Context, branch string) error {
 			request := packp.NewReferenceUpdateRequestFromCapabilities(refs.Capabilities)
 			request.Commands = []*packp.Command{{Name: name, Old: head}}
 			return send(ctx, session, refs, request)
-		})
+		},
+	)
 	if err != nil {
 		return fmt.Errorf("deleting %s of %s: %w", branch, Name(r.Endpoint), err)
 	}

@@ -54,7 +54,9 @@ type mergeRules struct {
 
 func (r mergeRules) Name() string { return "object" }
 
-func (r mergeRules) LookupPatchMetadataForStruct(key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
+func (r mergeRules) LookupPatchMetadataForStruct(
+	key string,
+) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
 	field := cmp.Or(r.root.Properties[key], &typeSchema{})
 	var meta strategicpatch.PatchMeta
 	meta.SetPatchStrategies(strings.Split(field.Strategy, ","))
@@ -67,6 +69,8 @@ func (r mergeRules) LookupPatchMetadataForStruct(key string) (strategicpatch.Loo
 	return mergeRules{r.api, cmp.Or(r.api.Components.Schemas[path.Base(field.Ref)], field)}, meta, nil
 }
 
-func (r mergeRules) LookupPatchMetadataForSlice(key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
+func (r mergeRules) LookupPatchMetadataForSlice(
+	key string,
+) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
 	return r.LookupPatchMetadataForStruct(key)
 }

@@ -32,7 +32,12 @@ type documents[Document any] struct {
 }
 
 // get asks the API server unless it knows a version of the document that will do.
-func (d *documents[Document]) get(ctx context.Context, c client, path string, willDo func(*Document) bool) (*Document, error) {
+func (d *documents[Document]) get(
+	ctx context.Context,
+	c client,
+	path string,
+	willDo func(*Document) bool,
+) (*Document, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if known := d.known[path]; known != nil && willDo(known) {
@@ -136,7 +141,8 @@ func Objection(err error) string {
 	}
 	status := answer.Status()
 	// A wrong type in an object that is applied on the server counts as the server's own error.
-	if !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) && !strings.Contains(status.Message, "typed patch object") {
+	if !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) &&
+		!strings.Contains(status.Message, "typed patch object") {
 		return ""
 	}
 	if status.Details == nil || len(status.Details.Causes) == 0 {
@@ -148,7 +154,8 @@ func Objection(err error) string {
 		parts := strings.Split(cause.Message, ": ")
 		said := parts[0]
 		valueless := cause.Type == metav1.CauseTypeForbidden || cause.Type == metav1.CauseTypeFieldValueRequired
-		explained := cause.Type == metav1.CauseTypeFieldValueInvalid || cause.Type == metav1.CauseTypeFieldValueNotSupported
+		explained := cause.Type == metav1.CauseTypeFieldValueInvalid ||
+			cause.Type == metav1.CauseTypeFieldValueNotSupported
 		switch {
 		case valueless || cause.Field == "":
 			said = cause.Message

@@ -61,5 +61,8 @@ func (degradedError) Is(target error) bool { return target == ErrStalled }
 
 // RunByFlagger reports whether Flagger scales the workload, and serves from a copy of it.
 func (w *Workload) RunByFlagger() bool {
-	return slices.ContainsFunc(w.Metadata.ManagedFields, func(f metav1.ManagedFieldsEntry) bool { return f.Manager == "flagger" })
+	return slices.ContainsFunc(
+		w.Metadata.ManagedFields,
+		func(f metav1.ManagedFieldsEntry) bool { return f.Manager == "flagger" },
+	)
 }

@@ -21,7 +21,11 @@ func TestAnEndingNamesOnlyADigestThatWasWrittenOrSeen(t *testing.T) {
 			{Kind: &pb.Step_CommitValues{CommitValues: commit}},
 			{Kind: &pb.Step_AwaitSync{AwaitSync: &pb.AwaitSync{}}},
 		}
-		run := &stored.Run{Work: &pb.Work{Kind: "Roll"}, Plan: &pb.Plan{Image: pinned, Steps: steps}, SeenImages: strings.Fields(c.seen)}
+		run := &stored.Run{
+			Work:       &pb.Work{Kind: "Roll"},
+			Plan:       &pb.Plan{Image: pinned, Steps: steps},
+			SeenImages: strings.Fields(c.seen),
+		}
 		if got := accomplished(run); got != c.want {
 			t.Errorf("%v: %s", c, got)
 		}

@@ -52,7 +52,11 @@ func (d gitDesk) use(server peer.GitServer) {
 }
 
 func (d gitDesk) ask(id, tag string, state pb.ActionState) *pb.Action {
-	return d.Ask(d.Person("support", access.Requester), &pb.CreateActionRequest{Deployment: id, Kind: "Roll", ImageTag: tag}, state)
+	return d.Ask(
+		d.Person("support", access.Requester),
+		&pb.CreateActionRequest{Deployment: id, Kind: "Roll", ImageTag: tag},
+		state,
+	)
 }
 
 func (d gitDesk) roll(tag string, state pb.ActionState) *pb.Action {
@@ -89,9 +93,17 @@ func TestGitServersDiffer(t *testing.T) {
 	d.Write("git/fleet/signing-key", private)
 	d.roll("1.1.0", action.Done)
 	d.Write("signers", "bot@example.com "+public)
-	Contains(t, picky.Git("-c", "gpg.ssh.allowedSignersFile="+d.Dir.Path("signers"), "log", "-1", "--format=%G? %cn"), "G Release Bot")
+	Contains(
+		t,
+		picky.Git("-c", "gpg.ssh.allowedSignersFile="+d.Dir.Path("signers"), "log", "-1", "--format=%G? %cn"),
+		"G Release Bot",
+	)
 
-	key := Must(openpgp.NewEntity("Release Bot", "", "bot@example.com", &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA}))(t)
+	key := Must(
+		openpgp.NewEntity("Release Bot", "", "bot@example.com", &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA}),
+	)(
+		t,
+	)
 	var armored bytes.Buffer
 	block := Must(armor.Encode(&armored, openpgp.PrivateKeyType, nil))(t)
 	Check(t, errors.Join(key.SerializePrivate(block, nil), block.Close()))
@@ -101,7 +113,16 @@ func TestGitServersDiffer(t *testing.T) {
 	commit := picky.Git("cat-file", "commit", "main")
 	signature := strings.ReplaceAll(header.FindStringSubmatch(commit)[1], "\n ", "\n")
 	signed := header.ReplaceAllString(commit, "")
-	Must(openpgp.CheckArmoredDetachedSignature(openpgp.EntityList{key}, strings.NewReader(signed), strings.NewReader(signature), nil))(t)
+	Must(
+		openpgp.CheckArmoredDetachedSignature(
+			openpgp.EntityList{key},
+			strings.NewReader(signed),
+			strings.NewReader(signature),
+			nil,
+		),
+	)(
+		t,
+	)
 	picky.Git("fsck", "--strict")
 
 	d.Remove("git/fleet/signing-key")

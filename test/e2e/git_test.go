@@ -278,11 +278,16 @@ func TestAnInstallIsObservedByItsChartsVersion(t *testing.T) {
 	g.registry.Push("charts/shop:1.1.0")
 	g.ns.Deploy(web1, fmt.Sprintf("{containers: [{name: web, image: %q}]}", g.image("1.0.0")))
 	g.ns.Kubectl("label", web1, "helm.sh/chart=shop-1.0.0")
-	g.repo.Commit("main", map[string]string{"release.yaml": "{kind: HelmRelease, spec: {chart: {spec: {version: 1.0.0}}}}"})
+	g.repo.Commit(
+		"main",
+		map[string]string{"release.yaml": "{kind: HelmRelease, spec: {chart: {spec: {version: 1.0.0}}}}"},
+	)
 	g.Write("fleet/defaults.yaml", "")
-	g.SetRecords(fmt.Sprintf(`{id: i0, image: %s/charts/shop, executor: {git: {repository: %q, branch: main, credentials: fleet,
+	g.SetRecords(
+		fmt.Sprintf(`{id: i0, image: %s/charts/shop, executor: {git: {repository: %q, branch: main, credentials: fleet,
   file: release.yaml, set: {spec.chart.spec.version: "{tag}"}, observe: {namespace: %s, workloads: [%s]}}}}`,
-		g.registry.Host, g.url, g.ns.Name, web1))
+			g.registry.Host, g.url, g.ns.Name, web1),
+	)
 	a := g.Approve(g.ask("1.1.0", action.Awaiting), action.Running)
 	Eventually(t, "it waits for the chart", func() bool {
 		return strings.Contains(g.wantExit(0, "show", a.Id), "still from the chart 1.0.0")

@@ -69,8 +69,10 @@ func (m objectMaker) draw(name string) tree {
 	case "secret":
 		return with("v1", "Secret", tree{"stringData": m.texts()})
 	case "service":
-		ports := append(m.some(tree{"name": "b", "port": 81}, tree{"name": "c", "port": 82, "targetPort": m.one(8082, "c")}),
-			tree{"name": "a", "port": 80})
+		ports := append(
+			m.some(tree{"name": "b", "port": 81}, tree{"name": "c", "port": 82, "targetPort": m.one(8082, "c")}),
+			tree{"name": "a", "port": 80},
+		)
 		return with("v1", "Service", tree{"spec": tree{"clusterIP": "None", "ports": ports, "selector": m.texts()}})
 	case "deployment":
 		return with("apps/v1", "Deployment", tree{"spec": m.deployment()})

@@ -73,7 +73,10 @@ func definitionsAreNamedOrApplied(t *testing.T, w *workshop) {
 	w.writeFile("crds/old.yaml", definitionOf(group, "v1", "Old"))
 	w.writeFile("crds/same.yaml", definitionOf(group, "v1", "Same"))
 	w.install()
-	w.writeFile("crds/old.yaml", strings.Replace(definitionOf(group, "v1", "Old"), "plural:", "shortNames: [o], plural:", 1))
+	w.writeFile(
+		"crds/old.yaml",
+		strings.Replace(definitionOf(group, "v1", "Old"), "plural:", "shortNames: [o], plural:", 1),
+	)
 	w.writeFile("crds/new.yaml", definitionOf(group, "v1", "New"))
 	Contains(t, notes(w.rollTo("1.1.0")), "does not apply: news."+group+", olds."+group+".")
 
@@ -81,7 +84,12 @@ func definitionsAreNamedOrApplied(t *testing.T, w *workshop) {
 	done := w.rollTo("1.2.0")
 	Contains(t, notes(done), "creates customresourcedefinition/news.", "spec.names.shortNames[0]")
 	Contains(t, done.Plan.Steps[0].Command, `first apply the definition "olds.`)
-	Contains(t, w.ns.Get("crd/olds."+group, "spec.names.shortNames")+w.ns.Get("crd/news."+group, "kind"), `"o"`, "Custom")
+	Contains(
+		t,
+		w.ns.Get("crd/olds."+group, "spec.names.shortNames")+w.ns.Get("crd/news."+group, "kind"),
+		`"o"`,
+		"Custom",
+	)
 }
 
 func chartWaitsForItsImage(t *testing.T, w *workshop) {
@@ -113,7 +121,10 @@ func hookFollowsTheRollout(t *testing.T, w *workshop) {
 }
 
 func releaseOfFluxIsRefused(t *testing.T, w *workshop) {
-	w.writeChart(plainDefaults, strings.Replace(plainWeb, "{name: web}", "{name: web, labels: {helm.toolkit.fluxcd.io/name: shop}}", 1))
+	w.writeChart(
+		plainDefaults,
+		strings.Replace(plainWeb, "{name: web}", "{name: web, labels: {helm.toolkit.fluxcd.io/name: shop}}", 1),
+	)
 	w.install()
 	Contains(t, w.refusal("1.1.0"), "HelmRelease shop", "the git executor")
 	w.describe("", setsTag+", allowGitOps: true")
@@ -122,13 +133,19 @@ func releaseOfFluxIsRefused(t *testing.T, w *workshop) {
 
 func argoRolloutIsAwaited(t *testing.T, w *workshop) {
 	w.define("argoproj.io", "v1alpha1", "Rollout")
-	w.writeChart(plainDefaults, strings.NewReplacer("apps/v1", "argoproj.io/v1alpha1", "Deployment", "Rollout").Replace(plainWeb))
+	w.writeChart(
+		plainDefaults,
+		strings.NewReplacer("apps/v1", "argoproj.io/v1alpha1", "Deployment", "Rollout").Replace(plainWeb),
+	)
 	w.install()
 	const rollout = "rollout/web"
 	report := func(tag, status string) {
 		Eventually(t, "Helm has set the tag", func() bool { return strings.HasSuffix(w.ns.Image(rollout), tag) })
 		w.ns.Kubectl("patch", rollout, "--subresource=status", "--type=merge", "-p", fmt.Sprintf(
-			`{"status": {"observedGeneration": %q, "availableReplicas": 1, %s}}`, w.ns.Get(rollout, "metadata.generation"), status))
+			`{"status": {"observedGeneration": %q, "availableReplicas": 1, %s}}`,
+			w.ns.Get(rollout, "metadata.generation"),
+			status,
+		))
 	}
 	report("1.0.0", `"phase": "Healthy"`)
 

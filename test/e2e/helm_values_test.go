@@ -33,8 +33,30 @@ func TestAHelmRollChangesOnlyWhatTheRecordAsksFor(t *testing.T) {
 // randomValue returns what a file of values can hold.
 func randomValue(random *rand.Rand, depth int) any {
 	scalars := []any{
-		true, false, 0, 3, -7, 0.5, 1e21, 52428800, -1000000, 1000000 + random.IntN(1<<40), int64(9007199254740993),
-		"", "1.10", "007", "no", "null", "1e3", "a,b=c", "two\nlines\r\n", "ü😀", "{tag}", "~", []any{}, map[string]any{},
+		true,
+		false,
+		0,
+		3,
+		-7,
+		0.5,
+		1e21,
+		52428800,
+		-1000000,
+		1000000 + random.IntN(1<<40),
+		int64(9007199254740993),
+		"",
+		"1.10",
+		"007",
+		"no",
+		"null",
+		"1e3",
+		"a,b=c",
+		"two\nlines\r\n",
+		"ü😀",
+		"{tag}",
+		"~",
+		[]any{},
+		map[string]any{},
 	}
 	switch choice := random.IntN(4); {
 	case depth == 0 || choice < 2:
@@ -73,7 +95,11 @@ data: {account: {{ printf "%v" .Values.account | b64enc }}}`)
 		for i := range 6 {
 			shown[fmt.Sprint("v", i)] = randomValue(random, 2)
 		}
-		given := map[string]any{"shown": shown, "hashed": map[string]any{"filed": 1000000 + random.IntN(1<<30)}, "gone": nil}
+		given := map[string]any{
+			"shown":  shown,
+			"hashed": map[string]any{"filed": 1000000 + random.IntN(1<<30)},
+			"gone":   nil,
+		}
 		file := filepath.Join(t.TempDir(), "values.json")
 		Check(t, os.WriteFile(file, Must(json.Marshal(given))(t), 0o600))
 		w.run("upgrade", "shop", w.chartDir(), "--reset-values", "--values", file, "--set", fmt.Sprintf(
@@ -83,13 +109,22 @@ data: {account: {{ printf "%v" .Values.account | b64enc }}}`)
 		before := w.run("get", "manifest", "shop")
 		done := w.rollTo("1.0.0")
 		if after := w.run("get", "manifest", "shop"); after != before || len(done.Plan.Differences) > 0 {
-			t.Fatalf("with the seed %d, the plan said\n%s\nand the manifest went from\n%s\nto\n%s", seed, notes(done), before, after)
+			t.Fatalf(
+				"with the seed %d, the plan said\n%s\nand the manifest went from\n%s\nto\n%s",
+				seed,
+				notes(done),
+				before,
+				after,
+			)
 		}
 	}
 }
 
 func smallIntegerStaysOne(t *testing.T, w *workshop) {
-	w.writeChart(plainDefaults, webOf("web", "{{ .Values.image.tag }}", `{{ if eq .Values.size 2 }}2{{ else }}1{{ end }}`))
+	w.writeChart(
+		plainDefaults,
+		webOf("web", "{{ .Values.image.tag }}", `{{ if eq .Values.size 2 }}2{{ else }}1{{ end }}`),
+	)
 	w.install("--set", "image.tag=1.0.0,size=2")
 	w.rollTo("1.1.0")
 	Contains(t, w.ns.Get(web1, "spec.replicas"), "2")
@@ -145,7 +180,14 @@ func overridesCanBeTakenOut(t *testing.T, w *workshop) {
 	Contains(t, w.refusal("2.0.0"), "executor.helm.unset")
 	w.describe("", byChart+", unset: [image.tag, level]")
 	w.rollTo("2.0.0")
-	if got := w.ns.Image(web1) + w.run("get", "values", "shop"); !strings.Contains(got, ":1.2.0") || strings.Contains(got, "level") {
+	if got := w.ns.Image(
+		web1,
+	) + w.run(
+		"get",
+		"values",
+		"shop",
+	); !strings.Contains(got, ":1.2.0") ||
+		strings.Contains(got, "level") {
 		t.Errorf("after unset: %s", got)
 	}
 }

@@ -14,10 +14,21 @@ func TestImportReadsApplicationsAndKustomizations(t *testing.T) {
 	t.Parallel()
 	registry := peer.StartRegistry(t)
 	cluster := peer.SharedCluster(t)
-	argo, flux, canary, production := cluster.Namespace(t), cluster.Namespace(t), cluster.Namespace(t), cluster.Namespace(t)
+	argo, flux, canary, production := cluster.Namespace(
+		t,
+	), cluster.Namespace(
+		t,
+	), cluster.Namespace(
+		t,
+	), cluster.Namespace(
+		t,
+	)
 	server := peer.StartGitServer(t, nil)
 	server.Commit("kustomization.yaml", "images: [{name: "+registry.Host+"/portal, newTag: 1.0.0}]")
-	p := &plane{Plane: Prepare(t, ""), env: []string{"KUBECONFIG=" + cluster.Kubeconfig, "DOCKER_CONFIG=" + registry.Keychain}}
+	p := &plane{
+		Plane: Prepare(t, ""),
+		env:   []string{"KUBECONFIG=" + cluster.Kubeconfig, "DOCKER_CONFIG=" + registry.Keychain},
+	}
 	p.Remove("fleet/defaults.yaml")
 	apply := func(ns peer.Namespace, manifest string) {
 		p.Write("manifest.yaml", manifest)
@@ -34,14 +45,22 @@ func TestImportReadsApplicationsAndKustomizations(t *testing.T) {
 	pod := fmt.Sprintf("{containers: [{name: portal, image: %q}]}", registry.Push("portal:1.0.0"))
 	argo.Deploy(portal, pod)
 	argo.Kubectl("annotate", portal, "argocd.argoproj.io/tracking-id=harbour:apps/Deployment:n/portal")
-	apply(argo, fmt.Sprintf(`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: harbour}, spec: {source:
+	apply(
+		argo,
+		fmt.Sprintf(`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: harbour}, spec: {source:
   {repoURL: %q, targetRevision: live, path: chart, helm: {valueFiles: [harbour.yaml]}}}}`,
-		strings.Replace(server.URL, "//", "//u:hunter2@", 1)))
+			strings.Replace(server.URL, "//", "//u:hunter2@", 1)),
+	)
 	apply(flux, fmt.Sprintf(`{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {name: fleet},
   spec: {url: %q, ref: {name: refs/heads/main}, verify: {secretRef: {name: keys}}}}`, server.URL))
 	for ns, dir := range map[peer.Namespace]string{flux: "./", canary: "./shop", production: "shop/"} {
 		ns.Deploy(portal, pod)
-		ns.Kubectl("label", portal, "kustomize.toolkit.fluxcd.io/name=apps", "kustomize.toolkit.fluxcd.io/namespace="+ns.Name)
+		ns.Kubectl(
+			"label",
+			portal,
+			"kustomize.toolkit.fluxcd.io/name=apps",
+			"kustomize.toolkit.fluxcd.io/namespace="+ns.Name,
+		)
 		apply(ns, fmt.Sprintf(`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: apps},
   spec: {path: %q, sourceRef: {kind: GitRepository, name: fleet, namespace: %s}}}`, dir, flux.Name))
 	}
@@ -83,11 +102,26 @@ func TestImportPlansWhatItWrites(t *testing.T) {
 			w.publish("2.0.0", "1.1.0")
 			w.run("install", "shop", w.chartDir(), "--set", "image.tag=1.0.0")
 			chart := "oci://" + w.registry.Host + "/" + w.ns.Name + "/shop"
-			said := w.wantExit(0, "import", "--image", w.image("web"), "-n", w.ns.Name, "--write", "--by-chart", "--chart", chart)
+			said := w.wantExit(
+				0,
+				"import",
+				"--image",
+				w.image("web"),
+				"-n",
+				w.ns.Name,
+				"--write",
+				"--by-chart",
+				"--chart",
+				chart,
+			)
 			if strings.Contains(said, "Warning") {
 				t.Error(said)
 			}
-			Eventually(t, "the record is in force", func() bool { return strings.Contains(w.wantExit(0, "installs"), w.ns.Name) })
+			Eventually(
+				t,
+				"the record is in force",
+				func() bool { return strings.Contains(w.wantExit(0, "installs"), w.ns.Name) },
+			)
 			w.rollTo("2.0.0")
 			Contains(t, w.ns.Image(web1), w.image("web:1.1.0"))
 		},

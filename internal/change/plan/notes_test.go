@@ -17,7 +17,8 @@ func TestASummaryFitsAndKeepsWarningsFirst(t *testing.T) {
 		}
 		p.Notes = append(p.Notes, "Warning: Helm deletes service/old.")
 		Summarize(p, size)
-		if proto.Size(p) > size || !strings.Contains(p.Notes[0], "Of its 3001 notes") || !strings.Contains(p.Notes[1], "service/old") {
+		if proto.Size(p) > size || !strings.Contains(p.Notes[0], "Of its 3001 notes") ||
+			!strings.Contains(p.Notes[1], "service/old") {
 			t.Errorf("for %d bytes it has %d: %q", size, proto.Size(p), p.Notes[:2])
 		}
 	}

@@ -208,7 +208,10 @@ func signsIfDemanded(ctx context.Context, clusters *kube.Clusters, g *fleet.Git,
 		return err
 	}
 	if verifier := importer.Verifier(ctx, namespace, w); verifier != "" && !g.PullRequest {
-		return fmt.Errorf("%s takes only signed commits; put a signing-key that it trusts beside the credentials", verifier)
+		return fmt.Errorf(
+			"%s takes only signed commits; put a signing-key that it trusts beside the credentials",
+			verifier,
+		)
 	}
 	return nil
 }

@@ -34,7 +34,17 @@ func trailAmong(t *testing.T, objects ...string) *trail {
 
 func checkTrail(t *testing.T, given string, found *trail, err error, want string) {
 	t.Helper()
-	got := fmt.Sprint(found.Repository, " ", found.Branch, " ", found.File, " ", found.Document, found.Set, found.verifier)
+	got := fmt.Sprint(
+		found.Repository,
+		" ",
+		found.Branch,
+		" ",
+		found.File,
+		" ",
+		found.Document,
+		found.Set,
+		found.verifier,
+	)
 	if err != nil {
 		got = err.Error()
 	}
@@ -77,7 +87,12 @@ func TestWhichSettingOfAnApplicationWins(t *testing.T) {
 			"the ApplicationSet all generates it",
 		},
 	} {
-		found := trailAmong(t, parent, signed, fmt.Sprintf(`{kind: Application, metadata: {name: shop, %s}, spec: {%s}}`, c.metadata, c.spec))
+		found := trailAmong(
+			t,
+			parent,
+			signed,
+			fmt.Sprintf(`{kind: Application, metadata: {name: shop, %s}, spec: {%s}}`, c.metadata, c.spec),
+		)
 		err := found.fromArgo(map[string]string{"argocd.argoproj.io/instance": "shop"}, nil)
 		checkTrail(t, c.spec, found, err, c.want)
 	}

@@ -60,7 +60,10 @@ func (q Query) checkDigestBeside(documents []document, path string) error {
 		nodes, _ := d.at(beside) // The tag's own search has reported what cannot be read.
 		for _, node := range nodes {
 			if image.ValidDigest(node.Text()) {
-				return node.Errorf(`%s would keep the old image running; name it under executor.git.set as "{digest}"`, beside)
+				return node.Errorf(
+					`%s would keep the old image running; name it under executor.git.set as "{digest}"`,
+					beside,
+				)
 			}
 		}
 	}

@@ -87,8 +87,11 @@ func checkSOPS(f *yamledit.File, places []Place) error {
 	encrypted := func(p Place) bool { return strings.HasPrefix(p.Node.Text(), "ENC[") }
 	for _, d := range f.Documents {
 		for _, checksum := range d.All("sops", "mac") {
-			if d.TextAt("sops", "mac_only_encrypted") != "true" || len(places) == 0 || slices.ContainsFunc(places, encrypted) {
-				return checksum.Errorf("SOPS has encrypted the file, and an edit would break it; keep the version in a plain file")
+			if d.TextAt("sops", "mac_only_encrypted") != "true" || len(places) == 0 ||
+				slices.ContainsFunc(places, encrypted) {
+				return checksum.Errorf(
+					"SOPS has encrypted the file, and an edit would break it; keep the version in a plain file",
+				)
 			}
 		}
 	}

@@ -152,7 +152,8 @@ func keepDigits(decoder *json.Decoder) *json.Decoder {
 
 // IsDefinition reports whether Helm takes a file of a chart for custom resource definitions.
 func IsDefinition(name string) bool {
-	return strings.HasPrefix(name, "crds/") && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
+	return strings.HasPrefix(name, "crds/") &&
+		slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
 }
 
 // uses returns the ways in which the chart uses a subchart, each with an alias. One that it does not list is used as it is.

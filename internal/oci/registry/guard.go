@@ -72,7 +72,9 @@ func (g guard) withScheme(request *http.Request) (*http.Request, error) {
 		}
 	}
 	if request.URL.Scheme != "https" && !loopback.Host(request.URL.Hostname()) {
-		return nil, errors.New("only a registry on loopback may speak plain HTTP, or one that an operator has under plainHTTP")
+		return nil, errors.New(
+			"only a registry on loopback may speak plain HTTP, or one that an operator has under plainHTTP",
+		)
 	}
 	return request, nil
 }

@@ -153,7 +153,12 @@ func (b *branch) findLanded(ctx context.Context, changes []*change) error {
 }
 
 // commitOn makes one commit of the changes that head still needs, and has it pushed.
-func (b *branch) commitOn(head *git.Commit, changes []*change, push func(*git.Commit) error, moreTrailers ...string) error {
+func (b *branch) commitOn(
+	head *git.Commit,
+	changes []*change,
+	push func(*git.Commit) error,
+	moreTrailers ...string,
+) error {
 	files := map[string][]byte{}
 	var included []*change
 	for _, c := range pending(changes) {

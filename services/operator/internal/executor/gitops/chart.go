@@ -62,7 +62,9 @@ func (o observer) byChart() bool {
 }
 
 // chartSetting matches where a HelmRelease, an OCIRepository, an Application and a Chart.yaml name a chart's version.
-var chartSetting = regexp.MustCompile(`(chart\.spec\.version|ref\.(tag|semver)|targetRevision|dependencies\[\d+\]\.version)$`)
+var chartSetting = regexp.MustCompile(
+	`(chart\.spec\.version|ref\.(tag|semver)|targetRevision|dependencies\[\d+\]\.version)$`,
+)
 
 // oldestChart returns the oldest version of the chart among the workloads, or nil.
 func (o observer) oldestChart(ctx context.Context) (oldest *pb.Version, err error) {
@@ -100,7 +102,12 @@ func (o observer) checkChart(ctx context.Context, namespace kube.Namespace, w *k
 }
 
 // awaitChart returns once a workload is from the step's version of the chart.
-func (o observer) awaitChart(ctx context.Context, namespace kube.Namespace, name workload.Name, step executor.Step) error {
+func (o observer) awaitChart(
+	ctx context.Context,
+	namespace kube.Namespace,
+	name workload.Name,
+	step executor.Step,
+) error {
 	wanted := image.Parse(step.GetAwaitSync().Images[0]).Tag
 	var lag string
 	for {

@@ -28,7 +28,10 @@ func (u *upgrader) definitions() (manifest.Resources, error) {
 		}
 		maps.Copy(all, resources)
 	}
-	maps.DeleteFunc(all, func(id manifest.ID, _ manifest.Resource) bool { return id.Kind != "customresourcedefinition" })
+	maps.DeleteFunc(
+		all,
+		func(id manifest.ID, _ manifest.Resource) bool { return id.Kind != "customresourcedefinition" },
+	)
 	return all, nil
 }
 

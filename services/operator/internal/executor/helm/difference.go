@@ -67,7 +67,10 @@ func (u *upgrader) describeDifference(
 			text.Line(text.List(f.Overwrites, maxList))+".")
 	}
 	if len(f.Doubts) > 0 {
-		p.Notes = append(p.Notes, "Warning: unless the chart first provides for it, the API server will say: "+u.tell(f.Doubts[0]))
+		p.Notes = append(
+			p.Notes,
+			"Warning: unless the chart first provides for it, the API server will say: "+u.tell(f.Doubts[0]),
+		)
 	}
 	u.addDifferences(f, p)
 	return nil
@@ -124,8 +127,11 @@ func (u *upgrader) describeHistory(ctx context.Context, release history.Release,
 	}
 	count, err := release.Count(ctx)
 	if surplus := count + 1 - kept; surplus > 0 {
-		p.Notes = append(p.Notes, fmt.Sprintf("Helm deletes the oldest %s, since the release keeps %d; see executor.helm.historyMax.",
-			text.Count(surplus, "revision"), kept))
+		p.Notes = append(
+			p.Notes,
+			fmt.Sprintf("Helm deletes the oldest %s, since the release keeps %d; see executor.helm.historyMax.",
+				text.Count(surplus, "revision"), kept),
+		)
 	}
 	return err
 }

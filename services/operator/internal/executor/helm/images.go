@@ -91,8 +91,11 @@ func (u *upgrader) checkNewImages(ctx context.Context, current, target rendering
 			continue // It has run before.
 		}
 		if !ref.Valid() {
-			return fmt.Errorf("the chart would run %.200q, which is no image; a null in values also removes the chart's "+
-				"default, so name such a value under executor.helm.unset instead", ref)
+			return fmt.Errorf(
+				"the chart would run %.200q, which is no image; a null in values also removes the chart's "+
+					"default, so name such a value under executor.helm.unset instead",
+				ref,
+			)
 		}
 		keepsDigest := func(old image.Ref) bool { return old.Digest == ref.Digest && old.Tag != ref.Tag && old.Tag != "" }
 		wanted, ours := ref.Find(u.Images())
@@ -133,8 +136,11 @@ func pinNotes(next *upgrade) (notes []string) {
 				value == ref.Digest && strings.HasSuffix(name, "digest")
 		}
 		if i := slices.IndexFunc(images, pins); i >= 0 && value != "" {
-			notes = append(notes, fmt.Sprintf("Warning: the release's own value %s keeps %s, whatever the chart's version; "+
-				"executor.helm.unset takes it out.", text.Line(path), images[i]))
+			notes = append(
+				notes,
+				fmt.Sprintf("Warning: the release's own value %s keeps %s, whatever the chart's version; "+
+					"executor.helm.unset takes it out.", text.Line(path), images[i]),
+			)
 		}
 	}
 	return notes

@@ -76,7 +76,12 @@ func (u *upgrader) Plan(ctx context.Context, p *pb.Plan) error {
 // checkRelease says why the release cannot be changed at all.
 func (u *upgrader) checkRelease(current, latest rendering) error {
 	if latest.Pending() {
-		return fmt.Errorf("the release's revision %d is %s; %s", latest.Number, latest.Info.Status, u.remedy(current.Number))
+		return fmt.Errorf(
+			"the release's revision %d is %s; %s",
+			latest.Number,
+			latest.Info.Status,
+			u.remedy(current.Number),
+		)
 	}
 	for _, r := range current.resources {
 		if owner := r.Label("helm.toolkit.fluxcd.io/name"); owner != "" && !u.settings.AllowGitOps {
@@ -144,7 +149,10 @@ func (u *upgrader) target(
 	change.ChartDigest = u.chart.Digest
 	change.ValuesDigest = u.valuesDigest(current.Revision)
 	if u.reusesChart {
-		p.Notes = append(p.Notes, fmt.Sprintf("The operator has no charts/%s, so it uses the release's own copy.", u.settings.Chart))
+		p.Notes = append(
+			p.Notes,
+			fmt.Sprintf("The operator has no charts/%s, so it uses the release's own copy.", u.settings.Chart),
+		)
 	}
 	p.Notes = append(p.Notes, next.notes()...)
 	return next.rendering, u.describeDefinitions(ctx, release, current, change, p)

@@ -65,7 +65,13 @@ func (u *upgrader) renderAsInstalled(ctx context.Context, next values.Upgrade, c
 		guess.doubts = slices.Insert(guess.doubts, 0, guess.small)
 	}
 	distance := func(of *upgrade) int {
-		return manifest.Distance(current.resources, of.rendering.resources) + manifest.Distance(current.hooks, of.rendering.hooks)
+		return manifest.Distance(
+			current.resources,
+			of.rendering.resources,
+		) + manifest.Distance(
+			current.hooks,
+			of.rendering.hooks,
+		)
 	}
 	for _, doubt := range guess.doubts[:min(len(guess.doubts), maxTrials)] {
 		integers := toggle(guess.integers, doubt)
@@ -187,8 +193,11 @@ func (next *upgrade) notes() (notes []string) {
 			text.List(next.Dropped, maxList)))
 	}
 	if len(next.Kept) > 0 {
-		notes = append(notes, fmt.Sprintf("The record no longer sets %s, which stays in the release; unset takes it out.",
-			text.List(next.Kept, maxList)))
+		notes = append(
+			notes,
+			fmt.Sprintf("The record no longer sets %s, which stays in the release; unset takes it out.",
+				text.List(next.Kept, maxList)),
+		)
 	}
 	return notes
 }
