@@ -27,7 +27,8 @@ func UntilReset(header http.Header, now time.Time) (wait time.Duration, usedUp b
 	for _, prefix := range []string{"X-Ratelimit-", "Ratelimit-"} { // The second is GitLab's.
 		reset, err := strconv.ParseInt(header.Get(prefix+"Reset"), 10, 64)
 		if err == nil && header.Get(prefix+"Remaining") == "0" {
-			return min(max(time.Unix(reset, 0).Sub(now), 0)+time.Second, longestWait), true
+			wait = time.Unix(reset, 0).Add(time.Second).Sub(now)
+			return min(max(wait, time.Second), longestWait), true
 		}
 	}
 	return 0, false
