@@ -153,7 +153,10 @@ func oldDigestIsRefused(t *testing.T, w *workshop) {
 	Contains(t, w.refusal("1.1.0"), "the chart would run")
 	w.describe("pinDigest: false,", setsTag)
 	Contains(t, w.refusal("1.1.0"), "whose digest is that of the old tag")
-	w.describe("", `set: {image.tag: "{tag}", image.digest: "{digest}"}`)
+	const setsBoth = `set: {image.tag: "{tag}", image.digest: "{digest}"}`
+	w.describe("pinDigest: false,", setsBoth)
+	Contains(t, w.refusal("1.1.0"), "have pinDigest on")
+	w.describe("pinDigest: true,", setsBoth)
 	Contains(t, w.rollTo("1.1.0").Message, "rolled to "+w.ns.Image(web1))
 }
 
@@ -180,14 +183,8 @@ func overridesCanBeTakenOut(t *testing.T, w *workshop) {
 	Contains(t, w.refusal("2.0.0"), "executor.helm.unset")
 	w.describe("", byChart+", unset: [image.tag, level]")
 	w.rollTo("2.0.0")
-	if got := w.ns.Image(
-		web1,
-	) + w.run(
-		"get",
-		"values",
-		"shop",
-	); !strings.Contains(got, ":1.2.0") ||
-		strings.Contains(got, "level") {
+	got := w.ns.Image(web1) + w.run("get", "values", "shop")
+	if !strings.Contains(got, ":1.2.0") || strings.Contains(got, "level") {
 		t.Errorf("after unset: %s", got)
 	}
 }

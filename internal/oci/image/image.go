@@ -14,10 +14,15 @@ const MaxFurther = 20
 // Ref is repository[:tag][@digest].
 type Ref struct{ Repository, Tag, Digest string }
 
-// Parse splits a reference. It does not check the parts.
-func Parse(reference string) (r Ref) {
-	r.Repository, r.Digest, _ = strings.Cut(reference, "@")
-	if colon := strings.LastIndex(r.Repository, ":"); colon > strings.LastIndex(r.Repository, "/") {
+// Parse splits a reference. It does not check the parts. A separator with nothing after it
+// stays in the part before, so that what a template has rendered wrongly is not taken for an image.
+func Parse(reference string) Ref {
+	r := Ref{Repository: reference}
+	if rest, digest, _ := strings.Cut(reference, "@"); digest != "" {
+		r.Repository, r.Digest = rest, digest
+	}
+	colon := strings.LastIndex(r.Repository, ":")
+	if colon > strings.LastIndex(r.Repository, "/") && colon < len(r.Repository)-1 {
 		r.Repository, r.Tag = r.Repository[:colon], r.Repository[colon+1:]
 	}
 	return r

@@ -90,6 +90,10 @@ func (u *upgrader) checkNewImages(ctx context.Context, current, target rendering
 		if u.Work.Revision != 0 {
 			continue // It has run before.
 		}
+		if strings.HasSuffix(ref.String(), "@") {
+			return fmt.Errorf("the chart would run %.200q, which lacks its digest; "+
+				`have pinDigest on, and name that value under executor.helm.set as "{digest}"`, ref)
+		}
 		if !ref.Valid() {
 			return fmt.Errorf(
 				"the chart would run %.200q, which is no image; a null in values also removes the chart's "+
