@@ -196,14 +196,14 @@ func deployment(i *install, w *workload) object {
 			"annotations":     object{kube.ActionAnnotation: w.action},
 		},
 		"spec": object{
-			"replicas": 1,
+			"replicas": w.replicas(),
 			"selector": object{"matchLabels": object{"app": w.name}},
 			"template": object{"spec": podSpec(i, w.image)},
 		},
 		"status": object{
 			"observedGeneration":  w.generation,
 			"replicas":            len(w.pods()),
-			"updatedReplicas":     1,
+			"updatedReplicas":     w.replicas(),
 			"availableReplicas":   w.available(),
 			"terminatingReplicas": 0,
 		},

@@ -48,7 +48,8 @@ func (w *world) checkEnding(a *pb.Action) {
 			w.claim("each workload of a Roll that is done ran its tag",
 				i.past.ever(a.StartTime.AsTime(), a.EndTime.AsTime(), runs), "%s", describe(a))
 		}
-		if !i.probed {
+		wasIdle := i.past.ever(a.StartTime.AsTime(), a.EndTime.AsTime(), func(t truth) bool { return t.idle })
+		if !i.probed && !wasIdle {
 			w.claim(
 				"an image that exits at once is never done",
 				w.cluster.lifetimes[a.ImageTag] >= settle,

@@ -71,7 +71,7 @@ func (w *world) checkSoak(r *pb.Release, number int, over time.Time) {
 			continue
 		}
 		i := w.truthAbout(m.Deployment)
-		on := func(t truth) bool { return t.wholly(r.ImageTag) }
+		on := func(t truth) bool { return t.wholly(r.ImageTag) && !t.idle }
 		length := wave.Soak.AsDuration()
 		lastLook := over.Add(-observe.Interval(length) - tick)
 		seen := min(i.past.total(from, over, on), w.reach[i.remote].total(from, over, holds))

@@ -85,7 +85,7 @@ func (c *cluster) advance(i *install, now time.Time) {
 				i.restarts = append(i.restarts, now)
 			}
 		}
-		if !w.deleted && w.current.ready {
+		if w.isReady() {
 			w.old = nil
 		}
 	}
@@ -144,11 +144,25 @@ func (c *cluster) remove(i *install, workloads ...*workload) {
 	})
 }
 
+// scale is `kubectl scale` of all an install's workloads, to no replica or to one.
+func (c *cluster) scale(i *install, idle bool) {
+	c.kubectl(i, func() {
+		for _, w := range i.workloads {
+			w.idle = idle
+			w.current = nil
+			w.old = nil
+			if !w.deleted {
+				w.rollOut(w.image, time.Now())
+			}
+		}
+	})
+}
+
 // crash has a workload's container exit once.
 func (c *cluster) crash(i *install, w *workload) {
 	c.Lock()
 	defer c.Unlock()
-	if !w.deleted && !w.current.started.IsZero() {
+	if w.current != nil && !w.current.started.IsZero() {
 		w.current.exit(time.Now())
 		c.publish(i)
 	}

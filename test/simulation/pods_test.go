@@ -56,6 +56,8 @@ func (p *pod) exit(now time.Time) {
 type workload struct {
 	name    string
 	deleted bool
+	// idle is true while it is scaled to zero.
+	idle bool
 	// image is the template's, and undone the one that `kubectl rollout undo` would bring back.
 	image, undone image.Ref
 	generation    int
@@ -77,6 +79,9 @@ func (w *workload) rollOut(to image.Ref, now time.Time) {
 	}
 	w.image = to
 	w.generation++
+	if w.idle {
+		return
+	}
 	if w.old == nil {
 		w.old = w.current
 	}
@@ -96,4 +101,14 @@ func (w *workload) available() (count int) {
 	return count
 }
 
-func (w *workload) rolledOut() bool { return !w.deleted && w.current.ready && w.old == nil }
+func (w *workload) replicas() int {
+	if w.idle {
+		return 0
+	}
+	return 1
+}
+
+func (w *workload) rolledOut() bool { return !w.deleted && len(w.pods()) == w.replicas() && w.isReady() }
+
+// isReady reports whether the newest pod is ready, if there is to be one.
+func (w *workload) isReady() bool { return w.idle || w.current != nil && w.current.ready }

@@ -67,6 +67,18 @@ func TestASoakWaitsForACanaryThatHasGoneDark(t *testing.T) {
 	})
 }
 
+func TestASoakWaitsForACanaryThatHasNoPods(t *testing.T) {
+	inTrio(t, "", nil, func(s trio) {
+		s.cluster.scale(s.canary, true)
+		id := s.begin("1.1.0", "ring=canary soak:30s", "*")
+		s.awaitSoak(id)
+		s.pass(2 * time.Minute)
+		s.wantOn(firstTag, s.harbour, s.meadow)
+		s.cluster.scale(s.canary, false)
+		s.awaitRelease(id, release.Done)
+	})
+}
+
 func TestPinsThatMoveJustAfterACanarysWaitForIt(t *testing.T) {
 	for name, c := range map[string]struct {
 		lifetime time.Duration

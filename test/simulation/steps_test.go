@@ -38,6 +38,7 @@ var steps = []step{
 	{3, (*walk).editPins},
 	{1, (*walk).editRecord},
 	{4, (*walk).useKubectl},
+	{1, (*walk).scaleToZero},
 	{2, (*walk).crashContainer},
 	{2, (*walk).breakSomething},
 }
@@ -97,21 +98,10 @@ func channelOf(waves ...string) string {
 
 func randomWaves(random *rand.Rand) []string {
 	limits := func() string {
-		return pick(
-			random,
-			"",
-			"",
-			" catch-up",
-		) + pick(
-			random,
-			"",
-			"",
-			" tolerate:1",
-		) + pick(
-			random,
-			"",
-			" parallelism:1",
-		)
+		catchUp := pick(random, "", "", " catch-up")
+		tolerance := pick(random, "", "", " tolerate:1")
+		parallelism := pick(random, "", " parallelism:1")
+		return catchUp + tolerance + parallelism
 	}
 	canary := "ring=canary" + pick(random, "", " soak:30s", " soak:30s", " soak:1m") + limits()
 	rest := "*" + pick(random, "", "", " gate") + pick(random, "", "", " soak:30s") + limits()
@@ -167,12 +157,8 @@ func hasStarted(r *pb.Release) bool { return r.Wave > 0 && r.Reverts == "" }
 // withRelease acts on one of the latest releases that is fit for it.
 func (w *walk) withRelease(fit func(*pb.Release) bool, act func(id string)) {
 	listed, _ := w.router.ListReleases(w.requester, &pb.ListReleasesRequest{PageSize: 6})
-	if fitting := slices.DeleteFunc(
-		listed.GetReleases(),
-		func(r *pb.Release) bool { return !fit(r) },
-	); len(
-		fitting,
-	) > 0 {
+	fitting := slices.DeleteFunc(listed.GetReleases(), func(r *pb.Release) bool { return !fit(r) })
+	if len(fitting) > 0 {
 		act(pick(w.Rand, fitting...).Id)
 	}
 }
@@ -216,6 +202,12 @@ func (w *walk) useKubectl() {
 	w.note("somebody's kubectl leaves %s on %s", i.id, w.cluster.snapshot(i).past.now())
 }
 
+func (w *walk) scaleToZero() {
+	i := w.anyInstall()
+	w.cluster.scale(i, true)
+	w.note("somebody scales %s to zero", i.id)
+}
+
 func (w *walk) crashContainer() {
 	i := w.anyInstall()
 	w.cluster.crash(i, pick(w.Rand, i.workloads...))
@@ -249,6 +241,12 @@ func (w *world) mends() (mends []func()) {
 		}
 	}
 	for _, i := range w.cluster.installs {
+		if i.workloads[0].idle {
+			mends = append(mends, func() {
+				w.cluster.scale(i, false)
+				w.note("somebody scales %s up again", i.id)
+			})
+		}
 		for _, deleted := range i.workloads {
 			if deleted.deleted {
 				mends = append(mends, func() {

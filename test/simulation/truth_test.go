@@ -80,6 +80,8 @@ type truth struct {
 	rolledOut [maxWorkloads]bool
 	workloads int
 	down      bool
+	// idle is true if it is scaled to zero.
+	idle bool
 }
 
 const maxWorkloads = 2
@@ -91,7 +93,8 @@ func truthOf(i *install) truth {
 			t.images[n] = w.image
 		}
 		t.rolledOut[n] = w.rolledOut()
-		t.down = t.down || w.available() == 0
+		t.down = t.down || w.deleted || !w.idle && w.available() == 0
+		t.idle = w.idle
 	}
 	return t
 }
@@ -120,7 +123,7 @@ func (t truth) String() string {
 		}
 		parts = append(parts, part)
 	}
-	return fmt.Sprintf("%s, down: %v", strings.Join(parts, " and "), t.down)
+	return fmt.Sprintf("%s, down: %v, idle: %v", strings.Join(parts, " and "), t.down, t.idle)
 }
 
 func compareTags(a, b string) int { return semver.MustParse(a).Compare(semver.MustParse(b)) }
