@@ -274,7 +274,7 @@ func TestAPullRequestIsClosedIfAChangeCannotBeTakenOutOfIt(t *testing.T) {
 }
 
 func TestAnInstallIsObservedByItsChartsVersion(t *testing.T) {
-	g := startGitFleet(t, 0, "")
+	g := startGitFleet(t, 1, "")
 	g.registry.Push("charts/shop:1.1.0")
 	g.ns.Deploy(web1, fmt.Sprintf("{containers: [{name: web, image: %q}]}", g.image("1.0.0")))
 	g.ns.Kubectl("label", web1, "helm.sh/chart=shop-1.0.0")
@@ -290,7 +290,7 @@ func TestAnInstallIsObservedByItsChartsVersion(t *testing.T) {
 	)
 	a := g.Approve(g.ask("1.1.0", action.Awaiting), action.Running)
 	Eventually(t, "it waits for the chart", func() bool {
-		return strings.Contains(g.wantExit(0, "show", a.Id), "still from the chart 1.0.0")
+		return strings.Contains(g.wantExit(0, "actions", a.Id), "still from the chart 1.0.0")
 	})
 	g.ns.Kubectl("label", "--overwrite", web1, "helm.sh/chart=shop-1.1.0")
 	Contains(t, g.Await(a.Id, action.Done).Message, "its workloads run "+g.image("1.0.0"))

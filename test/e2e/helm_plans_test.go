@@ -95,7 +95,7 @@ func definitionsAreNamedOrApplied(t *testing.T, w *workshop) {
 func chartWaitsForItsImage(t *testing.T, w *workshop) {
 	w.writeChart(plainDefaults, plainWeb)
 	w.install()
-	w.describe("", w.publish("2.0.0", "1.3.0"))
+	w.describe("pinDigest: true,", w.publish("2.0.0", "1.3.0"))
 	a := w.ask(w.ns, "2.0.0", action.Planning)
 	w.AwaitMessage(a.Id, "not pushed yet: "+w.image("web:1.3.0"))
 	w.registry.Push("acme/web:1.3.0")

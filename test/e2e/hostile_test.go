@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 	"golang.org/x/crypto/ssh"
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -176,6 +177,8 @@ func (h *hostile) PlanRun(ctx context.Context, request *pb.PlanRunRequest) (*pb.
 	case "theirs":
 		p.Deployment = "neighbour"
 	case "huge":
+		p.Steps[0].GetRunCommand().Name = strings.Repeat("x", 500<<10)
+	case "wordy":
 		p.Notes = []string{strings.Repeat("x", 500<<10)}
 	}
 	return &pb.PlanRunResponse{Plan: p}, plan.Render(p)
@@ -238,6 +241,9 @@ func TestAHostileOperatorLearnsAndAffectsOnlyItsOwn(t *testing.T) {
 	}
 	Contains(t, ask("theirs", action.Refused).Message, "not for Roll on far")
 	Contains(t, ask("huge", action.Refused).Message, "malformed")
+	if size := proto.Size(ask("wordy", action.Awaiting).Plan); size > 300<<10 {
+		t.Errorf("a plan of %d bytes was kept", size)
+	}
 	Contains(t, p.Approve(ask("1.1.0", action.Awaiting), action.Failed).Message, "malformed", "outcome unknown")
 	p.roll("neighbour", "1.1.0", action.Done)
 	Contains(t, near.read("runs"), "neighbour 1.1.0")

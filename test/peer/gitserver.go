@@ -65,9 +65,7 @@ func (g GitServer) Commit(name, content string) {
 
 // Hook installs a shell script as a hook.
 func (g GitServer) Hook(name, script string) {
-	Check(g.t, os.MkdirAll(filepath.Join(g.Dir, ".git", "hooks"), 0o700))
-	Check(
-		g.t,
-		os.WriteFile(filepath.Join(g.Dir, ".git", "hooks", name), []byte("#!/bin/sh\n"+script), 0o700),
-	) //nolint:gosec // It runs.
+	hooks := filepath.Join(g.Dir, ".git", "hooks")
+	Check(g.t, os.MkdirAll(hooks, 0o700))
+	Check(g.t, os.WriteFile(filepath.Join(hooks, name), []byte("#!/bin/sh\n"+script), 0o700)) //nolint:gosec // It runs.
 }

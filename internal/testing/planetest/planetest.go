@@ -4,6 +4,7 @@ package planetest
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -101,6 +102,7 @@ func (p *Plane) Up() (stop func()) {
 
 // Write replaces a file in the directory, in one step.
 func (p *Plane) Write(name, content string) {
+	Check(p.T, os.MkdirAll(filepath.Dir(p.Dir.Path(name)), 0o700))
 	Check(p.T, renameio.WriteFile(p.Dir.Path(name), []byte(content), 0o700, renameio.WithTempDir(string(p.Dir))))
 }
 
