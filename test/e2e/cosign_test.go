@@ -56,12 +56,8 @@ func TestTheOlderPayloadIsVerifiedAsAReferrerToo(t *testing.T) {
 	signer := r.Cosign()
 	signer.Sign(pushed, false, "--registry-referrers-mode=oci-1-1")
 	for public, want := range map[string]string{signer.Public: "a referrer", r.Cosign().Public: ""} {
-		if format, err := cosign.Verify(
-			t.Context(),
-			registry.Access{},
-			image.Parse(pushed),
-			[]byte(public),
-		); format != want {
+		format, err := cosign.Verify(t.Context(), registry.Access{}, image.Parse(pushed), []byte(public))
+		if format != want {
 			t.Errorf("it found %q: %v", format, err)
 		}
 	}

@@ -19,15 +19,8 @@ func Blocks(a *shell.App) *cobra.Command {
 	cmd := &cobra.Command{Use: "blocks", Short: "List the images that reverts have blocked", Args: cobra.NoArgs}
 	cmd.RunE = a.Calling(func(ctx context.Context, c client.Client, _ []string) error {
 		all := &pb.ListBlocksResponse{}
-		if err := shell.Fetch(
-			ctx,
-			c,
-			"/v1/blocks",
-			url.Values{},
-			0,
-			all,
-			func() int { return len(all.Blocks) },
-		); err != nil {
+		err := shell.Fetch(ctx, c, "/v1/blocks", url.Values{}, 0, all, func() int { return len(all.Blocks) })
+		if err != nil {
 			return err
 		}
 		return a.Show(all, func() {

@@ -118,10 +118,8 @@ func find(root yamledit.Node, list, name string) (entry yamledit.Node, found boo
 		if own, has := entry.Member("name"); has && isTheirs(own) {
 			return entry, true
 		}
-		if aliases, has := entry.Member(
-			"signIn",
-		); has &&
-			slices.ContainsFunc(append(aliases.Items(), aliases), isTheirs) {
+		aliases, has := entry.Member("signIn")
+		if has && slices.ContainsFunc(append(aliases.Items(), aliases), isTheirs) {
 			return entry, true
 		}
 	}

@@ -37,11 +37,8 @@ func TestAppendingKeepsEveryOtherByte(t *testing.T) {
 		"list:\n  a: y\n  b: z\nz: 1":            "list:\n  - a: y\n    b: z\n  - a: x\n    b: \"1.10\"\nz: 1",
 		"\xff\xfez\x00:\x00 \x001\x00":           "z: 1\nlist:\n  - a: x\n    b: \"1.10\"",
 	} {
-		if got := edited(
-			t,
-			before,
-			func(root Node) error { return root.Append("list", "a", "x", "b", "1.10") },
-		); got != want {
+		got := edited(t, before, func(root Node) error { return root.Append("list", "a", "x", "b", "1.10") })
+		if got != want {
 			t.Errorf("%q became %q, want %q", before, got, want)
 		}
 	}

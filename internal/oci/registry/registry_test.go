@@ -65,13 +65,8 @@ func TestAManifestThatOnlyGETFindsIsResolved(t *testing.T) {
 	if want := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(manifest))); digest != want {
 		t.Errorf("got %s, %v", digest, err)
 	}
-	if _, err := (Access{Anonymous: true}).Digest(
-		t.Context(),
-		image.Parse(repository+":absent"),
-	); !errors.Is(
-		err,
-		ErrNotFound,
-	) {
+	_, err = Access{Anonymous: true}.Digest(t.Context(), image.Parse(repository+":absent"))
+	if !errors.Is(err, ErrNotFound) {
 		t.Errorf("for a tag that is absent: %v", err)
 	}
 }

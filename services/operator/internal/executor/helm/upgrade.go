@@ -65,13 +65,8 @@ func (u *upgrader) renderAsInstalled(ctx context.Context, next values.Upgrade, c
 		guess.doubts = slices.Insert(guess.doubts, 0, guess.small)
 	}
 	distance := func(of *upgrade) int {
-		return manifest.Distance(
-			current.resources,
-			of.rendering.resources,
-		) + manifest.Distance(
-			current.hooks,
-			of.rendering.hooks,
-		)
+		ofResources := manifest.Distance(current.resources, of.rendering.resources)
+		return ofResources + manifest.Distance(current.hooks, of.rendering.hooks)
 	}
 	for _, doubt := range guess.doubts[:min(len(guess.doubts), maxTrials)] {
 		integers := toggle(guess.integers, doubt)
