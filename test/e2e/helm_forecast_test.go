@@ -161,7 +161,8 @@ func (w *workshop) liveObjects() (manifest.Resources, map[manifest.ID]string) {
 func plannedDifferenceIsTheActualOne(t *testing.T, w *workshop) {
 	w.define("shop.example.com", "v1", "Gadget")
 	w.define("shop.example.com", "v1", "Service")
-	m := objectMaker{rand.New(rand.NewPCG(*propertySeed, 1)), w.ns.Name}
+	random := rand.New(rand.NewPCG(*propertySeed, 1)) //nolint:gosec // It must repeat itself.
+	m := objectMaker{random, w.ns.Name}
 	w.writeChart(plainDefaults, m.template(t))
 	w.install()
 	w.describe("", setsTag+`, show: ["*"]`)

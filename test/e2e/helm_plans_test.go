@@ -92,7 +92,7 @@ func definitionsAreNamedOrApplied(t *testing.T, w *workshop) {
 	)
 }
 
-func chartWaitsForItsImage(t *testing.T, w *workshop) {
+func chartWaitsForItsImage(_ *testing.T, w *workshop) {
 	w.writeChart(plainDefaults, plainWeb)
 	w.install()
 	w.describe("pinDigest: true,", w.publish("2.0.0", "1.3.0"))

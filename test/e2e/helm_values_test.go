@@ -90,7 +90,7 @@ data: {account: {{ printf "%v" .Values.account | b64enc }}}`)
 	w.install()
 	for round := range *propertyRounds {
 		seed := *propertySeed + uint64(round)
-		random := rand.New(rand.NewPCG(seed, 0))
+		random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // It must repeat itself.
 		shown := map[string]any{}
 		for i := range 6 {
 			shown[fmt.Sprint("v", i)] = randomValue(random, 2)

@@ -108,7 +108,9 @@ func (w *workload) replicas() int {
 	return 1
 }
 
-func (w *workload) rolledOut() bool { return !w.deleted && len(w.pods()) == w.replicas() && w.isReady() }
+func (w *workload) rolledOut() bool {
+	return !w.deleted && len(w.pods()) == w.replicas() && w.isReady()
+}
 
 // isReady reports whether the newest pod is ready, if there is to be one.
 func (w *workload) isReady() bool { return w.idle || w.current != nil && w.current.ready }
