@@ -72,10 +72,20 @@ func TestASoakWaitsForACanaryThatHasNoPods(t *testing.T) {
 		s.cluster.scale(s.canary, true)
 		id := s.begin("1.1.0", "ring=canary soak:30s", "*")
 		s.awaitSoak(id)
-		s.pass(2 * time.Minute)
+		s.pass(time.Minute)
 		s.wantOn(firstTag, s.harbour, s.meadow)
 		s.cluster.scale(s.canary, false)
 		s.awaitRelease(id, release.Done)
+	})
+}
+
+func TestASoakFailsIfItsCanaryNeverGetsAPod(t *testing.T) {
+	inTrio(t, "", nil, func(s trio) {
+		s.cluster.scale(s.canary, true)
+		id := s.begin("1.1.0", "ring=canary soak:30s", "*")
+		s.awaitRelease(id, release.Halted)
+		Contains(s.t, s.release(id).Message, "has no replicas")
+		s.wantOn(firstTag, s.harbour, s.meadow)
 	})
 }
 
