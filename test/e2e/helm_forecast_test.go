@@ -171,7 +171,9 @@ func plannedDifferenceIsTheActualOne(t *testing.T, w *workshop) {
 		m.meddle(t, w.ns)
 		before, contentsBefore := w.liveObjects()
 		if round%3 == 2 {
-			w.wantExit(0, "rollback", w.ns.Name, "--reason", "a test", "--confirm", w.ns.Name)
+			if !w.planRollback() {
+				continue
+			}
 		} else {
 			w.ask(w.ns, []string{"1.1.0", "1.2.0"}[round%3], action.Awaiting)
 		}
@@ -214,6 +216,17 @@ func plannedDifferenceIsTheActualOne(t *testing.T, w *workshop) {
 			}
 		}
 	}
+}
+
+// planRollback reports false if the plan is refused because this Helm could not carry it out.
+func (w *workshop) planRollback() bool {
+	w.command("rollback", w.ns.Name, "--reason", "a test", "--confirm", w.ns.Name)
+	var a *pb.Action
+	Eventually(w.T, "the rollback is planned", func() bool {
+		a = w.Actions(w.ns.Name)[0]
+		return a.State != action.Planning
+	})
+	return !strings.Contains(a.Message, "would fail halfway")
 }
 
 // unqualified leaves out the group, which a name has only while its namesake is part of the release.

@@ -7,7 +7,9 @@ import (
 
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/config/access"
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
+	"github.com/fleetlane/fleetlane/test/peer"
 )
 
 func TestAHelmPlanIsTheWholeChange(t *testing.T) {
@@ -18,6 +20,7 @@ func TestAHelmPlanIsTheWholeChange(t *testing.T) {
 		"definitions":                     definitionsAreNamedOrApplied,
 		"a chart before its image":        chartWaitsForItsImage,
 		"a hook follows the rollout":      hookFollowsTheRollout,
+		"a rollback to a kept object":     rollbackMeetsAKeptObject,
 		"a release of Flux":               releaseOfFluxIsRefused,
 		"an Argo Rollout":                 argoRolloutIsAwaited,
 		"what is not seen passes no soak": unseenPassesNoSoak,
@@ -38,7 +41,7 @@ func othersChangesAreNamed(t *testing.T, w *workshop) {
 	w.writeChart(plainDefaults, plainWeb+settingsOf("info")+scaler("v2"))
 	early := w.planned("1.1.0")
 	w.ns.Kubectl("scale", web1, "--replicas=6")
-	w.ns.Edit("configmap/settings", "{data: {level: debug}}")
+	w.ns.Kubectl("patch", "configmap/settings", "-p", `{"data": {"level": "debug"}}`)
 	Contains(t, w.Approve(early, action.Refused).Message, "the plan changed")
 
 	done := w.rollTo("1.1.0")
@@ -84,18 +87,14 @@ func definitionsAreNamedOrApplied(t *testing.T, w *workshop) {
 	done := w.rollTo("1.2.0")
 	Contains(t, notes(done), "creates customresourcedefinition/news.", "spec.names.shortNames[0]")
 	Contains(t, done.Plan.Steps[0].Command, `first apply the definition "olds.`)
-	Contains(
-		t,
-		w.ns.Get("crd/olds."+group, "spec.names.shortNames")+w.ns.Get("crd/news."+group, "kind"),
-		`"o"`,
-		"Custom",
-	)
+	Contains(t, w.ns.Field("crd/olds."+group, "spec.names.shortNames"), `"o"`)
+	Contains(t, w.ns.Field("crd/news."+group, "spec.names.kind"), "New")
 }
 
 func chartWaitsForItsImage(_ *testing.T, w *workshop) {
 	w.writeChart(plainDefaults, plainWeb)
 	w.install()
-	w.describe("pinDigest: true,", w.publish("2.0.0", "1.3.0"))
+	w.describe("pinDigest: true, image: "+w.registry.Host+"/"+w.ns.Name+"/shop,", w.publish("2.0.0", "1.3.0"))
 	a := w.ask(w.ns, "2.0.0", action.Planning)
 	w.AwaitMessage(a.Id, "not pushed yet: "+w.image("web:1.3.0"))
 	w.registry.Push("acme/web:1.3.0")
@@ -120,6 +119,35 @@ func hookFollowsTheRollout(t *testing.T, w *workshop) {
 	w.ns.Kubectl("get", "configmap/tested")
 }
 
+func rollbackMeetsAKeptObject(t *testing.T, w *workshop) {
+	oldHelm := w.helmProgram == peer.Helm3(t)
+	w.writeChart(plainDefaults, plainWeb+settingsOf("info"))
+	if oldHelm {
+		w.install()
+	} else {
+		w.install("--server-side=false")
+	}
+	w.ns.Kubectl("annotate", "configmap/settings", "helm.sh/resource-policy=keep")
+	w.writeChart(plainDefaults, plainWeb)
+	w.rollTo("1.1.0")
+	w.ns.Kubectl("patch", "configmap/settings", "-p", `{"data": {"extra": "mine"}}`)
+
+	if oldHelm {
+		said := w.wantExit(5, "rollback", w.ns.Name, "--reason", "a test", "--confirm", w.ns.Name, "--wait")
+		Contains(t, said, "would fail halfway", "configmap/settings")
+		Contains(t, w.ns.Image(web1), ":1.1.0")
+		return
+	}
+	w.wantExit(0, "rollback", w.ns.Name, "--reason", "a test", "--confirm", w.ns.Name)
+	back := w.Await(w.Actions(w.ns.Name)[0].Id, action.Awaiting)
+	Contains(t, notes(back), "data.extra")
+	Check(t, w.Vote(w.Person("second", access.Approver), back))
+	w.Await(back.Id, action.Done)
+	if extra := w.ns.Field("configmap/settings", "data.extra"); extra != "" {
+		t.Errorf("the plan removes data.extra, and it is still %q", extra)
+	}
+}
+
 func releaseOfFluxIsRefused(t *testing.T, w *workshop) {
 	w.writeChart(
 		plainDefaults,
@@ -140,10 +168,12 @@ func argoRolloutIsAwaited(t *testing.T, w *workshop) {
 	w.install()
 	const rollout = "rollout/web"
 	report := func(tag, status string) {
-		Eventually(t, "Helm has set the tag", func() bool { return strings.HasSuffix(w.ns.Image(rollout), tag) })
+		Eventually(t, "Helm has set the tag", func() bool {
+			return strings.HasSuffix(w.ns.Field(rollout, "spec.template.spec.containers.0.image"), tag)
+		})
 		w.ns.Kubectl("patch", rollout, "--subresource=status", "--type=merge", "-p", fmt.Sprintf(
 			`{"status": {"observedGeneration": %q, "availableReplicas": 1, %s}}`,
-			w.ns.Get(rollout, "metadata.generation"),
+			w.ns.Field(rollout, "metadata.generation"),
 			status,
 		))
 	}
@@ -169,7 +199,7 @@ func unseenPassesNoSoak(t *testing.T, w *workshop) {
 	w.SetRecords(strings.Replace(ReadFile(t, w.Dir.Path("fleet/records.yaml")), "settle: 0s", "timeout: 15s", 1))
 	r := w.Release(w.image("web:1.1.0"), "* soak:1s")
 	w.VoteRelease(w.Admin, w.AwaitRelease(r.Id, release.Awaiting))
-	w.AwaitRelease(r.Id, release.Halted)
+	w.AwaitRelease(r.Id, release.Failed)
 	Contains(t, w.wantExit(0, "release", "show", r.Id), "could not be seen", "Flagger")
 	Contains(t, w.Actions(w.ns.Name)[0].Message, "it was not seen what runs")
 }

@@ -89,6 +89,11 @@ func (n Namespace) Get(workload, path string) string {
 	return gjson.GetBytes(Must(object.MarshalJSON())(n.t), path).String()
 }
 
+// Field is a slower Get, for an object of any kind.
+func (n Namespace) Field(object, path string) string {
+	return gjson.Get(n.Kubectl("get", object, "--output=json"), path).String()
+}
+
 // Image returns the image of a workload's first container.
 func (n Namespace) Image(workload string) string {
 	return n.Get(workload, "spec.template.spec.containers.0.image")

@@ -29,6 +29,7 @@ type Change struct {
 	From, To manifest.Resources
 	// ServerSide is true if Helm would apply on the server, as only Helm 4 can.
 	ServerSide bool
+	Rollback   bool
 }
 
 // Forecast is what becomes of the objects of both manifests.
@@ -37,6 +38,8 @@ type Forecast struct {
 	Before, After manifest.Resources
 	// Overwrites has others' changes that are undone: a resource and a path, or a resource that was deleted.
 	Overwrites []string
+	// TakenOver has the objects that exist, and that only the new manifest has.
+	TakenOver []string
 	// Doubts has what the API server said against objects that it may yet accept, once Helm has made the others.
 	Doubts []string
 }
@@ -74,12 +77,16 @@ func Of(ctx context.Context, c Change) (Forecast, error) {
 			m.result.ID = id
 			f.After[id] = m.result
 		}
+		if m.from.Kind == "" && m.live.Kind != "" {
+			f.TakenOver = append(f.TakenOver, id.Among(c.From, c.To))
+		}
 		if m.doubt != nil {
 			f.Doubts = append(f.Doubts, m.doubt.Error())
 		}
 		f.Overwrites = append(f.Overwrites, m.overwrites(id.Among(c.From, c.To))...)
 	}
 	slices.Sort(f.Overwrites)
+	slices.Sort(f.TakenOver)
 	slices.Sort(f.Doubts)
 	return f, nil
 }

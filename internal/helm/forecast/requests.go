@@ -49,12 +49,9 @@ func (c Change) update(ctx context.Context, m *member) ([]byte, error) {
 // patch returns what Helm sends when it does not apply on the server. For Kubernetes' own kinds that also
 // undoes others' changes. For any other kind it has only what differs between the manifests.
 func (c Change) patch(ctx context.Context, m *member, target []byte) (types.PatchType, []byte, error) {
-	original := target // So Helm takes over an object that its last manifest lacks.
-	if m.from.Kind != "" {
-		var err error
-		if original, err = c.asSent(m.from, m.object, false); err != nil {
-			return "", nil, err
-		}
+	original, err := c.original(m, target)
+	if err != nil {
+		return "", nil, err
 	}
 	rules, err := m.object.MergeRules(ctx)
 	if err != nil {
@@ -94,4 +91,17 @@ func mark(object *unstructured.Unstructured, field, name, value string) {
 	}
 	marks[name] = value
 	_ = unstructured.SetNestedStringMap(object.Object, marks, "metadata", field) // It has a name, so metadata is a map.
+}
+
+// original returns what Helm takes an object to have been. Of one that the last manifest
+// lacks, an upgrade leaves others' fields alone, and a rollback removes them.
+func (c Change) original(m *member, target []byte) ([]byte, error) {
+	switch {
+	case m.from.Kind != "":
+		return c.asSent(m.from, m.object, false)
+	case c.Rollback:
+		return m.live.JSON(), nil
+	default:
+		return target, nil
+	}
 }

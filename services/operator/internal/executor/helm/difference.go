@@ -5,9 +5,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
+
+	"github.com/Masterminds/semver/v3"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
@@ -35,9 +36,16 @@ func (u *upgrader) describeDifference(
 	change *pb.ChangeHelmRelease,
 	p *pb.Plan,
 ) error {
-	serverSide, err := u.appliesOnServer(ctx, target, change)
-	if err != nil {
-		return err
+	rollback := change.ToRevision != 0
+	// A dry run says how Helm would write, but an earlier revision may be another Helm's.
+	serverSide := target.ApplyMethod == history.ServerSide
+	var helm *semver.Version
+	if rollback {
+		var err error
+		if helm, err = u.version(ctx); err != nil {
+			return err
+		}
+		serverSide = serverSide && helm.Major() > 3
 	}
 	f, err := forecast.Of(ctx, forecast.Change{
 		Namespace:  release.Namespace,
@@ -45,12 +53,21 @@ func (u *upgrader) describeDifference(
 		From:       before.resources,
 		To:         target.resources,
 		ServerSide: serverSide,
+		Rollback:   rollback,
 	})
 	if retry.IsTransient(err) {
 		return retry.Transient(errors.New(u.tell(err.Error())))
 	}
 	if err != nil {
 		return errors.New(u.tell(err.Error()))
+	}
+	if rollback && len(f.TakenOver) > 0 && !rollbackTakesOver(helm) {
+		return fmt.Errorf(
+			"this Helm (%s) would fail halfway through the rollback, because %s exists and is no part of "+
+				"the latest revision; ask for a Roll to the old tag, or use Helm 3.22, 4.2 or later",
+			helm,
+			text.Line(f.TakenOver[0]),
+		)
 	}
 	for _, r := range f.Before.Sorted() {
 		if _, stays := f.After[r.ID]; !stays && !r.Kept() {
@@ -84,20 +101,6 @@ func (u *upgrader) addDifferences(f forecast.Forecast, p *pb.Plan) {
 	if further := len(differences) - maxNotes; further > 0 {
 		p.Notes = append(p.Notes, fmt.Sprintf("Helm changes %d further resources.", further))
 	}
-}
-
-// appliesOnServer reports how Helm would write. A dry run says so, but an earlier revision may be another Helm's.
-func (u *upgrader) appliesOnServer(ctx context.Context, target rendering, change *pb.ChangeHelmRelease) (bool, error) {
-	if change.ToRevision == 0 {
-		return target.ApplyMethod == history.ServerSide, nil
-	}
-	dir, err := os.MkdirTemp("", "fleetlane-helm-")
-	if err != nil {
-		return false, err
-	}
-	defer os.RemoveAll(dir)
-	flags, err := u.overwriting(ctx, dir, target.Revision)
-	return len(flags) > 0, err
 }
 
 func describeHooks(target rendering, change *pb.ChangeHelmRelease, p *pb.Plan) {

@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/Masterminds/semver/v3"
+
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/text"
@@ -151,13 +153,42 @@ func (u *upgrader) tell(said string) string {
 
 // overwriting returns the flag that makes Helm 4 overwrite others' changes to the chart's fields,
 // as Helm 3 does unasked. Helm 4 refuses it unless the given revision was applied on the server.
-func (u *upgrader) overwriting(ctx context.Context, dir string, basis *history.Revision) ([]string, error) {
+func (u *upgrader) overwriting(ctx context.Context, basis *history.Revision) ([]string, error) {
 	if basis.ApplyMethod != history.ServerSide {
 		return nil, nil
 	}
-	version, err := u.ask(ctx, dir, nil, "version", "--template={{.Version}}")
-	if err != nil || bytes.HasPrefix(version, []byte("v3.")) {
+	helm, err := u.version(ctx)
+	if err != nil || helm.Major() == 3 {
 		return nil, err
 	}
 	return []string{"--force-conflicts"}, nil
+}
+
+// version asks Helm for its own.
+func (u *upgrader) version(ctx context.Context) (*semver.Version, error) {
+	dir, err := os.MkdirTemp("", "fleetlane-helm-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	said, err := u.ask(ctx, dir, nil, "version", "--template={{.Version}}")
+	if err != nil {
+		return nil, err
+	}
+	// Packagers add to the number in ways of their own.
+	number, _, _ := strings.Cut(string(said), "+")
+	helm, err := semver.NewVersion(number)
+	if err != nil {
+		return nil, fmt.Errorf("helm gives its version as %.100q: %w", said, err)
+	}
+	return helm, nil
+}
+
+// rollbackTakesOver reports whether a Helm can roll back to an object that exists outside the
+// latest revision, as a kept one does. The others stop there, with the earlier objects changed.
+func rollbackTakesOver(helm *semver.Version) bool {
+	if helm.Major() == 3 {
+		return helm.Minor() >= 22
+	}
+	return helm.Major() > 4 || helm.Minor() >= 2
 }

@@ -1,6 +1,10 @@
 package helm
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/Masterminds/semver/v3"
+)
 
 func TestWhichOfHelmsErrorsMayPass(t *testing.T) {
 	for said, want := range map[string]bool{
@@ -15,6 +19,16 @@ func TestWhichOfHelmsErrorsMayPass(t *testing.T) {
 	} {
 		if got := mayPass(said); got != want {
 			t.Errorf("%q may pass: %v", said, got)
+		}
+	}
+}
+
+func TestWhichHelmsRollBackToAKeptObject(t *testing.T) {
+	for helm, want := range map[string]bool{
+		"v3.13.0": false, "v3.21.2": false, "v3.22.0": true, "v4.1.4": false, "v4.2": true, "v5.0.0": true,
+	} {
+		if got := rollbackTakesOver(semver.MustParse(helm)); got != want {
+			t.Errorf("%s takes it over: %v", helm, got)
 		}
 	}
 }

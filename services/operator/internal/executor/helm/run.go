@@ -157,7 +157,7 @@ func (c change) arguments(ctx context.Context, latest rendering) (args []string,
 	if c.waitsForHooks(target) {
 		args = append(args, "--wait")
 	}
-	flags, err := c.overwriting(ctx, c.process.dir, basis)
+	flags, err := c.overwriting(ctx, basis)
 	return append(args, flags...), input, err
 }
 
