@@ -10,15 +10,11 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
-	"google.golang.org/grpc/resolver/dns"
 	"google.golang.org/grpc/resolver/manual"
 )
 
 // pingInterval is how soon a peer that vanished without closing is noticed.
 const pingInterval = 10 * time.Second
-
-// A replaced pod has a new address, which gRPC would take 30 seconds to look up.
-func init() { dns.SetMinResolutionInterval(time.Second) }
 
 // Dial returns a connection to the named service at its replicas' addresses, joined by commas. It connects when
 // first used, and again after a break.
@@ -42,7 +38,7 @@ func (i *Identity) Dial(
 		address = "replicas:///" + name
 	}
 	options := []grpc.DialOption{
-		grpc.WithResolvers(listed),
+		grpc.WithResolvers(listed, persistentDNS{resolver.Get("dns")}),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithTransportCredentials(credentials),
 		grpc.WithStatsHandler(otelgrpc.NewClientHandler(otelgrpc.WithTracerProvider(tracing), untraced)),

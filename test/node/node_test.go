@@ -92,7 +92,14 @@ func rolloutWaits(t *testing.T, s *site) {
 
 func remoteInstallGoesDown(t *testing.T, s *site) {
 	invited := &pb.InviteOperatorResponse{}
-	Check(t, s.Admin.Post(t.Context(), "/v1/operators/operator-far:invite", &pb.InviteOperatorRequest{}, invited))
+	Eventually(t, "the router has found the approver's address", func() bool {
+		return s.Admin.Post(
+			t.Context(),
+			"/v1/operators/operator-far:invite",
+			&pb.InviteOperatorRequest{},
+			invited,
+		) == nil
+	})
 	s.install(
 		t,
 		s.installs["far"],
