@@ -26,7 +26,7 @@ var edits = map[string][]string{
 		"ctx := stream.Context(); inject.Heard(ctx, request)",
 	),
 	"services/operator/internal/executor/helm/run.go": around("launch", "(exit <-chan error, err error) {"),
-	"internal/git/remote.go":                          around("push", "expected plumbing.Hash, c *Commit) error {"),
+	"internal/git/push.go":                            around("push", "expected plumbing.Hash, c *Commit) error {"),
 	"internal/mesh/server.go": {
 		"defer prometheus.NewTimer(",
 		"inject.Heard(ctx, request); defer prometheus.NewTimer(",
@@ -88,6 +88,15 @@ var clock = strings.NewReplacer(
 	"inject.Timestamp()",
 )
 
+// clockReaders are the files in which the clock is replaced.
+var clockReaders = []string{
+	"services/*/*.go",
+	"services/router/internal/*/*.go",
+	"agent/*.go",
+	"internal/store/ledger/*.go",
+	"internal/store/runlog/*.go",
+}
+
 // instrumented compiles the product under an overlay, so that its own source has no hooks.
 var instrumented = peer.Once(func(t testing.TB, dir string) string {
 	root := Must(filepath.Abs("../.."))(t)
@@ -100,7 +109,7 @@ var instrumented = peer.Once(func(t testing.TB, dir string) string {
 		filepath.Join(root, "internal/inject/inject.go"): Must(filepath.Abs("testdata/inject/inject.go"))(t),
 	}
 	files := slices.Collect(maps.Keys(edits))
-	for _, pattern := range []string{"services/*/*.go", "agent/*.go", "internal/store/ledger/*.go", "internal/store/runlog/*.go"} {
+	for _, pattern := range clockReaders {
 		files = append(files, Must(fs.Glob(os.DirFS(root), pattern))(t)...)
 	}
 	for _, file := range files {
