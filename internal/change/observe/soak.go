@@ -81,10 +81,11 @@ func (w *Watch) Take(look Observation, terms Terms) Verdict {
 		return w.takeUnseen(look.At, unanswered, terms)
 	}
 	w.unseen = time.Time{}
-	if unanswered == "" {
+	running := unanswered == "" && !look.Down()
+	if running {
 		w.seen = look.At
 	}
-	if unanswered == "" && !before.IsZero() {
+	if running && !before.IsZero() {
 		// A process that was frozen, or a slow answer, leaves a gap that nobody has seen.
 		w.Watched += max(min(look.At.Sub(before), max(4*terms.Interval, 2*time.Second)), 0)
 	}

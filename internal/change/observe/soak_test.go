@@ -73,9 +73,11 @@ func TestWhatASoakMakesOfItsLooks(t *testing.T) {
 	}
 }
 
-// Each letter is a second: seen, unreachable, without data, skipped, or one in which no process ran.
+// Each letter is a second: seen, unreachable, without data, gone, skipped, or one in which no process ran.
 func TestOnlyTimeThatWasObservedCounts(t *testing.T) {
-	for looks, want := range map[string]int{"....": 3, "..x..": 2, "..d..": 2, "..s..": 2, ".________.": 2, "xxx.": 0} {
+	for looks, want := range map[string]int{
+		"....": 3, "..x..": 2, "..d..": 2, "..g..": 2, "..s..": 2, ".________.": 2, "xxx.": 0,
+	} {
 		var w Watch
 		for i, letter := range looks {
 			look := Observation{At: time.Unix(int64(i+1), 0), Probe: &pb.Probe{}}
@@ -84,6 +86,8 @@ func TestOnlyTimeThatWasObservedCounts(t *testing.T) {
 				look.Problem = "away"
 			case 'd':
 				look.Probe.Unanswered = "no data"
+			case 'g':
+				look.Readiness = &pb.Readiness{Down: []string{"deployment/web"}}
 			case 's':
 				w.Skip()
 				continue
