@@ -56,6 +56,8 @@ func TestWhenAnInstallIsFlaggedAsChangedOutside(t *testing.T) {
 		"11 Roll:2 21":         true,
 		"11 Roll:2 21 21":      true,
 		"11 Roll:2 21 22":      false,
+		"11 12 11* 11":         false,
+		"11 12 11* 12":         true,
 		"11 13* 13":            true,
 		"11 Restart 12":        true,
 		"11 12 Restart 12":     true,

@@ -38,7 +38,9 @@ func noteFacts(t txn.Txn, record *fleet.Record, state *stored.Deployment, seen o
 
 	state.Facts = seen.Places
 	state.LeftFacts = seen.Baseline(left)
-	if maps.Equal(state.LeftFacts, state.Facts) {
+	// The flag waits for the end of a Roll, which may be refused, and must then still know from what.
+	flagWaits := look.Rolling && knowsFromWhat && state.OutsideChange != ""
+	if maps.Equal(state.LeftFacts, state.Facts) && !flagWaits {
 		state.LeftFacts = nil
 	}
 	if look.Rolling {
