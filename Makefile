@@ -8,14 +8,16 @@ export VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || ec
 PACKAGES := ./... ./test/...
 PLUGINS := bin/protoc-gen-go bin/protoc-gen-go-grpc bin/protoc-gen-grpc-gateway bin/protoc-gen-openapiv2
 
-.PHONY: build test test-e2e test-others race simulate lint format generate baseline peers dist image check-dist soak fuzz bench
+.PHONY: build test test-e2e test-others test-faults race simulate lint format generate baseline peers dist image check-dist soak fuzz bench
 
 build:
 	go build -o bin/ ./cmd/fleetlane
 
 # The end-to-end tests keep both cores busy, and the others mostly wait, so the two run side by side.
+# The fault harness takes all the CPU that it can get for its traffic, so it runs alone.
 test:
 	$(MAKE) --jobs 2 --output-sync test-e2e test-others
+	$(MAKE) test-faults
 
 test-e2e:
 	go test -v -timeout 30m -parallel 3 ./test/e2e
@@ -24,6 +26,8 @@ test-e2e:
 test-others:
 	go test -p 1 ./...
 	go test -v -p 1 -timeout 30m $$(go list ./test/... | grep -v '/e2e$$\|/faults$$')
+
+test-faults:
 	go test -v -timeout 30m ./test/faults -everything
 
 race:
