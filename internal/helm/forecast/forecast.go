@@ -77,13 +77,14 @@ func Of(ctx context.Context, c Change) (Forecast, error) {
 			m.result.ID = id
 			f.After[id] = m.result
 		}
+		name := id.Among(c.From, c.To)
 		if m.from.Kind == "" && m.live.Kind != "" {
-			f.TakenOver = append(f.TakenOver, id.Among(c.From, c.To))
+			f.TakenOver = append(f.TakenOver, name)
 		}
 		if m.doubt != nil {
 			f.Doubts = append(f.Doubts, m.doubt.Error())
 		}
-		f.Overwrites = append(f.Overwrites, m.overwrites(id.Among(c.From, c.To))...)
+		f.Overwrites = append(f.Overwrites, m.overwrites(name)...)
 	}
 	slices.Sort(f.Overwrites)
 	slices.Sort(f.TakenOver)
