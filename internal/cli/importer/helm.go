@@ -55,7 +55,7 @@ func (in *Install) describeHelm(ctx context.Context, namespace kube.Namespace, i
 func (in *Install) followChart(cfg Config, version string) {
 	in.Record.Image = strings.TrimPrefix(cfg.Chart, "oci://")
 	in.Record.Images = nil
-	in.Record.PinnedImageTag = strings.ReplaceAll(version, "+", "_") // That is how Helm tags it.
+	in.Record.PinnedImageTag = image.ChartTag(version)
 }
 
 // unset has the record take out the values that would keep the image when the chart moves.

@@ -77,6 +77,9 @@ func (r Ref) In(repository string) bool {
 		strings.EqualFold(a.RegistryStr(), b.RegistryStr())
 }
 
+// ChartTag returns a chart's version as Helm spells it in a registry, where a tag holds no plus sign.
+func ChartTag(version string) string { return strings.ReplaceAll(version, "+", "_") }
+
 // Valid reports whether a container runtime could pull r.
 func (r Ref) Valid() bool {
 	_, err := name.ParseReference(r.String())

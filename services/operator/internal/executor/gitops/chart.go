@@ -42,7 +42,7 @@ func (o observer) chartVersion(ctx context.Context, namespace kube.Namespace, w 
 		}
 	}
 	tag, ours := strings.CutPrefix(chart, path.Base(o.Record.Image)+"-")
-	tag = strings.ReplaceAll(artifactSuffix.ReplaceAllString(tag, ""), "+", "_")
+	tag = image.ChartTag(artifactSuffix.ReplaceAllString(tag, ""))
 	if !ours || !chartVersionText.MatchString(tag) {
 		return "", nil
 	}

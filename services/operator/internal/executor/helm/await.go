@@ -38,10 +38,7 @@ func (c change) await(ctx context.Context, made rendering) error {
 			c.step.Qualify(executor.Caveat{Text: err.Error(), Partial: true})
 			continue
 		}
-		images := slices.DeleteFunc(
-			r.Images(),
-			func(ref image.Ref) bool { return !slices.ContainsFunc(c.Record.Repositories(), ref.In) },
-		)
+		images := slices.DeleteFunc(r.Images(), func(ref image.Ref) bool { return !c.isOurs(ref) })
 		if err := c.wait().Await(ctx, name, images); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}

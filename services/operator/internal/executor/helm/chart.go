@@ -52,7 +52,7 @@ func (u *upgrader) fetchArchive(ctx context.Context) ([]byte, error) {
 		version = u.Image.Tag
 	}
 	if repository, inRegistry := s.OCI(); inRegistry {
-		ref := image.Ref{Repository: repository, Tag: chartTag(version)}
+		ref := image.Ref{Repository: repository, Tag: image.ChartTag(version)}
 		if s.ByChart() && u.Image.In(repository) {
 			ref.Digest = u.Image.Digest
 		}

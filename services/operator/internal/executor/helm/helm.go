@@ -107,6 +107,3 @@ func (u *upgrader) restarter(workloads []workload.Name) executor.Executor {
 		),
 	)
 }
-
-// chartTag returns a chart's version as a registry spells it.
-func chartTag(version string) string { return strings.ReplaceAll(version, "+", "_") }

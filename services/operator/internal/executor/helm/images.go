@@ -19,7 +19,7 @@ import (
 // checkImages makes sure that the target runs the version that the plan names.
 func (u *upgrader) checkImages(target rendering, p *pb.Plan) error {
 	if u.settings.ByChart() {
-		if got := chartTag(target.Chart.Version()); got != u.Image.Tag {
+		if got := image.ChartTag(target.Chart.Version()); got != u.Image.Tag {
 			return fmt.Errorf("the chart's version would be %s, not %s", got, u.Image.Tag)
 		}
 		if u.upgrade != nil {
@@ -58,6 +58,11 @@ func (u *upgrader) checkImages(target rendering, p *pb.Plan) error {
 		)
 	}
 	return nil
+}
+
+// isOurs reports whether an image is in one of the record's repositories.
+func (u *upgrader) isOurs(ref image.Ref) bool {
+	return slices.ContainsFunc(u.Record.Repositories(), ref.In)
 }
 
 // images returns those of the revision's pods, with its hooks'.

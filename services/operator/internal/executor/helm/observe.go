@@ -45,10 +45,16 @@ func (u *upgrader) observe(
 	}
 	rollout.MarkUnseen(seen.Probe, strings.Join(u.unseen(current), "; "))
 	if s.ByChart() {
-		seen.Running = &pb.Version{Tag: chartTag(current.Chart.Version())}
+		seen.Running = &pb.Version{Tag: image.ChartTag(current.Chart.Version())}
 	}
 	otherChart := s.Version != "" && !s.ByChart() &&
-		strings.TrimPrefix(chartTag(s.Version), "v") != strings.TrimPrefix(chartTag(current.Chart.Version()), "v")
+		strings.TrimPrefix(
+			image.ChartTag(s.Version),
+			"v",
+		) != strings.TrimPrefix(
+			image.ChartTag(current.Chart.Version()),
+			"v",
+		)
 	seen.ValuesPending = otherChart || s.Overlay().Pending(current.Values)
 	seen.Facts[u.place()] = fmt.Sprint("revision ", current.Number)
 	if restored := current.Restores(); restored != 0 {
@@ -60,13 +66,12 @@ func (u *upgrader) observe(
 // unseen says of each part of a revision that runs the version out of sight, why that is.
 // When the version is the chart's, such a part is told from a mere companion by there being no other.
 func (u *upgrader) unseen(revision rendering) (reasons []string) {
-	isOurs := func(ref image.Ref) bool { return slices.ContainsFunc(u.Record.Repositories(), ref.In) }
 	anyCounts := u.settings.ByChart() && len(revision.resources.Workloads()) == 0
 	for _, r := range revision.resources.Sorted() {
 		if name, isCanary := r.Canary(); isCanary {
 			reasons = append(reasons, rollout.FlaggerRuns(name))
 		}
-		if images := r.Unfollowed(); slices.ContainsFunc(images, isOurs) || anyCounts && len(images) > 0 {
+		if images := r.Unfollowed(); slices.ContainsFunc(images, u.isOurs) || anyCounts && len(images) > 0 {
 			reasons = append(reasons, notFollowed(r))
 		}
 	}
