@@ -64,12 +64,12 @@ func TestAPlanThatChangedAfterApprovalTouchesNothing(t *testing.T) {
 
 func TestAStalledRolloutFailsWithThePodsReason(t *testing.T) {
 	s := startSite(t, "{id: harbour, pinnedImageTag: 1.1.0-broken}")
-	s.ns.Edit(portal, "spec: {progressDeadlineSeconds: 2}")
 	s.registry.Push("portal:1.1.0-broken")
-	Contains(t, s.Routed("harbour", "1.1.0-broken", action.Failed).Message, "progress deadline", "CrashLoopBackOff")
+	a := s.Routed("harbour", "1.1.0-broken", action.Running)
+	s.ns.PassDeadline(portal)
+	Contains(t, s.Await(a.Id, action.Failed).Message, "progress deadline", "CrashLoopBackOff")
 
 	// The controller's verdict on that rollout is not held against the next.
-	s.ns.Edit(portal, "spec: {progressDeadlineSeconds: 600}")
 	s.registry.Push("portal:1.1.1")
 	s.Approve(s.Routed("harbour", "1.1.1", action.Awaiting), action.Done)
 }

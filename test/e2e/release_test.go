@@ -72,10 +72,10 @@ func TestACanaryThatIsNeverReadyHaltsTheReleaseAndIsRolledBack(t *testing.T) {
 	before := s.populate(3, func(i int) (string, string) {
 		return "1.0.0", fmt.Sprintf("labels: {ring: r%d}, rollback: Auto, pinnedImageTag: 1.1.0-broken", min(i, 1))
 	})
-	s.ns.Edit("deployment/d0", "spec: {progressDeadlineSeconds: 2}")
 	s.registry.Push("portal:1.1.0-broken")
 	r := s.Release(s.registry.Host+"/portal:1.1.0-broken", "ring=r0", "*")
 	s.VoteRelease(s.Admin, r)
+	s.ns.PassDeadline("deployment/d0")
 	Contains(t, s.AwaitRelease(r.Id, release.Halted).Message, "wave 1", "d0: rolled back", "CrashLoopBackOff")
 	s.wantImage("deployment/d0", before[0])
 	if patches := s.ns.Patches(); len(patches) != 1 || s.ns.Patched("d0") != 2 {
