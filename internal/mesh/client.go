@@ -55,6 +55,7 @@ func (i *Identity) Dial(
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswer)),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithNoProxy(),
+		grpc.WithChainUnaryInterceptor(awaitFirstConnection()),
 	}
 	return grpc.NewClient(address, append(options, further...)...)
 }
