@@ -447,6 +447,10 @@ type ObserveResponse struct {
 	Probe         *Probe `protobuf:"bytes,7,opt,name=probe,proto3" json:"probe,omitempty"`
 	// For a place that was put back as it once was, as by `helm rollback`: its fact at that time.
 	RestoredFacts map[string]string `protobuf:"bytes,8,rep,name=restored_facts,json=restoredFacts,proto3" json:"restored_facts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Set in place of `running` if the workloads run no version of the record's product.
+	Mismatch *Mismatch `protobuf:"bytes,9,opt,name=mismatch,proto3" json:"mismatch,omitempty"`
+	// Those of all containers in the workloads and their pods, each once.
+	Images        []string `protobuf:"bytes,10,rep,name=images,proto3" json:"images,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -533,6 +537,20 @@ func (x *ObserveResponse) GetProbe() *Probe {
 func (x *ObserveResponse) GetRestoredFacts() map[string]string {
 	if x != nil {
 		return x.RestoredFacts
+	}
+	return nil
+}
+
+func (x *ObserveResponse) GetMismatch() *Mismatch {
+	if x != nil {
+		return x.Mismatch
+	}
+	return nil
+}
+
+func (x *ObserveResponse) GetImages() []string {
+	if x != nil {
+		return x.Images
 	}
 	return nil
 }
@@ -742,8 +760,10 @@ func (x *ListTagsRequest) GetRepository() string {
 }
 
 type ListTagsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tags          []string               `protobuf:"bytes,1,rep,name=tags,proto3" json:"tags,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Tags  []string               `protobuf:"bytes,1,rep,name=tags,proto3" json:"tags,omitempty"`
+	// For a product: the `upgradeFrom` of each version that has one, by its tag.
+	UpgradeFrom   map[string]string `protobuf:"bytes,2,rep,name=upgrade_from,json=upgradeFrom,proto3" json:"upgrade_from,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -781,6 +801,13 @@ func (*ListTagsResponse) Descriptor() ([]byte, []int) {
 func (x *ListTagsResponse) GetTags() []string {
 	if x != nil {
 		return x.Tags
+	}
+	return nil
+}
+
+func (x *ListTagsResponse) GetUpgradeFrom() map[string]string {
+	if x != nil {
+		return x.UpgradeFrom
 	}
 	return nil
 }
@@ -950,7 +977,7 @@ var File_fleetlane_v1_operator_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\x1bfleetlane/v1/operator.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Y\n" +
+	"\x1bfleetlane/v1/operator.proto\x12\ffleetlane.v1\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Y\n" +
 	"\x0ePlanRunRequest\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x12\x1f\n" +
 	"\vrecord_hash\x18\x02 \x01(\tR\n" +
@@ -978,7 +1005,7 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"deployment\x12%\n" +
 	"\x0echeck_registry\x18\x02 \x01(\bR\rcheckRegistry\x12!\n" +
 	"\fresolve_tags\x18\x03 \x03(\tR\vresolveTags\x12\x14\n" +
-	"\x05probe\x18\x04 \x01(\bR\x05probe\"\x80\x05\n" +
+	"\x05probe\x18\x04 \x01(\bR\x05probe\"\xcc\x05\n" +
 	"\x0fObserveResponse\x12/\n" +
 	"\arunning\x18\x01 \x01(\v2\x15.fleetlane.v1.VersionR\arunning\x12\x1c\n" +
 	"\twithdrawn\x18\x02 \x01(\bR\twithdrawn\x12D\n" +
@@ -987,7 +1014,10 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\x05facts\x18\x05 \x03(\v2(.fleetlane.v1.ObserveResponse.FactsEntryR\x05facts\x12%\n" +
 	"\x0evalues_pending\x18\x06 \x01(\bR\rvaluesPending\x12)\n" +
 	"\x05probe\x18\a \x01(\v2\x13.fleetlane.v1.ProbeR\x05probe\x12W\n" +
-	"\x0erestored_facts\x18\b \x03(\v20.fleetlane.v1.ObserveResponse.RestoredFactsEntryR\rrestoredFacts\x1a:\n" +
+	"\x0erestored_facts\x18\b \x03(\v20.fleetlane.v1.ObserveResponse.RestoredFactsEntryR\rrestoredFacts\x122\n" +
+	"\bmismatch\x18\t \x01(\v2\x16.fleetlane.v1.MismatchR\bmismatch\x12\x16\n" +
+	"\x06images\x18\n" +
+	" \x03(\tR\x06images\x1a:\n" +
 	"\fDigestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
@@ -1011,9 +1041,13 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\x0fListTagsRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
-	"repository\"&\n" +
+	"repository\"\xba\x01\n" +
 	"\x10ListTagsResponse\x12\x12\n" +
-	"\x04tags\x18\x01 \x03(\tR\x04tags\"\xd2\x01\n" +
+	"\x04tags\x18\x01 \x03(\tR\x04tags\x12R\n" +
+	"\fupgrade_from\x18\x02 \x03(\v2/.fleetlane.v1.ListTagsResponse.UpgradeFromEntryR\vupgradeFrom\x1a>\n" +
+	"\x10UpgradeFromEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd2\x01\n" +
 	"\x05Probe\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x12\x1e\n" +
 	"\n" +
@@ -1051,7 +1085,7 @@ func file_fleetlane_v1_operator_proto_rawDescGZIP() []byte {
 	return file_fleetlane_v1_operator_proto_rawDescData
 }
 
-var file_fleetlane_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_fleetlane_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_fleetlane_v1_operator_proto_goTypes = []any{
 	(*PlanRunRequest)(nil),         // 0: fleetlane.v1.PlanRunRequest
 	(*PlanRunResponse)(nil),        // 1: fleetlane.v1.PlanRunResponse
@@ -1072,51 +1106,55 @@ var file_fleetlane_v1_operator_proto_goTypes = []any{
 	nil,                            // 16: fleetlane.v1.ObserveResponse.DigestsEntry
 	nil,                            // 17: fleetlane.v1.ObserveResponse.FactsEntry
 	nil,                            // 18: fleetlane.v1.ObserveResponse.RestoredFactsEntry
-	(*Work)(nil),                   // 19: fleetlane.v1.Work
-	(*Plan)(nil),                   // 20: fleetlane.v1.Plan
-	(*Grant)(nil),                  // 21: fleetlane.v1.Grant
-	(*RunEvent)(nil),               // 22: fleetlane.v1.RunEvent
-	(*Version)(nil),                // 23: fleetlane.v1.Version
-	(*Readiness)(nil),              // 24: fleetlane.v1.Readiness
-	(*Assignment)(nil),             // 25: fleetlane.v1.Assignment
-	(*timestamppb.Timestamp)(nil),  // 26: google.protobuf.Timestamp
+	nil,                            // 19: fleetlane.v1.ListTagsResponse.UpgradeFromEntry
+	(*Work)(nil),                   // 20: fleetlane.v1.Work
+	(*Plan)(nil),                   // 21: fleetlane.v1.Plan
+	(*Grant)(nil),                  // 22: fleetlane.v1.Grant
+	(*RunEvent)(nil),               // 23: fleetlane.v1.RunEvent
+	(*Version)(nil),                // 24: fleetlane.v1.Version
+	(*Readiness)(nil),              // 25: fleetlane.v1.Readiness
+	(*Mismatch)(nil),               // 26: fleetlane.v1.Mismatch
+	(*Assignment)(nil),             // 27: fleetlane.v1.Assignment
+	(*timestamppb.Timestamp)(nil),  // 28: google.protobuf.Timestamp
 }
 var file_fleetlane_v1_operator_proto_depIdxs = []int32{
-	19, // 0: fleetlane.v1.PlanRunRequest.work:type_name -> fleetlane.v1.Work
-	20, // 1: fleetlane.v1.PlanRunResponse.plan:type_name -> fleetlane.v1.Plan
-	19, // 2: fleetlane.v1.ExecuteRunRequest.work:type_name -> fleetlane.v1.Work
-	21, // 3: fleetlane.v1.ExecuteRunRequest.grant:type_name -> fleetlane.v1.Grant
-	22, // 4: fleetlane.v1.ExecuteRunResponse.events:type_name -> fleetlane.v1.RunEvent
-	22, // 5: fleetlane.v1.CancelRunResponse.events:type_name -> fleetlane.v1.RunEvent
-	23, // 6: fleetlane.v1.ObserveResponse.running:type_name -> fleetlane.v1.Version
+	20, // 0: fleetlane.v1.PlanRunRequest.work:type_name -> fleetlane.v1.Work
+	21, // 1: fleetlane.v1.PlanRunResponse.plan:type_name -> fleetlane.v1.Plan
+	20, // 2: fleetlane.v1.ExecuteRunRequest.work:type_name -> fleetlane.v1.Work
+	22, // 3: fleetlane.v1.ExecuteRunRequest.grant:type_name -> fleetlane.v1.Grant
+	23, // 4: fleetlane.v1.ExecuteRunResponse.events:type_name -> fleetlane.v1.RunEvent
+	23, // 5: fleetlane.v1.CancelRunResponse.events:type_name -> fleetlane.v1.RunEvent
+	24, // 6: fleetlane.v1.ObserveResponse.running:type_name -> fleetlane.v1.Version
 	16, // 7: fleetlane.v1.ObserveResponse.digests:type_name -> fleetlane.v1.ObserveResponse.DigestsEntry
-	24, // 8: fleetlane.v1.ObserveResponse.readiness:type_name -> fleetlane.v1.Readiness
+	25, // 8: fleetlane.v1.ObserveResponse.readiness:type_name -> fleetlane.v1.Readiness
 	17, // 9: fleetlane.v1.ObserveResponse.facts:type_name -> fleetlane.v1.ObserveResponse.FactsEntry
 	14, // 10: fleetlane.v1.ObserveResponse.probe:type_name -> fleetlane.v1.Probe
 	18, // 11: fleetlane.v1.ObserveResponse.restored_facts:type_name -> fleetlane.v1.ObserveResponse.RestoredFactsEntry
-	25, // 12: fleetlane.v1.AssignRequest.assignment:type_name -> fleetlane.v1.Assignment
-	15, // 13: fleetlane.v1.Probe.restarted_pods:type_name -> fleetlane.v1.RestartedPod
-	26, // 14: fleetlane.v1.RestartedPod.create_time:type_name -> google.protobuf.Timestamp
-	26, // 15: fleetlane.v1.RestartedPod.exit_time:type_name -> google.protobuf.Timestamp
-	0,  // 16: fleetlane.v1.OperatorService.PlanRun:input_type -> fleetlane.v1.PlanRunRequest
-	2,  // 17: fleetlane.v1.OperatorService.ExecuteRun:input_type -> fleetlane.v1.ExecuteRunRequest
-	4,  // 18: fleetlane.v1.OperatorService.CancelRun:input_type -> fleetlane.v1.CancelRunRequest
-	6,  // 19: fleetlane.v1.OperatorService.Observe:input_type -> fleetlane.v1.ObserveRequest
-	8,  // 20: fleetlane.v1.OperatorService.WatchWorkloads:input_type -> fleetlane.v1.WatchWorkloadsRequest
-	10, // 21: fleetlane.v1.OperatorService.Assign:input_type -> fleetlane.v1.AssignRequest
-	12, // 22: fleetlane.v1.OperatorService.ListTags:input_type -> fleetlane.v1.ListTagsRequest
-	1,  // 23: fleetlane.v1.OperatorService.PlanRun:output_type -> fleetlane.v1.PlanRunResponse
-	3,  // 24: fleetlane.v1.OperatorService.ExecuteRun:output_type -> fleetlane.v1.ExecuteRunResponse
-	5,  // 25: fleetlane.v1.OperatorService.CancelRun:output_type -> fleetlane.v1.CancelRunResponse
-	7,  // 26: fleetlane.v1.OperatorService.Observe:output_type -> fleetlane.v1.ObserveResponse
-	9,  // 27: fleetlane.v1.OperatorService.WatchWorkloads:output_type -> fleetlane.v1.WatchWorkloadsResponse
-	11, // 28: fleetlane.v1.OperatorService.Assign:output_type -> fleetlane.v1.AssignResponse
-	13, // 29: fleetlane.v1.OperatorService.ListTags:output_type -> fleetlane.v1.ListTagsResponse
-	23, // [23:30] is the sub-list for method output_type
-	16, // [16:23] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	26, // 12: fleetlane.v1.ObserveResponse.mismatch:type_name -> fleetlane.v1.Mismatch
+	27, // 13: fleetlane.v1.AssignRequest.assignment:type_name -> fleetlane.v1.Assignment
+	19, // 14: fleetlane.v1.ListTagsResponse.upgrade_from:type_name -> fleetlane.v1.ListTagsResponse.UpgradeFromEntry
+	15, // 15: fleetlane.v1.Probe.restarted_pods:type_name -> fleetlane.v1.RestartedPod
+	28, // 16: fleetlane.v1.RestartedPod.create_time:type_name -> google.protobuf.Timestamp
+	28, // 17: fleetlane.v1.RestartedPod.exit_time:type_name -> google.protobuf.Timestamp
+	0,  // 18: fleetlane.v1.OperatorService.PlanRun:input_type -> fleetlane.v1.PlanRunRequest
+	2,  // 19: fleetlane.v1.OperatorService.ExecuteRun:input_type -> fleetlane.v1.ExecuteRunRequest
+	4,  // 20: fleetlane.v1.OperatorService.CancelRun:input_type -> fleetlane.v1.CancelRunRequest
+	6,  // 21: fleetlane.v1.OperatorService.Observe:input_type -> fleetlane.v1.ObserveRequest
+	8,  // 22: fleetlane.v1.OperatorService.WatchWorkloads:input_type -> fleetlane.v1.WatchWorkloadsRequest
+	10, // 23: fleetlane.v1.OperatorService.Assign:input_type -> fleetlane.v1.AssignRequest
+	12, // 24: fleetlane.v1.OperatorService.ListTags:input_type -> fleetlane.v1.ListTagsRequest
+	1,  // 25: fleetlane.v1.OperatorService.PlanRun:output_type -> fleetlane.v1.PlanRunResponse
+	3,  // 26: fleetlane.v1.OperatorService.ExecuteRun:output_type -> fleetlane.v1.ExecuteRunResponse
+	5,  // 27: fleetlane.v1.OperatorService.CancelRun:output_type -> fleetlane.v1.CancelRunResponse
+	7,  // 28: fleetlane.v1.OperatorService.Observe:output_type -> fleetlane.v1.ObserveResponse
+	9,  // 29: fleetlane.v1.OperatorService.WatchWorkloads:output_type -> fleetlane.v1.WatchWorkloadsResponse
+	11, // 30: fleetlane.v1.OperatorService.Assign:output_type -> fleetlane.v1.AssignResponse
+	13, // 31: fleetlane.v1.OperatorService.ListTags:output_type -> fleetlane.v1.ListTagsResponse
+	25, // [25:32] is the sub-list for method output_type
+	18, // [18:25] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_operator_proto_init() }
@@ -1124,6 +1162,7 @@ func file_fleetlane_v1_operator_proto_init() {
 	if File_fleetlane_v1_operator_proto != nil {
 		return
 	}
+	file_fleetlane_v1_product_proto_init()
 	file_fleetlane_v1_action_proto_init()
 	file_fleetlane_v1_plan_proto_init()
 	file_fleetlane_v1_remote_proto_init()
@@ -1133,7 +1172,7 @@ func file_fleetlane_v1_operator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_operator_proto_rawDesc), len(file_fleetlane_v1_operator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -168,7 +168,9 @@ type Plan struct {
 	// With `operator`: the SHA-256 of the record's settings that a run reads.
 	SettingsDigest string `protobuf:"bytes,11,opt,name=settings_digest,json=settingsDigest,proto3" json:"settings_digest,omitempty"`
 	// What changes in each resource, as data. Each is also one of the notes, as a sentence, for clients that know only those.
-	Differences   []*Difference `protobuf:"bytes,12,rep,name=differences,proto3" json:"differences,omitempty"`
+	Differences []*Difference `protobuf:"bytes,12,rep,name=differences,proto3" json:"differences,omitempty"`
+	// Set for a Roll of a record with `product`, whose version is then `image`.
+	Product       *ProductChange `protobuf:"bytes,13,opt,name=product,proto3" json:"product,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -283,6 +285,13 @@ func (x *Plan) GetSettingsDigest() string {
 func (x *Plan) GetDifferences() []*Difference {
 	if x != nil {
 		return x.Differences
+	}
+	return nil
+}
+
+func (x *Plan) GetProduct() *ProductChange {
+	if x != nil {
+		return x.Product
 	}
 	return nil
 }
@@ -1566,8 +1575,10 @@ type AwaitSync struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Workload string                 `protobuf:"bytes,1,opt,name=workload,proto3" json:"workload,omitempty"`
 	// The kubeconfig context, where the record names one.
-	Context       string   `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
-	Images        []string `protobuf:"bytes,3,rep,name=images,proto3" json:"images,omitempty"`
+	Context string   `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	Images  []string `protobuf:"bytes,3,rep,name=images,proto3" json:"images,omitempty"`
+	// As in `portal:6.2.0`: the chart of a product version that the workload must be from.
+	Chart         string `protobuf:"bytes,4,opt,name=chart,proto3" json:"chart,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1623,11 +1634,18 @@ func (x *AwaitSync) GetImages() []string {
 	return nil
 }
 
+func (x *AwaitSync) GetChart() string {
+	if x != nil {
+		return x.Chart
+	}
+	return ""
+}
+
 var File_fleetlane_v1_plan_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x17fleetlane/v1/plan.proto\x12\ffleetlane.v1\x1a\x1egoogle/protobuf/duration.proto\"\x88\x03\n" +
+	"\x17fleetlane/v1/plan.proto\x12\ffleetlane.v1\x1a\x1afleetlane/v1/product.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbf\x03\n" +
 	"\x04Plan\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1e\n" +
 	"\n" +
@@ -1643,7 +1661,8 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\boperator\x18\n" +
 	" \x01(\tR\boperator\x12'\n" +
 	"\x0fsettings_digest\x18\v \x01(\tR\x0esettingsDigest\x12:\n" +
-	"\vdifferences\x18\f \x03(\v2\x18.fleetlane.v1.DifferenceR\vdifferences\"\xb6\x01\n" +
+	"\vdifferences\x18\f \x03(\v2\x18.fleetlane.v1.DifferenceR\vdifferences\x125\n" +
+	"\aproduct\x18\r \x01(\v2\x1b.fleetlane.v1.ProductChangeR\aproduct\"\xb6\x01\n" +
 	"\n" +
 	"Difference\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x120\n" +
@@ -1751,11 +1770,12 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\vValueChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
-	"\x02to\x18\x03 \x01(\tR\x02to\"Y\n" +
+	"\x02to\x18\x03 \x01(\tR\x02to\"o\n" +
 	"\tAwaitSync\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x16\n" +
-	"\x06images\x18\x03 \x03(\tR\x06images*\xc1\x01\n" +
+	"\x06images\x18\x03 \x03(\tR\x06images\x12\x14\n" +
+	"\x05chart\x18\x04 \x01(\tR\x05chart*\xc1\x01\n" +
 	"\x0eDifferenceKind\x12\x1f\n" +
 	"\x1bDIFFERENCE_KIND_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17DIFFERENCE_KIND_CREATED\x10\x01\x12\x1b\n" +
@@ -1805,34 +1825,36 @@ var file_fleetlane_v1_plan_proto_goTypes = []any{
 	(*CommitValues)(nil),        // 16: fleetlane.v1.CommitValues
 	(*ValueChange)(nil),         // 17: fleetlane.v1.ValueChange
 	(*AwaitSync)(nil),           // 18: fleetlane.v1.AwaitSync
-	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
+	(*ProductChange)(nil),       // 19: fleetlane.v1.ProductChange
+	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
 }
 var file_fleetlane_v1_plan_proto_depIdxs = []int32{
 	5,  // 0: fleetlane.v1.Plan.steps:type_name -> fleetlane.v1.Step
 	3,  // 1: fleetlane.v1.Plan.differences:type_name -> fleetlane.v1.Difference
-	0,  // 2: fleetlane.v1.Difference.kind:type_name -> fleetlane.v1.DifferenceKind
-	4,  // 3: fleetlane.v1.Difference.fields:type_name -> fleetlane.v1.FieldDifference
-	14, // 4: fleetlane.v1.Step.targets:type_name -> fleetlane.v1.StepTarget
-	1,  // 5: fleetlane.v1.Step.outcome:type_name -> fleetlane.v1.StepOutcome
-	6,  // 6: fleetlane.v1.Step.set_images:type_name -> fleetlane.v1.SetImages
-	8,  // 7: fleetlane.v1.Step.restart_pods:type_name -> fleetlane.v1.RestartPods
-	9,  // 8: fleetlane.v1.Step.await_rollout:type_name -> fleetlane.v1.AwaitRollout
-	10, // 9: fleetlane.v1.Step.run_job:type_name -> fleetlane.v1.RunJob
-	11, // 10: fleetlane.v1.Step.check_health:type_name -> fleetlane.v1.CheckHealth
-	12, // 11: fleetlane.v1.Step.run_command:type_name -> fleetlane.v1.RunCommand
-	13, // 12: fleetlane.v1.Step.dispatch_workflow:type_name -> fleetlane.v1.DispatchWorkflow
-	15, // 13: fleetlane.v1.Step.change_helm_release:type_name -> fleetlane.v1.ChangeHelmRelease
-	16, // 14: fleetlane.v1.Step.commit_values:type_name -> fleetlane.v1.CommitValues
-	18, // 15: fleetlane.v1.Step.await_sync:type_name -> fleetlane.v1.AwaitSync
-	7,  // 16: fleetlane.v1.SetImages.changes:type_name -> fleetlane.v1.ImageChange
-	19, // 17: fleetlane.v1.CheckHealth.timeout:type_name -> google.protobuf.Duration
-	6,  // 18: fleetlane.v1.ChangeHelmRelease.workloads:type_name -> fleetlane.v1.SetImages
-	17, // 19: fleetlane.v1.CommitValues.values:type_name -> fleetlane.v1.ValueChange
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	19, // 2: fleetlane.v1.Plan.product:type_name -> fleetlane.v1.ProductChange
+	0,  // 3: fleetlane.v1.Difference.kind:type_name -> fleetlane.v1.DifferenceKind
+	4,  // 4: fleetlane.v1.Difference.fields:type_name -> fleetlane.v1.FieldDifference
+	14, // 5: fleetlane.v1.Step.targets:type_name -> fleetlane.v1.StepTarget
+	1,  // 6: fleetlane.v1.Step.outcome:type_name -> fleetlane.v1.StepOutcome
+	6,  // 7: fleetlane.v1.Step.set_images:type_name -> fleetlane.v1.SetImages
+	8,  // 8: fleetlane.v1.Step.restart_pods:type_name -> fleetlane.v1.RestartPods
+	9,  // 9: fleetlane.v1.Step.await_rollout:type_name -> fleetlane.v1.AwaitRollout
+	10, // 10: fleetlane.v1.Step.run_job:type_name -> fleetlane.v1.RunJob
+	11, // 11: fleetlane.v1.Step.check_health:type_name -> fleetlane.v1.CheckHealth
+	12, // 12: fleetlane.v1.Step.run_command:type_name -> fleetlane.v1.RunCommand
+	13, // 13: fleetlane.v1.Step.dispatch_workflow:type_name -> fleetlane.v1.DispatchWorkflow
+	15, // 14: fleetlane.v1.Step.change_helm_release:type_name -> fleetlane.v1.ChangeHelmRelease
+	16, // 15: fleetlane.v1.Step.commit_values:type_name -> fleetlane.v1.CommitValues
+	18, // 16: fleetlane.v1.Step.await_sync:type_name -> fleetlane.v1.AwaitSync
+	7,  // 17: fleetlane.v1.SetImages.changes:type_name -> fleetlane.v1.ImageChange
+	20, // 18: fleetlane.v1.CheckHealth.timeout:type_name -> google.protobuf.Duration
+	6,  // 19: fleetlane.v1.ChangeHelmRelease.workloads:type_name -> fleetlane.v1.SetImages
+	17, // 20: fleetlane.v1.CommitValues.values:type_name -> fleetlane.v1.ValueChange
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_plan_proto_init() }
@@ -1840,6 +1862,7 @@ func file_fleetlane_v1_plan_proto_init() {
 	if File_fleetlane_v1_plan_proto != nil {
 		return
 	}
+	file_fleetlane_v1_product_proto_init()
 	file_fleetlane_v1_plan_proto_msgTypes[3].OneofWrappers = []any{
 		(*Step_SetImages)(nil),
 		(*Step_RestartPods)(nil),

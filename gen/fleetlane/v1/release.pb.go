@@ -157,6 +157,18 @@ type Release struct {
 	// Once it is DONE: how many members have yet to catch up, and whether a person has paused them.
 	LeftBehind    int32 `protobuf:"varint,29,opt,name=left_behind,json=leftBehind,proto3" json:"left_behind,omitempty"`
 	CatchUpPaused bool  `protobuf:"varint,30,opt,name=catch_up_paused,json=catchUpPaused,proto3" json:"catch_up_paused,omitempty"`
+	// The installs that a wave selects, and whose records are on hold.
+	OnHold []*HeldInstall `protobuf:"bytes,31,rep,name=on_hold,json=onHold,proto3" json:"on_hold,omitempty"`
+	// The release that took this one's members as far as a required stop.
+	PreviousLeg string `protobuf:"bytes,32,opt,name=previous_leg,json=previousLeg,proto3" json:"previous_leg,omitempty"`
+	// The releases that take members on from the required stop that this one took them to.
+	NextLegs []string `protobuf:"bytes,33,rep,name=next_legs,json=nextLegs,proto3" json:"next_legs,omitempty"`
+	// Of each product version that a member reaches or passes, oldest first. A list leaves them out.
+	VersionNotes []*VersionNotes `protobuf:"bytes,34,rep,name=version_notes,json=versionNotes,proto3" json:"version_notes,omitempty"`
+	// How many installs no wave took, and one might have if it could be seen what they run.
+	Unseen int32 `protobuf:"varint,35,opt,name=unseen,proto3" json:"unseen,omitempty"`
+	// True for the moment between its end and the opening of its next leg.
+	LegDue        bool `protobuf:"varint,36,opt,name=leg_due,json=legDue,proto3" json:"leg_due,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +413,102 @@ func (x *Release) GetCatchUpPaused() bool {
 	return false
 }
 
+func (x *Release) GetOnHold() []*HeldInstall {
+	if x != nil {
+		return x.OnHold
+	}
+	return nil
+}
+
+func (x *Release) GetPreviousLeg() string {
+	if x != nil {
+		return x.PreviousLeg
+	}
+	return ""
+}
+
+func (x *Release) GetNextLegs() []string {
+	if x != nil {
+		return x.NextLegs
+	}
+	return nil
+}
+
+func (x *Release) GetVersionNotes() []*VersionNotes {
+	if x != nil {
+		return x.VersionNotes
+	}
+	return nil
+}
+
+func (x *Release) GetUnseen() int32 {
+	if x != nil {
+		return x.Unseen
+	}
+	return 0
+}
+
+func (x *Release) GetLegDue() bool {
+	if x != nil {
+		return x.LegDue
+	}
+	return false
+}
+
+// An install that releases leave out.
+type HeldInstall struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	// The record's `hold`.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldInstall) Reset() {
+	*x = HeldInstall{}
+	mi := &file_fleetlane_v1_release_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldInstall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldInstall) ProtoMessage() {}
+
+func (x *HeldInstall) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_release_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldInstall.ProtoReflect.Descriptor instead.
+func (*HeldInstall) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_release_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *HeldInstall) GetDeployment() string {
+	if x != nil {
+		return x.Deployment
+	}
+	return ""
+}
+
+func (x *HeldInstall) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // A wave starts when the one before it has ended and soaked.
 type Wave struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -418,7 +526,7 @@ type Wave struct {
 	EndTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// Go on without members whose operator is away, and roll them when it is back.
 	CatchUp bool `protobuf:"varint,7,opt,name=catch_up,json=catchUp,proto3" json:"catch_up,omitempty"`
-	// Further conditions on labels, as in `ring!=canary`, `region in (eu,us)` or `region notin (eu)`.
+	// Further terms of a selector, as in `ring!=canary`, `region in (eu,us)` or `@version=1.8.*`.
 	Conditions []string `protobuf:"bytes,8,rep,name=conditions,proto3" json:"conditions,omitempty"`
 	// Takes only this share, rounded up, of all installs that its labels select. The same ones come first in every release.
 	Percent int32 `protobuf:"varint,9,opt,name=percent,proto3" json:"percent,omitempty"`
@@ -430,7 +538,7 @@ type Wave struct {
 
 func (x *Wave) Reset() {
 	*x = Wave{}
-	mi := &file_fleetlane_v1_release_proto_msgTypes[1]
+	mi := &file_fleetlane_v1_release_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -442,7 +550,7 @@ func (x *Wave) String() string {
 func (*Wave) ProtoMessage() {}
 
 func (x *Wave) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_release_proto_msgTypes[1]
+	mi := &file_fleetlane_v1_release_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -455,7 +563,7 @@ func (x *Wave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wave.ProtoReflect.Descriptor instead.
 func (*Wave) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_release_proto_rawDescGZIP(), []int{1}
+	return file_fleetlane_v1_release_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Wave) GetSelector() map[string]string {
@@ -550,14 +658,20 @@ type Member struct {
 	// What was seen when it failed in a soak, after its action was done.
 	SoakFailure string `protobuf:"bytes,11,opt,name=soak_failure,json=soakFailure,proto3" json:"soak_failure,omitempty"`
 	// Those of `notes` that are differences, as data.
-	Differences   []*Difference `protobuf:"bytes,12,rep,name=differences,proto3" json:"differences,omitempty"`
+	Differences []*Difference `protobuf:"bytes,12,rep,name=differences,proto3" json:"differences,omitempty"`
+	// Set if `to` is only a required stop: each stop on its way, and then the release's tag.
+	Path []string `protobuf:"bytes,13,rep,name=path,proto3" json:"path,omitempty"`
+	// True once it has reached that stop, and its next leg was opened or refused.
+	HandedOn bool `protobuf:"varint,14,opt,name=handed_on,json=handedOn,proto3" json:"handed_on,omitempty"`
+	// In a revert: the required stop that it is taken back from, if that is not the release's tag.
+	RevertedStop  string `protobuf:"bytes,15,opt,name=reverted_stop,json=revertedStop,proto3" json:"reverted_stop,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_fleetlane_v1_release_proto_msgTypes[2]
+	mi := &file_fleetlane_v1_release_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +683,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_release_proto_msgTypes[2]
+	mi := &file_fleetlane_v1_release_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +696,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_release_proto_rawDescGZIP(), []int{2}
+	return file_fleetlane_v1_release_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Member) GetDeployment() string {
@@ -669,6 +783,27 @@ func (x *Member) GetDifferences() []*Difference {
 	return nil
 }
 
+func (x *Member) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Member) GetHandedOn() bool {
+	if x != nil {
+		return x.HandedOn
+	}
+	return false
+}
+
+func (x *Member) GetRevertedStop() string {
+	if x != nil {
+		return x.RevertedStop
+	}
+	return ""
+}
+
 // A block keeps an image from being rolled to the installs that it covers.
 type Block struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -691,7 +826,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_fleetlane_v1_release_proto_msgTypes[3]
+	mi := &file_fleetlane_v1_release_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +838,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_release_proto_msgTypes[3]
+	mi := &file_fleetlane_v1_release_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +851,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_release_proto_rawDescGZIP(), []int{3}
+	return file_fleetlane_v1_release_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Block) GetImage() string {
@@ -786,7 +921,7 @@ var File_fleetlane_v1_release_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\n" +
-	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf1\a\n" +
+	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd7\t\n" +
 	"\aRelease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x1b\n" +
@@ -825,7 +960,18 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\x0fpartly_reverted\x18\x1c \x01(\bR\x0epartlyReverted\x12\x1f\n" +
 	"\vleft_behind\x18\x1d \x01(\x05R\n" +
 	"leftBehind\x12&\n" +
-	"\x0fcatch_up_paused\x18\x1e \x01(\bR\rcatchUpPaused\"\xd1\x03\n" +
+	"\x0fcatch_up_paused\x18\x1e \x01(\bR\rcatchUpPaused\x122\n" +
+	"\aon_hold\x18\x1f \x03(\v2\x19.fleetlane.v1.HeldInstallR\x06onHold\x12!\n" +
+	"\fprevious_leg\x18  \x01(\tR\vpreviousLeg\x12\x1b\n" +
+	"\tnext_legs\x18! \x03(\tR\bnextLegs\x12?\n" +
+	"\rversion_notes\x18\" \x03(\v2\x1a.fleetlane.v1.VersionNotesR\fversionNotes\x12\x16\n" +
+	"\x06unseen\x18# \x01(\x05R\x06unseen\x12\x17\n" +
+	"\aleg_due\x18$ \x01(\bR\x06legDue\"E\n" +
+	"\vHeldInstall\x12\x1e\n" +
+	"\n" +
+	"deployment\x18\x01 \x01(\tR\n" +
+	"deployment\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xd1\x03\n" +
 	"\x04Wave\x12<\n" +
 	"\bselector\x18\x01 \x03(\v2 .fleetlane.v1.Wave.SelectorEntryR\bselector\x12 \n" +
 	"\vparallelism\x18\x02 \x01(\x05R\vparallelism\x12-\n" +
@@ -842,7 +988,7 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	" \x01(\bR\x04gate\x1a;\n" +
 	"\rSelectorEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xae\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x04\n" +
 	"\x06Member\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -859,7 +1005,10 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\x04away\x18\n" +
 	" \x01(\bR\x04away\x12!\n" +
 	"\fsoak_failure\x18\v \x01(\tR\vsoakFailure\x12:\n" +
-	"\vdifferences\x18\f \x03(\v2\x18.fleetlane.v1.DifferenceR\vdifferences\"\xef\x02\n" +
+	"\vdifferences\x18\f \x03(\v2\x18.fleetlane.v1.DifferenceR\vdifferences\x12\x12\n" +
+	"\x04path\x18\r \x03(\tR\x04path\x12\x1b\n" +
+	"\thanded_on\x18\x0e \x01(\bR\bhandedOn\x12#\n" +
+	"\rreverted_stop\x18\x0f \x01(\tR\frevertedStop\"\xef\x02\n" +
 	"\x05Block\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x1b\n" +
 	"\timage_tag\x18\x02 \x01(\tR\bimageTag\x12\x18\n" +
@@ -903,44 +1052,48 @@ func file_fleetlane_v1_release_proto_rawDescGZIP() []byte {
 }
 
 var file_fleetlane_v1_release_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_fleetlane_v1_release_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_fleetlane_v1_release_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_fleetlane_v1_release_proto_goTypes = []any{
 	(ReleaseState)(0),             // 0: fleetlane.v1.ReleaseState
 	(*Release)(nil),               // 1: fleetlane.v1.Release
-	(*Wave)(nil),                  // 2: fleetlane.v1.Wave
-	(*Member)(nil),                // 3: fleetlane.v1.Member
-	(*Block)(nil),                 // 4: fleetlane.v1.Block
-	nil,                           // 5: fleetlane.v1.Wave.SelectorEntry
-	nil,                           // 6: fleetlane.v1.Block.LabelsEntry
-	(*LogEntry)(nil),              // 7: fleetlane.v1.LogEntry
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
-	(*Version)(nil),               // 10: fleetlane.v1.Version
-	(ActionState)(0),              // 11: fleetlane.v1.ActionState
-	(*Difference)(nil),            // 12: fleetlane.v1.Difference
+	(*HeldInstall)(nil),           // 2: fleetlane.v1.HeldInstall
+	(*Wave)(nil),                  // 3: fleetlane.v1.Wave
+	(*Member)(nil),                // 4: fleetlane.v1.Member
+	(*Block)(nil),                 // 5: fleetlane.v1.Block
+	nil,                           // 6: fleetlane.v1.Wave.SelectorEntry
+	nil,                           // 7: fleetlane.v1.Block.LabelsEntry
+	(*LogEntry)(nil),              // 8: fleetlane.v1.LogEntry
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*VersionNotes)(nil),          // 10: fleetlane.v1.VersionNotes
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
+	(*Version)(nil),               // 12: fleetlane.v1.Version
+	(ActionState)(0),              // 13: fleetlane.v1.ActionState
+	(*Difference)(nil),            // 14: fleetlane.v1.Difference
 }
 var file_fleetlane_v1_release_proto_depIdxs = []int32{
-	2,  // 0: fleetlane.v1.Release.waves:type_name -> fleetlane.v1.Wave
+	3,  // 0: fleetlane.v1.Release.waves:type_name -> fleetlane.v1.Wave
 	0,  // 1: fleetlane.v1.Release.state:type_name -> fleetlane.v1.ReleaseState
-	7,  // 2: fleetlane.v1.Release.log:type_name -> fleetlane.v1.LogEntry
-	8,  // 3: fleetlane.v1.Release.create_time:type_name -> google.protobuf.Timestamp
-	8,  // 4: fleetlane.v1.Release.end_time:type_name -> google.protobuf.Timestamp
+	8,  // 2: fleetlane.v1.Release.log:type_name -> fleetlane.v1.LogEntry
+	9,  // 3: fleetlane.v1.Release.create_time:type_name -> google.protobuf.Timestamp
+	9,  // 4: fleetlane.v1.Release.end_time:type_name -> google.protobuf.Timestamp
 	0,  // 5: fleetlane.v1.Release.revert_state:type_name -> fleetlane.v1.ReleaseState
-	5,  // 6: fleetlane.v1.Wave.selector:type_name -> fleetlane.v1.Wave.SelectorEntry
-	9,  // 7: fleetlane.v1.Wave.soak:type_name -> google.protobuf.Duration
-	3,  // 8: fleetlane.v1.Wave.members:type_name -> fleetlane.v1.Member
-	8,  // 9: fleetlane.v1.Wave.end_time:type_name -> google.protobuf.Timestamp
-	10, // 10: fleetlane.v1.Member.from:type_name -> fleetlane.v1.Version
-	10, // 11: fleetlane.v1.Member.to:type_name -> fleetlane.v1.Version
-	11, // 12: fleetlane.v1.Member.state:type_name -> fleetlane.v1.ActionState
-	12, // 13: fleetlane.v1.Member.differences:type_name -> fleetlane.v1.Difference
-	8,  // 14: fleetlane.v1.Block.create_time:type_name -> google.protobuf.Timestamp
-	6,  // 15: fleetlane.v1.Block.labels:type_name -> fleetlane.v1.Block.LabelsEntry
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	2,  // 6: fleetlane.v1.Release.on_hold:type_name -> fleetlane.v1.HeldInstall
+	10, // 7: fleetlane.v1.Release.version_notes:type_name -> fleetlane.v1.VersionNotes
+	6,  // 8: fleetlane.v1.Wave.selector:type_name -> fleetlane.v1.Wave.SelectorEntry
+	11, // 9: fleetlane.v1.Wave.soak:type_name -> google.protobuf.Duration
+	4,  // 10: fleetlane.v1.Wave.members:type_name -> fleetlane.v1.Member
+	9,  // 11: fleetlane.v1.Wave.end_time:type_name -> google.protobuf.Timestamp
+	12, // 12: fleetlane.v1.Member.from:type_name -> fleetlane.v1.Version
+	12, // 13: fleetlane.v1.Member.to:type_name -> fleetlane.v1.Version
+	13, // 14: fleetlane.v1.Member.state:type_name -> fleetlane.v1.ActionState
+	14, // 15: fleetlane.v1.Member.differences:type_name -> fleetlane.v1.Difference
+	9,  // 16: fleetlane.v1.Block.create_time:type_name -> google.protobuf.Timestamp
+	7,  // 17: fleetlane.v1.Block.labels:type_name -> fleetlane.v1.Block.LabelsEntry
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_release_proto_init() }
@@ -948,6 +1101,7 @@ func file_fleetlane_v1_release_proto_init() {
 	if File_fleetlane_v1_release_proto != nil {
 		return
 	}
+	file_fleetlane_v1_product_proto_init()
 	file_fleetlane_v1_action_proto_init()
 	file_fleetlane_v1_plan_proto_init()
 	type x struct{}
@@ -956,7 +1110,7 @@ func file_fleetlane_v1_release_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_release_proto_rawDesc), len(file_fleetlane_v1_release_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

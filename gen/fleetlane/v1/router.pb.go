@@ -29,7 +29,7 @@ type Deployment struct {
 	// The repository.
 	Image          string `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
 	PinnedImageTag string `protobuf:"bytes,3,opt,name=pinned_image_tag,json=pinnedImageTag,proto3" json:"pinned_image_tag,omitempty"`
-	// `Continuous`, `Stable` or `None`.
+	// `Continuous`, `Stable`, `Patch` or `None`.
 	UpdatePolicy string `protobuf:"bytes,4,opt,name=update_policy,json=updatePolicy,proto3" json:"update_policy,omitempty"`
 	Pattern      string `protobuf:"bytes,5,opt,name=pattern,proto3" json:"pattern,omitempty"`
 	// `semver` or `meshweaver`.
@@ -76,7 +76,17 @@ type Deployment struct {
 	// The tags that its workloads name, if those are not all the same. `running` is then the oldest. It also counts as drift.
 	MixedTags []string `protobuf:"bytes,27,rep,name=mixed_tags,json=mixedTags,proto3" json:"mixed_tags,omitempty"`
 	// True when a workload has no available pod, or is missing. `readiness` says which.
-	Down          bool `protobuf:"varint,28,opt,name=down,proto3" json:"down,omitempty"`
+	Down bool `protobuf:"varint,28,opt,name=down,proto3" json:"down,omitempty"`
+	// The repository of its product's versions, if it follows those. `image` is then the same.
+	Product string `protobuf:"bytes,29,opt,name=product,proto3" json:"product,omitempty"`
+	// Set if it was seen to run no version of its product. It also counts as drift.
+	Mismatch *Mismatch `protobuf:"bytes,30,opt,name=mismatch,proto3" json:"mismatch,omitempty"`
+	// Why releases leave it out.
+	Hold string `protobuf:"bytes,31,opt,name=hold,proto3" json:"hold,omitempty"`
+	// The images of all its containers, as last seen.
+	SeenImages []string `protobuf:"bytes,32,rep,name=seen_images,json=seenImages,proto3" json:"seen_images,omitempty"`
+	// The service that rolls it.
+	Operator      string `protobuf:"bytes,33,opt,name=operator,proto3" json:"operator,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -307,6 +317,41 @@ func (x *Deployment) GetDown() bool {
 	return false
 }
 
+func (x *Deployment) GetProduct() string {
+	if x != nil {
+		return x.Product
+	}
+	return ""
+}
+
+func (x *Deployment) GetMismatch() *Mismatch {
+	if x != nil {
+		return x.Mismatch
+	}
+	return nil
+}
+
+func (x *Deployment) GetHold() string {
+	if x != nil {
+		return x.Hold
+	}
+	return ""
+}
+
+func (x *Deployment) GetSeenImages() []string {
+	if x != nil {
+		return x.SeenImages
+	}
+	return nil
+}
+
+func (x *Deployment) GetOperator() string {
+	if x != nil {
+		return x.Operator
+	}
+	return ""
+}
+
 // A refusal counts the events that were refused for one reason.
 type Refusal struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -436,8 +481,11 @@ type ListDeploymentsRequest struct {
 	OnlyBlocked        bool    `protobuf:"varint,8,opt,name=only_blocked,json=onlyBlocked,proto3" json:"only_blocked,omitempty"`
 	OnlyChangedOutside bool    `protobuf:"varint,9,opt,name=only_changed_outside,json=onlyChangedOutside,proto3" json:"only_changed_outside,omitempty"`
 	// Also count the matches on all pages, which costs as much as listing them.
-	Count         bool `protobuf:"varint,10,opt,name=count,proto3" json:"count,omitempty"`
-	OnlyDown      bool `protobuf:"varint,11,opt,name=only_down,json=onlyDown,proto3" json:"only_down,omitempty"`
+	Count    bool `protobuf:"varint,10,opt,name=count,proto3" json:"count,omitempty"`
+	OnlyDown bool `protobuf:"varint,11,opt,name=only_down,json=onlyDown,proto3" json:"only_down,omitempty"`
+	// A selector, as in `ring=canary,@version=1.8.*`. Besides labels it has `@id`, `@version`, `@flag`, `@operator`
+	// and `@image`. One that is malformed is INVALID_ARGUMENT.
+	Filter        string `protobuf:"bytes,12,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -547,6 +595,13 @@ func (x *ListDeploymentsRequest) GetOnlyDown() bool {
 		return x.OnlyDown
 	}
 	return false
+}
+
+func (x *ListDeploymentsRequest) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
 }
 
 type SummarizeFleetRequest struct {
@@ -768,7 +823,10 @@ type ListDeploymentsResponse struct {
 	// Empty on the last page. Earlier pages may be short.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// With `count`: how many match, on all pages.
-	TotalSize     int32 `protobuf:"varint,3,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
+	TotalSize int32 `protobuf:"varint,3,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
+	// On the first page of a filter that asks what installs run: how many of those that its other terms select
+	// cannot be seen now. They match only by what was last seen of them, if anything was.
+	Unseen        int32 `protobuf:"varint,4,opt,name=unseen,proto3" json:"unseen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -820,6 +878,13 @@ func (x *ListDeploymentsResponse) GetNextPageToken() string {
 func (x *ListDeploymentsResponse) GetTotalSize() int32 {
 	if x != nil {
 		return x.TotalSize
+	}
+	return 0
+}
+
+func (x *ListDeploymentsResponse) GetUnseen() int32 {
+	if x != nil {
+		return x.Unseen
 	}
 	return 0
 }
@@ -3332,7 +3397,9 @@ type Change struct {
 	// The fields that the journal does not have, as for an entry of an earlier release.
 	Unknown []string `protobuf:"bytes,17,rep,name=unknown,proto3" json:"unknown,omitempty"`
 	// That of its entry in the router's journal.
-	Sequence      uint64 `protobuf:"varint,18,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Sequence uint64 `protobuf:"varint,18,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// Those of each product version that it reached or passed, which may be cut short.
+	Notes         string `protobuf:"bytes,19,opt,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3493,6 +3560,13 @@ func (x *Change) GetSequence() uint64 {
 	return 0
 }
 
+func (x *Change) GetNotes() string {
+	if x != nil {
+		return x.Notes
+	}
+	return ""
+}
+
 type ListChangesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 50 by default, and at most 500.
@@ -3505,6 +3579,7 @@ type ListChangesRequest struct {
 	// Only those that this person asked for or approved.
 	Person string `protobuf:"bytes,6,opt,name=person,proto3" json:"person,omitempty"`
 	// As in `ring=main,region!=eu`. It goes by the labels at the time or, for an entry without those, by the present ones.
+	// `@version` is the one that the change went to. `@flag`, `@image` and `@operator` go by the install as it is now.
 	Selector      string `protobuf:"bytes,7,opt,name=selector,proto3" json:"selector,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3646,7 +3721,7 @@ var File_fleetlane_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/router.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1afleetlane/v1/release.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\b\n" +
+	"\x19fleetlane/v1/router.proto\x12\ffleetlane.v1\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/action.proto\x1a\x1afleetlane/v1/release.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\t\n" +
 	"\n" +
 	"Deployment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -3681,7 +3756,13 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x0eoutside_change\x18\x1a \x01(\tR\routsideChange\x12\x1d\n" +
 	"\n" +
 	"mixed_tags\x18\x1b \x03(\tR\tmixedTags\x12\x12\n" +
-	"\x04down\x18\x1c \x01(\bR\x04down\x1a9\n" +
+	"\x04down\x18\x1c \x01(\bR\x04down\x12\x18\n" +
+	"\aproduct\x18\x1d \x01(\tR\aproduct\x122\n" +
+	"\bmismatch\x18\x1e \x01(\v2\x16.fleetlane.v1.MismatchR\bmismatch\x12\x12\n" +
+	"\x04hold\x18\x1f \x01(\tR\x04hold\x12\x1f\n" +
+	"\vseen_images\x18  \x03(\tR\n" +
+	"seenImages\x12\x1a\n" +
+	"\boperator\x18! \x01(\tR\boperator\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcf\x02\n" +
@@ -3697,7 +3778,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\tlast_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\blastTime\x12(\n" +
 	"\x10last_delivery_id\x18\a \x01(\tR\x0elastDeliveryId\x12(\n" +
 	"\x0funauthenticated\x18\b \x01(\bR\x0funauthenticated\x12\x16\n" +
-	"\x06mended\x18\t \x01(\bR\x06mended\"\xe8\x03\n" +
+	"\x06mended\x18\t \x01(\bR\x06mended\"\x80\x04\n" +
 	"\x16ListDeploymentsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -3712,7 +3793,8 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x14only_changed_outside\x18\t \x01(\bR\x12onlyChangedOutside\x12\x14\n" +
 	"\x05count\x18\n" +
 	" \x01(\bR\x05count\x12\x1b\n" +
-	"\tonly_down\x18\v \x01(\bR\bonlyDown\x1a9\n" +
+	"\tonly_down\x18\v \x01(\bR\bonlyDown\x12\x16\n" +
+	"\x06filter\x18\f \x01(\tR\x06filter\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +
@@ -3735,12 +3817,13 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x15\n" +
 	"\x13WatchChangesRequest\"\x16\n" +
-	"\x14WatchChangesResponse\"\x9c\x01\n" +
+	"\x14WatchChangesResponse\"\xb4\x01\n" +
 	"\x17ListDeploymentsResponse\x12:\n" +
 	"\vdeployments\x18\x01 \x03(\v2\x18.fleetlane.v1.DeploymentR\vdeployments\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
 	"\n" +
-	"total_size\x18\x03 \x01(\x05R\ttotalSize\"&\n" +
+	"total_size\x18\x03 \x01(\x05R\ttotalSize\x12\x16\n" +
+	"\x06unseen\x18\x04 \x01(\x05R\x06unseen\"&\n" +
 	"\x14GetDeploymentRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x9a\x01\n" +
 	"\x15GetDeploymentResponse\x128\n" +
@@ -3940,7 +4023,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x12CloseReviewRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x15\n" +
-	"\x13CloseReviewResponse\"\xb3\x04\n" +
+	"\x13CloseReviewResponse\"\xc9\x04\n" +
 	"\x06Change\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1e\n" +
 	"\n" +
@@ -3965,7 +4048,8 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\amessage\x18\x0f \x01(\tR\amessage\x12\x14\n" +
 	"\x05marks\x18\x10 \x03(\tR\x05marks\x12\x18\n" +
 	"\aunknown\x18\x11 \x03(\tR\aunknown\x12\x1a\n" +
-	"\bsequence\x18\x12 \x01(\x04R\bsequence\"\x98\x02\n" +
+	"\bsequence\x18\x12 \x01(\x04R\bsequence\x12\x14\n" +
+	"\x05notes\x18\x13 \x01(\tR\x05notes\"\x98\x02\n" +
 	"\x12ListChangesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -4077,10 +4161,11 @@ var file_fleetlane_v1_router_proto_goTypes = []any{
 	(*Version)(nil),                 // 54: fleetlane.v1.Version
 	(*timestamppb.Timestamp)(nil),   // 55: google.protobuf.Timestamp
 	(*Readiness)(nil),               // 56: fleetlane.v1.Readiness
-	(ActionState)(0),                // 57: fleetlane.v1.ActionState
-	(*Action)(nil),                  // 58: fleetlane.v1.Action
-	(*Wave)(nil),                    // 59: fleetlane.v1.Wave
-	(*Release)(nil),                 // 60: fleetlane.v1.Release
+	(*Mismatch)(nil),                // 57: fleetlane.v1.Mismatch
+	(ActionState)(0),                // 58: fleetlane.v1.ActionState
+	(*Action)(nil),                  // 59: fleetlane.v1.Action
+	(*Wave)(nil),                    // 60: fleetlane.v1.Wave
+	(*Release)(nil),                 // 61: fleetlane.v1.Release
 }
 var file_fleetlane_v1_router_proto_depIdxs = []int32{
 	50, // 0: fleetlane.v1.Deployment.labels:type_name -> fleetlane.v1.Deployment.LabelsEntry
@@ -4089,94 +4174,95 @@ var file_fleetlane_v1_router_proto_depIdxs = []int32{
 	55, // 3: fleetlane.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
 	55, // 4: fleetlane.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
 	56, // 5: fleetlane.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
-	55, // 6: fleetlane.v1.Refusal.first_time:type_name -> google.protobuf.Timestamp
-	55, // 7: fleetlane.v1.Refusal.last_time:type_name -> google.protobuf.Timestamp
-	51, // 8: fleetlane.v1.ListDeploymentsRequest.labels:type_name -> fleetlane.v1.ListDeploymentsRequest.LabelsEntry
-	52, // 9: fleetlane.v1.SummarizeFleetResponse.versions:type_name -> fleetlane.v1.SummarizeFleetResponse.VersionsEntry
-	53, // 10: fleetlane.v1.SummarizeFleetResponse.labels:type_name -> fleetlane.v1.SummarizeFleetResponse.LabelsEntry
-	0,  // 11: fleetlane.v1.ListDeploymentsResponse.deployments:type_name -> fleetlane.v1.Deployment
-	0,  // 12: fleetlane.v1.GetDeploymentResponse.deployment:type_name -> fleetlane.v1.Deployment
-	57, // 13: fleetlane.v1.ListActionsRequest.state:type_name -> fleetlane.v1.ActionState
-	55, // 14: fleetlane.v1.ListActionsRequest.from_time:type_name -> google.protobuf.Timestamp
-	55, // 15: fleetlane.v1.ListActionsRequest.until_time:type_name -> google.protobuf.Timestamp
-	55, // 16: fleetlane.v1.ListActionsRequest.ended_from_time:type_name -> google.protobuf.Timestamp
-	58, // 17: fleetlane.v1.ListActionsResponse.actions:type_name -> fleetlane.v1.Action
-	58, // 18: fleetlane.v1.GetActionResponse.action:type_name -> fleetlane.v1.Action
-	58, // 19: fleetlane.v1.WatchActionResponse.action:type_name -> fleetlane.v1.Action
-	58, // 20: fleetlane.v1.CreateActionResponse.action:type_name -> fleetlane.v1.Action
-	58, // 21: fleetlane.v1.CancelActionResponse.action:type_name -> fleetlane.v1.Action
-	55, // 22: fleetlane.v1.ListRefusalsRequest.current_from_time:type_name -> google.protobuf.Timestamp
-	1,  // 23: fleetlane.v1.ListRefusalsResponse.refusals:type_name -> fleetlane.v1.Refusal
-	26, // 24: fleetlane.v1.GetStatusResponse.vanished_records:type_name -> fleetlane.v1.VanishedRecord
-	41, // 25: fleetlane.v1.GetStatusResponse.channels:type_name -> fleetlane.v1.ChannelStatus
-	55, // 26: fleetlane.v1.VanishedRecord.remove_time:type_name -> google.protobuf.Timestamp
-	59, // 27: fleetlane.v1.CreateReleaseRequest.waves:type_name -> fleetlane.v1.Wave
-	60, // 28: fleetlane.v1.CreateReleaseResponse.release:type_name -> fleetlane.v1.Release
-	60, // 29: fleetlane.v1.GetReleaseResponse.release:type_name -> fleetlane.v1.Release
-	60, // 30: fleetlane.v1.ListReleasesResponse.releases:type_name -> fleetlane.v1.Release
-	60, // 31: fleetlane.v1.PauseReleaseResponse.release:type_name -> fleetlane.v1.Release
-	60, // 32: fleetlane.v1.ResumeReleaseResponse.release:type_name -> fleetlane.v1.Release
-	60, // 33: fleetlane.v1.CancelReleaseResponse.release:type_name -> fleetlane.v1.Release
-	60, // 34: fleetlane.v1.RevertReleaseResponse.release:type_name -> fleetlane.v1.Release
-	55, // 35: fleetlane.v1.ChannelStatus.list_time:type_name -> google.protobuf.Timestamp
-	55, // 36: fleetlane.v1.Review.create_time:type_name -> google.protobuf.Timestamp
-	55, // 37: fleetlane.v1.Review.due_time:type_name -> google.protobuf.Timestamp
-	42, // 38: fleetlane.v1.ListReviewsResponse.reviews:type_name -> fleetlane.v1.Review
-	55, // 39: fleetlane.v1.Change.time:type_name -> google.protobuf.Timestamp
-	55, // 40: fleetlane.v1.Change.create_time:type_name -> google.protobuf.Timestamp
-	55, // 41: fleetlane.v1.Change.start_time:type_name -> google.protobuf.Timestamp
-	55, // 42: fleetlane.v1.ListChangesRequest.from_time:type_name -> google.protobuf.Timestamp
-	55, // 43: fleetlane.v1.ListChangesRequest.until_time:type_name -> google.protobuf.Timestamp
-	47, // 44: fleetlane.v1.ListChangesResponse.changes:type_name -> fleetlane.v1.Change
-	2,  // 45: fleetlane.v1.RouterService.ListDeployments:input_type -> fleetlane.v1.ListDeploymentsRequest
-	3,  // 46: fleetlane.v1.RouterService.SummarizeFleet:input_type -> fleetlane.v1.SummarizeFleetRequest
-	5,  // 47: fleetlane.v1.RouterService.WatchChanges:input_type -> fleetlane.v1.WatchChangesRequest
-	8,  // 48: fleetlane.v1.RouterService.GetDeployment:input_type -> fleetlane.v1.GetDeploymentRequest
-	10, // 49: fleetlane.v1.RouterService.ListActions:input_type -> fleetlane.v1.ListActionsRequest
-	12, // 50: fleetlane.v1.RouterService.GetAction:input_type -> fleetlane.v1.GetActionRequest
-	14, // 51: fleetlane.v1.RouterService.WatchAction:input_type -> fleetlane.v1.WatchActionRequest
-	16, // 52: fleetlane.v1.RouterService.CreateAction:input_type -> fleetlane.v1.CreateActionRequest
-	18, // 53: fleetlane.v1.RouterService.CancelAction:input_type -> fleetlane.v1.CancelActionRequest
-	27, // 54: fleetlane.v1.RouterService.CreateRelease:input_type -> fleetlane.v1.CreateReleaseRequest
-	29, // 55: fleetlane.v1.RouterService.GetRelease:input_type -> fleetlane.v1.GetReleaseRequest
-	31, // 56: fleetlane.v1.RouterService.ListReleases:input_type -> fleetlane.v1.ListReleasesRequest
-	33, // 57: fleetlane.v1.RouterService.PauseRelease:input_type -> fleetlane.v1.PauseReleaseRequest
-	35, // 58: fleetlane.v1.RouterService.ResumeRelease:input_type -> fleetlane.v1.ResumeReleaseRequest
-	37, // 59: fleetlane.v1.RouterService.CancelRelease:input_type -> fleetlane.v1.CancelReleaseRequest
-	39, // 60: fleetlane.v1.RouterService.RevertRelease:input_type -> fleetlane.v1.RevertReleaseRequest
-	20, // 61: fleetlane.v1.RouterService.DistrustKey:input_type -> fleetlane.v1.DistrustKeyRequest
-	22, // 62: fleetlane.v1.RouterService.ListRefusals:input_type -> fleetlane.v1.ListRefusalsRequest
-	24, // 63: fleetlane.v1.RouterService.GetStatus:input_type -> fleetlane.v1.GetStatusRequest
-	43, // 64: fleetlane.v1.RouterService.ListReviews:input_type -> fleetlane.v1.ListReviewsRequest
-	45, // 65: fleetlane.v1.RouterService.CloseReview:input_type -> fleetlane.v1.CloseReviewRequest
-	48, // 66: fleetlane.v1.RouterService.ListChanges:input_type -> fleetlane.v1.ListChangesRequest
-	7,  // 67: fleetlane.v1.RouterService.ListDeployments:output_type -> fleetlane.v1.ListDeploymentsResponse
-	4,  // 68: fleetlane.v1.RouterService.SummarizeFleet:output_type -> fleetlane.v1.SummarizeFleetResponse
-	6,  // 69: fleetlane.v1.RouterService.WatchChanges:output_type -> fleetlane.v1.WatchChangesResponse
-	9,  // 70: fleetlane.v1.RouterService.GetDeployment:output_type -> fleetlane.v1.GetDeploymentResponse
-	11, // 71: fleetlane.v1.RouterService.ListActions:output_type -> fleetlane.v1.ListActionsResponse
-	13, // 72: fleetlane.v1.RouterService.GetAction:output_type -> fleetlane.v1.GetActionResponse
-	15, // 73: fleetlane.v1.RouterService.WatchAction:output_type -> fleetlane.v1.WatchActionResponse
-	17, // 74: fleetlane.v1.RouterService.CreateAction:output_type -> fleetlane.v1.CreateActionResponse
-	19, // 75: fleetlane.v1.RouterService.CancelAction:output_type -> fleetlane.v1.CancelActionResponse
-	28, // 76: fleetlane.v1.RouterService.CreateRelease:output_type -> fleetlane.v1.CreateReleaseResponse
-	30, // 77: fleetlane.v1.RouterService.GetRelease:output_type -> fleetlane.v1.GetReleaseResponse
-	32, // 78: fleetlane.v1.RouterService.ListReleases:output_type -> fleetlane.v1.ListReleasesResponse
-	34, // 79: fleetlane.v1.RouterService.PauseRelease:output_type -> fleetlane.v1.PauseReleaseResponse
-	36, // 80: fleetlane.v1.RouterService.ResumeRelease:output_type -> fleetlane.v1.ResumeReleaseResponse
-	38, // 81: fleetlane.v1.RouterService.CancelRelease:output_type -> fleetlane.v1.CancelReleaseResponse
-	40, // 82: fleetlane.v1.RouterService.RevertRelease:output_type -> fleetlane.v1.RevertReleaseResponse
-	21, // 83: fleetlane.v1.RouterService.DistrustKey:output_type -> fleetlane.v1.DistrustKeyResponse
-	23, // 84: fleetlane.v1.RouterService.ListRefusals:output_type -> fleetlane.v1.ListRefusalsResponse
-	25, // 85: fleetlane.v1.RouterService.GetStatus:output_type -> fleetlane.v1.GetStatusResponse
-	44, // 86: fleetlane.v1.RouterService.ListReviews:output_type -> fleetlane.v1.ListReviewsResponse
-	46, // 87: fleetlane.v1.RouterService.CloseReview:output_type -> fleetlane.v1.CloseReviewResponse
-	49, // 88: fleetlane.v1.RouterService.ListChanges:output_type -> fleetlane.v1.ListChangesResponse
-	67, // [67:89] is the sub-list for method output_type
-	45, // [45:67] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	57, // 6: fleetlane.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
+	55, // 7: fleetlane.v1.Refusal.first_time:type_name -> google.protobuf.Timestamp
+	55, // 8: fleetlane.v1.Refusal.last_time:type_name -> google.protobuf.Timestamp
+	51, // 9: fleetlane.v1.ListDeploymentsRequest.labels:type_name -> fleetlane.v1.ListDeploymentsRequest.LabelsEntry
+	52, // 10: fleetlane.v1.SummarizeFleetResponse.versions:type_name -> fleetlane.v1.SummarizeFleetResponse.VersionsEntry
+	53, // 11: fleetlane.v1.SummarizeFleetResponse.labels:type_name -> fleetlane.v1.SummarizeFleetResponse.LabelsEntry
+	0,  // 12: fleetlane.v1.ListDeploymentsResponse.deployments:type_name -> fleetlane.v1.Deployment
+	0,  // 13: fleetlane.v1.GetDeploymentResponse.deployment:type_name -> fleetlane.v1.Deployment
+	58, // 14: fleetlane.v1.ListActionsRequest.state:type_name -> fleetlane.v1.ActionState
+	55, // 15: fleetlane.v1.ListActionsRequest.from_time:type_name -> google.protobuf.Timestamp
+	55, // 16: fleetlane.v1.ListActionsRequest.until_time:type_name -> google.protobuf.Timestamp
+	55, // 17: fleetlane.v1.ListActionsRequest.ended_from_time:type_name -> google.protobuf.Timestamp
+	59, // 18: fleetlane.v1.ListActionsResponse.actions:type_name -> fleetlane.v1.Action
+	59, // 19: fleetlane.v1.GetActionResponse.action:type_name -> fleetlane.v1.Action
+	59, // 20: fleetlane.v1.WatchActionResponse.action:type_name -> fleetlane.v1.Action
+	59, // 21: fleetlane.v1.CreateActionResponse.action:type_name -> fleetlane.v1.Action
+	59, // 22: fleetlane.v1.CancelActionResponse.action:type_name -> fleetlane.v1.Action
+	55, // 23: fleetlane.v1.ListRefusalsRequest.current_from_time:type_name -> google.protobuf.Timestamp
+	1,  // 24: fleetlane.v1.ListRefusalsResponse.refusals:type_name -> fleetlane.v1.Refusal
+	26, // 25: fleetlane.v1.GetStatusResponse.vanished_records:type_name -> fleetlane.v1.VanishedRecord
+	41, // 26: fleetlane.v1.GetStatusResponse.channels:type_name -> fleetlane.v1.ChannelStatus
+	55, // 27: fleetlane.v1.VanishedRecord.remove_time:type_name -> google.protobuf.Timestamp
+	60, // 28: fleetlane.v1.CreateReleaseRequest.waves:type_name -> fleetlane.v1.Wave
+	61, // 29: fleetlane.v1.CreateReleaseResponse.release:type_name -> fleetlane.v1.Release
+	61, // 30: fleetlane.v1.GetReleaseResponse.release:type_name -> fleetlane.v1.Release
+	61, // 31: fleetlane.v1.ListReleasesResponse.releases:type_name -> fleetlane.v1.Release
+	61, // 32: fleetlane.v1.PauseReleaseResponse.release:type_name -> fleetlane.v1.Release
+	61, // 33: fleetlane.v1.ResumeReleaseResponse.release:type_name -> fleetlane.v1.Release
+	61, // 34: fleetlane.v1.CancelReleaseResponse.release:type_name -> fleetlane.v1.Release
+	61, // 35: fleetlane.v1.RevertReleaseResponse.release:type_name -> fleetlane.v1.Release
+	55, // 36: fleetlane.v1.ChannelStatus.list_time:type_name -> google.protobuf.Timestamp
+	55, // 37: fleetlane.v1.Review.create_time:type_name -> google.protobuf.Timestamp
+	55, // 38: fleetlane.v1.Review.due_time:type_name -> google.protobuf.Timestamp
+	42, // 39: fleetlane.v1.ListReviewsResponse.reviews:type_name -> fleetlane.v1.Review
+	55, // 40: fleetlane.v1.Change.time:type_name -> google.protobuf.Timestamp
+	55, // 41: fleetlane.v1.Change.create_time:type_name -> google.protobuf.Timestamp
+	55, // 42: fleetlane.v1.Change.start_time:type_name -> google.protobuf.Timestamp
+	55, // 43: fleetlane.v1.ListChangesRequest.from_time:type_name -> google.protobuf.Timestamp
+	55, // 44: fleetlane.v1.ListChangesRequest.until_time:type_name -> google.protobuf.Timestamp
+	47, // 45: fleetlane.v1.ListChangesResponse.changes:type_name -> fleetlane.v1.Change
+	2,  // 46: fleetlane.v1.RouterService.ListDeployments:input_type -> fleetlane.v1.ListDeploymentsRequest
+	3,  // 47: fleetlane.v1.RouterService.SummarizeFleet:input_type -> fleetlane.v1.SummarizeFleetRequest
+	5,  // 48: fleetlane.v1.RouterService.WatchChanges:input_type -> fleetlane.v1.WatchChangesRequest
+	8,  // 49: fleetlane.v1.RouterService.GetDeployment:input_type -> fleetlane.v1.GetDeploymentRequest
+	10, // 50: fleetlane.v1.RouterService.ListActions:input_type -> fleetlane.v1.ListActionsRequest
+	12, // 51: fleetlane.v1.RouterService.GetAction:input_type -> fleetlane.v1.GetActionRequest
+	14, // 52: fleetlane.v1.RouterService.WatchAction:input_type -> fleetlane.v1.WatchActionRequest
+	16, // 53: fleetlane.v1.RouterService.CreateAction:input_type -> fleetlane.v1.CreateActionRequest
+	18, // 54: fleetlane.v1.RouterService.CancelAction:input_type -> fleetlane.v1.CancelActionRequest
+	27, // 55: fleetlane.v1.RouterService.CreateRelease:input_type -> fleetlane.v1.CreateReleaseRequest
+	29, // 56: fleetlane.v1.RouterService.GetRelease:input_type -> fleetlane.v1.GetReleaseRequest
+	31, // 57: fleetlane.v1.RouterService.ListReleases:input_type -> fleetlane.v1.ListReleasesRequest
+	33, // 58: fleetlane.v1.RouterService.PauseRelease:input_type -> fleetlane.v1.PauseReleaseRequest
+	35, // 59: fleetlane.v1.RouterService.ResumeRelease:input_type -> fleetlane.v1.ResumeReleaseRequest
+	37, // 60: fleetlane.v1.RouterService.CancelRelease:input_type -> fleetlane.v1.CancelReleaseRequest
+	39, // 61: fleetlane.v1.RouterService.RevertRelease:input_type -> fleetlane.v1.RevertReleaseRequest
+	20, // 62: fleetlane.v1.RouterService.DistrustKey:input_type -> fleetlane.v1.DistrustKeyRequest
+	22, // 63: fleetlane.v1.RouterService.ListRefusals:input_type -> fleetlane.v1.ListRefusalsRequest
+	24, // 64: fleetlane.v1.RouterService.GetStatus:input_type -> fleetlane.v1.GetStatusRequest
+	43, // 65: fleetlane.v1.RouterService.ListReviews:input_type -> fleetlane.v1.ListReviewsRequest
+	45, // 66: fleetlane.v1.RouterService.CloseReview:input_type -> fleetlane.v1.CloseReviewRequest
+	48, // 67: fleetlane.v1.RouterService.ListChanges:input_type -> fleetlane.v1.ListChangesRequest
+	7,  // 68: fleetlane.v1.RouterService.ListDeployments:output_type -> fleetlane.v1.ListDeploymentsResponse
+	4,  // 69: fleetlane.v1.RouterService.SummarizeFleet:output_type -> fleetlane.v1.SummarizeFleetResponse
+	6,  // 70: fleetlane.v1.RouterService.WatchChanges:output_type -> fleetlane.v1.WatchChangesResponse
+	9,  // 71: fleetlane.v1.RouterService.GetDeployment:output_type -> fleetlane.v1.GetDeploymentResponse
+	11, // 72: fleetlane.v1.RouterService.ListActions:output_type -> fleetlane.v1.ListActionsResponse
+	13, // 73: fleetlane.v1.RouterService.GetAction:output_type -> fleetlane.v1.GetActionResponse
+	15, // 74: fleetlane.v1.RouterService.WatchAction:output_type -> fleetlane.v1.WatchActionResponse
+	17, // 75: fleetlane.v1.RouterService.CreateAction:output_type -> fleetlane.v1.CreateActionResponse
+	19, // 76: fleetlane.v1.RouterService.CancelAction:output_type -> fleetlane.v1.CancelActionResponse
+	28, // 77: fleetlane.v1.RouterService.CreateRelease:output_type -> fleetlane.v1.CreateReleaseResponse
+	30, // 78: fleetlane.v1.RouterService.GetRelease:output_type -> fleetlane.v1.GetReleaseResponse
+	32, // 79: fleetlane.v1.RouterService.ListReleases:output_type -> fleetlane.v1.ListReleasesResponse
+	34, // 80: fleetlane.v1.RouterService.PauseRelease:output_type -> fleetlane.v1.PauseReleaseResponse
+	36, // 81: fleetlane.v1.RouterService.ResumeRelease:output_type -> fleetlane.v1.ResumeReleaseResponse
+	38, // 82: fleetlane.v1.RouterService.CancelRelease:output_type -> fleetlane.v1.CancelReleaseResponse
+	40, // 83: fleetlane.v1.RouterService.RevertRelease:output_type -> fleetlane.v1.RevertReleaseResponse
+	21, // 84: fleetlane.v1.RouterService.DistrustKey:output_type -> fleetlane.v1.DistrustKeyResponse
+	23, // 85: fleetlane.v1.RouterService.ListRefusals:output_type -> fleetlane.v1.ListRefusalsResponse
+	25, // 86: fleetlane.v1.RouterService.GetStatus:output_type -> fleetlane.v1.GetStatusResponse
+	44, // 87: fleetlane.v1.RouterService.ListReviews:output_type -> fleetlane.v1.ListReviewsResponse
+	46, // 88: fleetlane.v1.RouterService.CloseReview:output_type -> fleetlane.v1.CloseReviewResponse
+	49, // 89: fleetlane.v1.RouterService.ListChanges:output_type -> fleetlane.v1.ListChangesResponse
+	68, // [68:90] is the sub-list for method output_type
+	46, // [46:68] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_router_proto_init() }
@@ -4184,6 +4270,7 @@ func file_fleetlane_v1_router_proto_init() {
 	if File_fleetlane_v1_router_proto != nil {
 		return
 	}
+	file_fleetlane_v1_product_proto_init()
 	file_fleetlane_v1_action_proto_init()
 	file_fleetlane_v1_release_proto_init()
 	file_fleetlane_v1_router_proto_msgTypes[2].OneofWrappers = []any{}

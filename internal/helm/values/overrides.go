@@ -114,5 +114,6 @@ func (o Overlay) owns(given override, template any, base map[string]any) bool {
 		_, theirs := Find(base, given.names)
 		return !theirs
 	}
-	return NamesVersion(template)
+	_, ofVersion := o.Version[given.path]
+	return ofVersion || NamesVersion(template)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,8 @@ import (
 const (
 	Tag    = "{tag}"
 	Digest = "{digest}"
+	// Chart is the version of a product's chart. Its images are as in {tag:web}, {digest:web} and {image:web}.
+	Chart = "{chart}"
 )
 
 // DigestOf returns the placeholder for the digest of a further image.
@@ -29,17 +32,21 @@ func Placeholders(images []image.Ref) *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-// NamesVersion reports whether a value, or anything within it, has a placeholder.
-func NamesVersion(value any) bool {
-	text := fmt.Sprint(value)
-	return strings.Contains(text, Tag) || strings.Contains(text, "{digest")
-}
+var placeholder = regexp.MustCompile(`\{(tag|digest|chart|(tag|digest|image):[\w.-]+)\}`)
 
-// Overlay is what a record does to a release's values: it takes Unset out, lays Tree over the rest, and Set over that.
+// PlaceholdersIn returns those that a value has, or anything within it.
+func PlaceholdersIn(value any) []string { return placeholder.FindAllString(fmt.Sprint(value), -1) }
+
+// NamesVersion reports whether a value, or anything within it, has a placeholder.
+func NamesVersion(value any) bool { return placeholder.MatchString(fmt.Sprint(value)) }
+
+// Overlay is what a record does to a release's values: it takes Unset out, and lays Version, Tree and Set over the rest.
 type Overlay struct {
-	Tree  map[string]any
-	Set   map[string]string
-	Unset []string
+	// Version has the values of a product version, by their paths. They leave the release with that version.
+	Version map[string]string
+	Tree    map[string]any
+	Set     map[string]string
+	Unset   []string
 }
 
 // Lay returns base with the overlay. It changes none of its arguments.
@@ -50,11 +57,16 @@ func (o Overlay) Lay(base, defaults map[string]any, placeholders *strings.Replac
 	for _, path := range o.Unset {
 		base = without(base, Names(path))
 	}
-	laid := merge(base, o.Tree, placeholders)
-	for _, path := range slices.Sorted(maps.Keys(o.Set)) {
-		laid = assign(laid, defaults, Names(path), placeholders.Replace(o.Set[path]))
+	laid := assignAll(base, defaults, o.Version, placeholders)
+	laid = merge(laid, o.Tree, placeholders)
+	return assignAll(laid, defaults, o.Set, placeholders).(map[string]any)
+}
+
+func assignAll(base, defaults any, set map[string]string, placeholders *strings.Replacer) any {
+	for _, path := range slices.Sorted(maps.Keys(set)) {
+		base = assign(base, defaults, Names(path), placeholders.Replace(set[path]))
 	}
-	return laid.(map[string]any)
+	return base
 }
 
 // Merge returns base with another tree over it, as Helm lays a release's values over its chart's.

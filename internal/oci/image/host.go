@@ -40,3 +40,16 @@ func Split(repository string) (registry, path string) {
 	parsed, _ := name.NewRepository(repository)
 	return parsed.RegistryStr(), parsed.RepositoryStr()
 }
+
+// Spellings returns the names that mean one repository. Only those on Docker Hub have several.
+func Spellings(repository string) []string {
+	parsed, err := name.NewRepository(repository)
+	if err != nil || parsed.RegistryStr() != name.DefaultRegistry {
+		return []string{repository}
+	}
+	var all []string
+	for _, host := range []string{"", "docker.io/", name.DefaultRegistry + "/"} {
+		all = append(all, host+parsed.RepositoryStr(), host+strings.TrimPrefix(parsed.RepositoryStr(), "library/"))
+	}
+	return all
+}

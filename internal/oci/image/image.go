@@ -2,6 +2,7 @@
 package image
 
 import (
+	"path"
 	"regexp"
 	"strings"
 
@@ -71,6 +72,9 @@ func (r Ref) In(repository string) bool {
 	if r.Repository == repository {
 		return true
 	}
+	if path.Base(r.Repository) != path.Base(repository) { // That is all that most comparisons cost.
+		return false
+	}
 	a, errA := name.NewRepository(r.Repository)
 	b, errB := name.NewRepository(repository)
 	return errA == nil && errB == nil && a.RepositoryStr() == b.RepositoryStr() &&
@@ -79,6 +83,9 @@ func (r Ref) In(repository string) bool {
 
 // ChartTag returns a chart's version as Helm spells it in a registry, where a tag holds no plus sign.
 func ChartTag(version string) string { return strings.ReplaceAll(version, "+", "_") }
+
+// ChartVersion undoes [ChartTag].
+func ChartVersion(tag string) string { return strings.ReplaceAll(tag, "_", "+") }
 
 // Valid reports whether a container runtime could pull r.
 func (r Ref) Valid() bool {

@@ -13,17 +13,23 @@ import (
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
-// Layers returns the layers of a manifest, such as that of a signature.
-func (a Access) Layers(ctx context.Context, ref image.Ref) ([]v1.Descriptor, error) {
+// Manifest returns the manifest that a reference names, with its digest. That of an index has no layers.
+func (a Access) Manifest(ctx context.Context, ref image.Ref) (digest string, _ *v1.Manifest, err error) {
 	parsed, err := name.ParseReference(ref.String())
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	found, err := remote.Get(parsed, a.options(ctx)...)
 	if err != nil {
-		return nil, explain(err)
+		return "", nil, explain(err)
 	}
 	manifest, err := v1.ParseManifest(bytes.NewReader(found.Manifest))
+	return found.Digest.String(), manifest, err
+}
+
+// Layers returns the layers of a manifest, such as that of a signature.
+func (a Access) Layers(ctx context.Context, ref image.Ref) ([]v1.Descriptor, error) {
+	_, manifest, err := a.Manifest(ctx, ref)
 	if err != nil {
 		return nil, err
 	}

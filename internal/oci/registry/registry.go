@@ -1,4 +1,4 @@
-// Package registry reads tags, digests and blobs from OCI registries.
+// Package registry reads tags, digests and blobs from OCI registries, and pushes small artifacts.
 package registry
 
 import (

@@ -35,13 +35,15 @@ const (
 	Continuous Channel = "Continuous"
 	// Stable takes no pre-releases and no CI builds.
 	Stable Channel = "Stable"
+	// Patch is like Stable, and keeps to the minor line that runs.
+	Patch Channel = "Patch"
 	// None takes nothing.
 	None Channel = "None"
 )
 
 // UnmarshalText reads a channel in any letter case.
 func (c *Channel) UnmarshalText(text []byte) error {
-	return choose(c, "update policy", text, Continuous, Stable, None)
+	return choose(c, "update policy", text, Continuous, Stable, Patch, None)
 }
 
 func choose[T ~string](into *T, what string, text []byte, choices ...T) error {
@@ -81,6 +83,9 @@ func (p Policy) Admits(tag, running string) bool { return p.Objection(tag, runni
 // Objection says why the policy does not admit a tag, or "".
 func (p Policy) Objection(tag, running string) string {
 	switch {
+	case p.Channel == Patch:
+		p.Channel = Stable
+		return cmp.Or(p.Objection(tag, running), objectToLine(tag, running))
 	case p.Channel != Stable && p.Channel != Continuous:
 		return "the policy is None"
 	case !p.matches(tag):
@@ -104,6 +109,19 @@ func (p Policy) Objection(tag, running string) string {
 		return "it does not have the shape of " + cmp.Or(running, "a version such as 1.2.3")
 	case t.variant != "" && t.variant != current.variant && p.Effective() == Stable && !p.patternHasWords():
 		return "it is a variant that neither runs nor is named by a pattern"
+	}
+	return ""
+}
+
+// objectToLine says why a tag is not known to be on the running tag's minor line, or "".
+func objectToLine(tag, running string) string {
+	t, _ := parseShaped(tag)
+	current, _ := parseShaped(running)
+	switch {
+	case len(current.numbers) < 2:
+		return "the policy is Patch, and it is not known which minor line runs"
+	case len(t.numbers) < 2 || !slices.Equal(t.numbers[:2], current.numbers[:2]):
+		return fmt.Sprintf("the policy is Patch, and it is not on the line %d.%d", current.numbers[0], current.numbers[1])
 	}
 	return ""
 }

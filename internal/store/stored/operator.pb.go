@@ -239,11 +239,73 @@ func (x *Run) GetSeenImages() []string {
 	return nil
 }
 
+// The last Roll to a product version that began to change an install.
+type ProductRoll struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last version that the install is known to have run before. Empty if none is.
+	FromTag       string             `protobuf:"bytes,1,opt,name=from_tag,json=fromTag,proto3" json:"from_tag,omitempty"`
+	To            *v1.ProductVersion `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	Done          bool               `protobuf:"varint,3,opt,name=done,proto3" json:"done,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProductRoll) Reset() {
+	*x = ProductRoll{}
+	mi := &file_fleetlane_stored_v1_operator_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProductRoll) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProductRoll) ProtoMessage() {}
+
+func (x *ProductRoll) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_operator_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProductRoll.ProtoReflect.Descriptor instead.
+func (*ProductRoll) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_operator_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ProductRoll) GetFromTag() string {
+	if x != nil {
+		return x.FromTag
+	}
+	return ""
+}
+
+func (x *ProductRoll) GetTo() *v1.ProductVersion {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *ProductRoll) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
+}
+
 var File_fleetlane_stored_v1_operator_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x06\n" +
+	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x06\n" +
 	"\x03Run\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x12%\n" +
 	"\x0egranted_digest\x18\x02 \x01(\tR\rgrantedDigest\x12&\n" +
@@ -270,7 +332,11 @@ const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"needsClaim\x12\x14\n" +
 	"\x05claim\x18\x14 \x01(\tR\x05claim\x12\x1f\n" +
 	"\vseen_images\x18\x15 \x03(\tR\n" +
-	"seenImagesB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
+	"seenImages\"j\n" +
+	"\vProductRoll\x12\x19\n" +
+	"\bfrom_tag\x18\x01 \x01(\tR\afromTag\x12,\n" +
+	"\x02to\x18\x02 \x01(\v2\x1c.fleetlane.v1.ProductVersionR\x02to\x12\x12\n" +
+	"\x04done\x18\x03 \x01(\bR\x04doneB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
 
 var (
 	file_fleetlane_stored_v1_operator_proto_rawDescOnce sync.Once
@@ -284,26 +350,29 @@ func file_fleetlane_stored_v1_operator_proto_rawDescGZIP() []byte {
 	return file_fleetlane_stored_v1_operator_proto_rawDescData
 }
 
-var file_fleetlane_stored_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_fleetlane_stored_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_fleetlane_stored_v1_operator_proto_goTypes = []any{
 	(*Run)(nil),                   // 0: fleetlane.stored.v1.Run
-	(*v1.Work)(nil),               // 1: fleetlane.v1.Work
-	(*v1.Plan)(nil),               // 2: fleetlane.v1.Plan
-	(v1.ActionState)(0),           // 3: fleetlane.v1.ActionState
-	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
+	(*ProductRoll)(nil),           // 1: fleetlane.stored.v1.ProductRoll
+	(*v1.Work)(nil),               // 2: fleetlane.v1.Work
+	(*v1.Plan)(nil),               // 3: fleetlane.v1.Plan
+	(v1.ActionState)(0),           // 4: fleetlane.v1.ActionState
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*v1.ProductVersion)(nil),     // 6: fleetlane.v1.ProductVersion
 }
 var file_fleetlane_stored_v1_operator_proto_depIdxs = []int32{
-	1, // 0: fleetlane.stored.v1.Run.work:type_name -> fleetlane.v1.Work
-	2, // 1: fleetlane.stored.v1.Run.plan:type_name -> fleetlane.v1.Plan
-	3, // 2: fleetlane.stored.v1.Run.result:type_name -> fleetlane.v1.ActionState
-	4, // 3: fleetlane.stored.v1.Run.start_time:type_name -> google.protobuf.Timestamp
-	4, // 4: fleetlane.stored.v1.Run.failure_time:type_name -> google.protobuf.Timestamp
-	4, // 5: fleetlane.stored.v1.Run.merge_time:type_name -> google.protobuf.Timestamp
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	2, // 0: fleetlane.stored.v1.Run.work:type_name -> fleetlane.v1.Work
+	3, // 1: fleetlane.stored.v1.Run.plan:type_name -> fleetlane.v1.Plan
+	4, // 2: fleetlane.stored.v1.Run.result:type_name -> fleetlane.v1.ActionState
+	5, // 3: fleetlane.stored.v1.Run.start_time:type_name -> google.protobuf.Timestamp
+	5, // 4: fleetlane.stored.v1.Run.failure_time:type_name -> google.protobuf.Timestamp
+	5, // 5: fleetlane.stored.v1.Run.merge_time:type_name -> google.protobuf.Timestamp
+	6, // 6: fleetlane.stored.v1.ProductRoll.to:type_name -> fleetlane.v1.ProductVersion
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_operator_proto_init() }
@@ -317,7 +386,7 @@ func file_fleetlane_stored_v1_operator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_stored_v1_operator_proto_rawDesc), len(file_fleetlane_stored_v1_operator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

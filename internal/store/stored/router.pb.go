@@ -65,7 +65,9 @@ type Action struct {
 	// True for a member that was away while its release was planned, and so needs an approval of its own.
 	ApprovedAlone bool `protobuf:"varint,21,opt,name=approved_alone,json=approvedAlone,proto3" json:"approved_alone,omitempty"`
 	// True when a restore ended it, so that it may have run unrecorded.
-	Restored      bool `protobuf:"varint,22,opt,name=restored,proto3" json:"restored,omitempty"`
+	Restored bool `protobuf:"varint,22,opt,name=restored,proto3" json:"restored,omitempty"`
+	// For a member of a revert: the required stop that it is taken back from, if that is not the release's tag.
+	RevertedStop  string `protobuf:"bytes,23,opt,name=reverted_stop,json=revertedStop,proto3" json:"reverted_stop,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -254,6 +256,13 @@ func (x *Action) GetRestored() bool {
 	return false
 }
 
+func (x *Action) GetRevertedStop() string {
+	if x != nil {
+		return x.RevertedStop
+	}
+	return ""
+}
+
 // What the router knows of an install beyond its record.
 type Deployment struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -295,6 +304,9 @@ type Deployment struct {
 	DownToldTime *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=down_told_time,json=downToldTime,proto3" json:"down_told_time,omitempty"`
 	// True from the end of a Roll until the next look, since `facts` are from before it.
 	FactsOutdated bool `protobuf:"varint,24,opt,name=facts_outdated,json=factsOutdated,proto3" json:"facts_outdated,omitempty"`
+	// As in the latest look.
+	Mismatch      *v1.Mismatch `protobuf:"bytes,25,opt,name=mismatch,proto3" json:"mismatch,omitempty"`
+	Images        []string     `protobuf:"bytes,26,rep,name=images,proto3" json:"images,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -497,6 +509,20 @@ func (x *Deployment) GetFactsOutdated() bool {
 	return false
 }
 
+func (x *Deployment) GetMismatch() *v1.Mismatch {
+	if x != nil {
+		return x.Mismatch
+	}
+	return nil
+}
+
+func (x *Deployment) GetImages() []string {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
 // An authorised announcement that waits for a look at its install.
 type Announcement struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -664,10 +690,12 @@ type Notice struct {
 	Event      string `protobuf:"bytes,4,opt,name=event,proto3" json:"event,omitempty"`
 	Deployment string `protobuf:"bytes,5,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	// The subject's page in the console.
-	Path          string `protobuf:"bytes,6,opt,name=path,proto3" json:"path,omitempty"`
-	Title         string `protobuf:"bytes,7,opt,name=title,proto3" json:"title,omitempty"`
-	Message       string `protobuf:"bytes,8,opt,name=message,proto3" json:"message,omitempty"`
-	Reason        string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
+	Path    string `protobuf:"bytes,6,opt,name=path,proto3" json:"path,omitempty"`
+	Title   string `protobuf:"bytes,7,opt,name=title,proto3" json:"title,omitempty"`
+	Message string `protobuf:"bytes,8,opt,name=message,proto3" json:"message,omitempty"`
+	Reason  string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Those of the product versions that it concerns, as one text.
+	Notes         string `protobuf:"bytes,10,opt,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -761,6 +789,13 @@ func (x *Notice) GetMessage() string {
 func (x *Notice) GetReason() string {
 	if x != nil {
 		return x.Reason
+	}
+	return ""
+}
+
+func (x *Notice) GetNotes() string {
+	if x != nil {
+		return x.Notes
 	}
 	return ""
 }
@@ -1511,7 +1546,7 @@ var File_fleetlane_stored_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\n" +
-	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfa\x05\n" +
+	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/action.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x06\n" +
 	"\x06Action\x12,\n" +
 	"\x06action\x18\x01 \x01(\v2\x14.fleetlane.v1.ActionR\x06action\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12 \n" +
@@ -1538,8 +1573,8 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x11release_requester\x18\x13 \x01(\tR\x10releaseRequester\x12%\n" +
 	"\x0erelease_reason\x18\x14 \x01(\tR\rreleaseReason\x12%\n" +
 	"\x0eapproved_alone\x18\x15 \x01(\bR\rapprovedAlone\x12\x1a\n" +
-	"\brestored\x18\x16 \x01(\bR\brestored\"\xd2\n" +
-	"\n" +
+	"\brestored\x18\x16 \x01(\bR\brestored\x12#\n" +
+	"\rreverted_stop\x18\x17 \x01(\tR\frevertedStop\"\x9e\v\n" +
 	"\n" +
 	"Deployment\x12/\n" +
 	"\arunning\x18\x01 \x01(\v2\x15.fleetlane.v1.VersionR\arunning\x121\n" +
@@ -1570,7 +1605,9 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"left_facts\x18\x15 \x03(\v2..fleetlane.stored.v1.Deployment.LeftFactsEntryR\tleftFacts\x127\n" +
 	"\tdown_time\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\bdownTime\x12@\n" +
 	"\x0edown_told_time\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\fdownToldTime\x12%\n" +
-	"\x0efacts_outdated\x18\x18 \x01(\bR\rfactsOutdated\x1a8\n" +
+	"\x0efacts_outdated\x18\x18 \x01(\bR\rfactsOutdated\x122\n" +
+	"\bmismatch\x18\x19 \x01(\v2\x16.fleetlane.v1.MismatchR\bmismatch\x12\x16\n" +
+	"\x06images\x18\x1a \x03(\tR\x06images\x1a8\n" +
 	"\n" +
 	"FactsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1591,7 +1628,7 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\arefusal\x18\x01 \x01(\v2\x15.fleetlane.v1.RefusalR\arefusal\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12!\n" +
 	"\funmended_key\x18\x03 \x01(\tR\vunmendedKey\x12\x14\n" +
-	"\x05event\x18\x04 \x01(\tR\x05event\"\xf4\x01\n" +
+	"\x05event\x18\x04 \x01(\tR\x05event\"\x8a\x02\n" +
 	"\x06Notice\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
@@ -1603,7 +1640,9 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x04path\x18\x06 \x01(\tR\x04path\x12\x14\n" +
 	"\x05title\x18\a \x01(\tR\x05title\x12\x18\n" +
 	"\amessage\x18\b \x01(\tR\amessage\x12\x16\n" +
-	"\x06reason\x18\t \x01(\tR\x06reason\"\xa2\x04\n" +
+	"\x06reason\x18\t \x01(\tR\x06reason\x12\x14\n" +
+	"\x05notes\x18\n" +
+	" \x01(\tR\x05notes\"\xa2\x04\n" +
 	"\aRelease\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12 \n" +
@@ -1708,12 +1747,13 @@ var file_fleetlane_stored_v1_router_proto_goTypes = []any{
 	(*v1.Signer)(nil),             // 21: fleetlane.v1.Signer
 	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
 	(*v1.Readiness)(nil),          // 23: fleetlane.v1.Readiness
-	(*v1.Refusal)(nil),            // 24: fleetlane.v1.Refusal
-	(*v1.Release)(nil),            // 25: fleetlane.v1.Release
-	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
-	(*v1.RemoteOperator)(nil),     // 27: fleetlane.v1.RemoteOperator
-	(v1.ActionState)(0),           // 28: fleetlane.v1.ActionState
-	(v1.ReleaseState)(0),          // 29: fleetlane.v1.ReleaseState
+	(*v1.Mismatch)(nil),           // 24: fleetlane.v1.Mismatch
+	(*v1.Refusal)(nil),            // 25: fleetlane.v1.Refusal
+	(*v1.Release)(nil),            // 26: fleetlane.v1.Release
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(*v1.RemoteOperator)(nil),     // 28: fleetlane.v1.RemoteOperator
+	(v1.ActionState)(0),           // 29: fleetlane.v1.ActionState
+	(v1.ReleaseState)(0),          // 30: fleetlane.v1.ReleaseState
 }
 var file_fleetlane_stored_v1_router_proto_depIdxs = []int32{
 	19, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
@@ -1732,28 +1772,29 @@ var file_fleetlane_stored_v1_router_proto_depIdxs = []int32{
 	14, // 13: fleetlane.stored.v1.Deployment.left_facts:type_name -> fleetlane.stored.v1.Deployment.LeftFactsEntry
 	22, // 14: fleetlane.stored.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
 	22, // 15: fleetlane.stored.v1.Deployment.down_told_time:type_name -> google.protobuf.Timestamp
-	22, // 16: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
-	21, // 17: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
-	24, // 18: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
-	22, // 19: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	25, // 20: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
-	15, // 21: fleetlane.stored.v1.Soak.members:type_name -> fleetlane.stored.v1.Soak.MembersEntry
-	26, // 22: fleetlane.stored.v1.SoakedMember.watched:type_name -> google.protobuf.Duration
-	16, // 23: fleetlane.stored.v1.SoakedMember.pods:type_name -> fleetlane.stored.v1.SoakedMember.PodsEntry
-	17, // 24: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
-	18, // 25: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
-	22, // 26: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
-	22, // 27: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
-	22, // 28: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
-	27, // 29: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
-	7,  // 30: fleetlane.stored.v1.Soak.MembersEntry.value:type_name -> fleetlane.stored.v1.SoakedMember
-	28, // 31: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
-	29, // 32: fleetlane.stored.v1.ReleaseBrief.Brief.state:type_name -> fleetlane.v1.ReleaseState
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	24, // 16: fleetlane.stored.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
+	22, // 17: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
+	21, // 18: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
+	25, // 19: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
+	22, // 20: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	26, // 21: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
+	15, // 22: fleetlane.stored.v1.Soak.members:type_name -> fleetlane.stored.v1.Soak.MembersEntry
+	27, // 23: fleetlane.stored.v1.SoakedMember.watched:type_name -> google.protobuf.Duration
+	16, // 24: fleetlane.stored.v1.SoakedMember.pods:type_name -> fleetlane.stored.v1.SoakedMember.PodsEntry
+	17, // 25: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
+	18, // 26: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
+	22, // 27: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
+	22, // 28: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
+	22, // 29: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
+	28, // 30: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
+	7,  // 31: fleetlane.stored.v1.Soak.MembersEntry.value:type_name -> fleetlane.stored.v1.SoakedMember
+	29, // 32: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
+	30, // 33: fleetlane.stored.v1.ReleaseBrief.Brief.state:type_name -> fleetlane.v1.ReleaseState
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_router_proto_init() }
