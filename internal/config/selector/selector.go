@@ -1,0 +1,90 @@
+// Package selector is the one grammar by which people choose installs:
+//
+//	ring=canary,@version=1.8.*    @id in (harbour,meadow)    @flag!=down    @image=docker.io/library/redis:7.0.*
+//
+// All terms must hold. A name is a label, or one of the five that begin with @. Letter case never
+// counts, and a star in a value stands for any text.
+package selector
+
+import (
+	"slices"
+)
+
+// Selector is a list of terms. The zero value selects all. It remembers its answers, so it serves one goroutine.
+type Selector struct{ terms []term }
+
+// Install is what a selector may ask of one.
+type Install struct {
+	ID, Operator string
+	Labels       map[string]string
+	// Sight is called only if a term needs it, and the others hold.
+	Sight func() Sight
+}
+
+// Sight is what an install was last seen to run, and how it stands.
+type Sight struct {
+	// Version is empty if it is not known.
+	Version string
+	// Images are those of all its containers. There are none if they were never seen.
+	Images []string
+	Flags  Flags
+}
+
+// Flags is a set of what can be said against an install.
+type Flags uint16
+
+// Each flag is explained in docs/selectors.md.
+const (
+	Down Flags = 1 << iota
+	Blocked
+	Drifted
+	Mixed
+	Silent
+	ChangedOutside
+	ValuesPending
+	Unobserved
+	Held
+)
+
+// flagNames are in the order of the flags.
+var flagNames = []string{
+	"down", "blocked", "drift", "mixed", "silent", "changed-outside", "values-pending", "unobserved", "held",
+}
+
+// Has reports whether a flag is in the set.
+func (f Flags) Has(flag Flags) bool { return f&flag != 0 }
+
+// Verdict is what a selector says of an install.
+type Verdict struct {
+	Matches bool
+	// Unseen is true if that rests on what the install runs, and this cannot be seen now.
+	Unseen bool
+}
+
+// Judge returns the verdict on an install. Where nothing is known, no term holds, not even a negative one.
+func (s Selector) Judge(in Install) Verdict {
+	for _, t := range s.terms {
+		if !t.needsSight() && !t.holdsFor(in) {
+			return Verdict{}
+		}
+	}
+	if !s.NeedsSight() {
+		return Verdict{Matches: true}
+	}
+	sight := in.Sight()
+	verdict := Verdict{Matches: true, Unseen: sight.Flags.Has(Unobserved)}
+	for _, t := range s.terms {
+		if t.needsSight() {
+			holds, known := t.holdsIn(sight)
+			verdict.Matches = verdict.Matches && holds && known
+			verdict.Unseen = verdict.Unseen || !known
+		}
+	}
+	return verdict
+}
+
+// Matches reports whether the selector takes an install.
+func (s Selector) Matches(in Install) bool { return s.Judge(in).Matches }
+
+// NeedsSight reports whether a term asks what installs run.
+func (s Selector) NeedsSight() bool { return slices.ContainsFunc(s.terms, term.needsSight) }
