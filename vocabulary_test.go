@@ -21,8 +21,8 @@ var rulePackages = regexp.MustCompile(
 func TestRulesUseTheTypesThatOwnEachQuestion(t *testing.T) {
 	rules := []struct{ why, owner, expression string }{
 		{
-			"only package version compares versions",
-			`^internal/change/version/`,
+			"only packages version and product compare versions",
+			`^internal/change/(version|product)/`,
 			`^[\w.()]*(Tag|ImageDigest)(\(\))? [!=]= [^"]|^\S+ [!=]= [\w.()]*(Tag|ImageDigest)(\(\))?$|\.Versioning\.\w+$`,
 		},
 		{

@@ -24,6 +24,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/cli/setup"
 	"github.com/fleetlane/fleetlane/internal/cli/shell"
 	"github.com/fleetlane/fleetlane/internal/cli/upkeep"
+	"github.com/fleetlane/fleetlane/internal/cli/versions"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
 
@@ -139,6 +140,7 @@ Exit codes: 1 failure, 2 bad usage or input, 3 not allowed, 4 not found,
 		actions.Reject(a),
 		actions.Cancel(a),
 		releases.Command(a),
+		versions.Command(a),
 		actions.Override(a),
 		releases.Reviews(a),
 		releases.Blocks(a),

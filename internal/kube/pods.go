@@ -27,6 +27,7 @@ type Pod struct {
 		Containers     []container `json:"containers"`
 	} `json:"spec"`
 	Status struct {
+		Phase                 string            `json:"phase"`
 		Conditions            []condition       `json:"conditions"`
 		InitContainerStatuses []containerStatus `json:"initContainerStatuses"`
 		ContainerStatuses     []containerStatus `json:"containerStatuses"`
@@ -55,6 +56,9 @@ func (c condition) String() string { return strings.TrimSpace(c.Reason + " " + c
 
 // Terminating reports whether the pod has been told to stop.
 func (p Pod) Terminating() bool { return p.Metadata.DeletionTimestamp != nil }
+
+// Ended reports whether the pod will never run again, as after an eviction.
+func (p Pod) Ended() bool { return p.Status.Phase == "Succeeded" || p.Status.Phase == "Failed" }
 
 // Images returns the images of the pod's containers.
 func (p Pod) Images() (images []image.Ref) {

@@ -236,7 +236,7 @@ var callersLabels = regexp.MustCompile(`labels: .* # caller`)
 func (c customers) try(m contract.Method, request proto.Message, labels string, succeeds bool) {
 	c.T.Helper()
 	c.Write("access.yaml", callersLabels.ReplaceAllString(ReadFile(c.T, c.Dir.Access()), "labels: "+labels+" # caller"))
-	selector := Must(label.Parse(strings.NewReplacer("{", "", "}", "", ": ", "=").Replace(labels)))(c.T)
+	selector := Must(release.ParseWave(strings.NewReplacer("{", "", "}", "", ": ", "=").Replace(labels)))(c.T).Selector
 
 	before := c.atRest()
 	conn := c.conn(service.Gateway, c.hosts(m)[0])

@@ -9,14 +9,20 @@ import (
 	"strings"
 	"time"
 
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/config/keyring"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
 
 type object = map[string]any
+
+// VersionNotes returns as much of them as a notice carries.
+func VersionNotes(notes []*pb.VersionNotes) string { return product.JoinNotes(notes, 2500) }
 
 // slackText takes away the characters that make a link or a mention.
 var slackText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
@@ -32,6 +38,9 @@ func slackMessage(n *stored.Notice, link string) []byte {
 	blocks := []object{plain(n.Title + "\n" + n.Message)}
 	if n.Reason != "" {
 		blocks = append(blocks, plain("Reason: "+n.Reason))
+	}
+	if n.Notes != "" {
+		blocks = append(blocks, plain(n.Notes))
 	}
 	blocks = append(blocks, object{
 		"type": "section",
@@ -57,6 +66,7 @@ func webhookMessage(n *stored.Notice, link string) []byte {
 			"title":      n.Title,
 			"message":    n.Message,
 			"reason":     n.Reason,
+			"notes":      n.Notes,
 			"url":        link,
 		},
 	})

@@ -18,7 +18,6 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/channels"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/hooks"
-	"github.com/fleetlane/fleetlane/internal/config/label"
 	"github.com/fleetlane/fleetlane/internal/config/limits"
 	"github.com/fleetlane/fleetlane/internal/notify"
 	"github.com/fleetlane/fleetlane/internal/store/backup"
@@ -97,10 +96,11 @@ func FuzzBackup(f *testing.F) {
 
 func FuzzTypedText(f *testing.F) {
 	f.Add("ring=canary,team=a=b soak:30m Parallelism:2 tolerate:1 *")
+	f.Add("@id in (a,b*) @version!=1.8.* @image=docker.io/library/redis:7.0.*")
 	f.Add("\x1b[2J\u202e\xff'")
 	f.Fuzz(func(t *testing.T, typed string) {
 		if wave, err := release.ParseWave(typed); err == nil {
-			if again, err := label.Parse(label.Format(wave.Selector)); err != nil || !maps.Equal(again, wave.Selector) {
+			if again, err := release.ParseWave(release.Terms(wave)); err != nil || !maps.Equal(again.Selector, wave.Selector) {
 				t.Errorf("%v is read back as %v, %v", wave.Selector, again, err)
 			}
 		}

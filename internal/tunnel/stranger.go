@@ -24,6 +24,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
 	"github.com/fleetlane/fleetlane/internal/text"
@@ -40,6 +41,7 @@ const (
 	messageBurst = 2000
 	maxFacts     = 200
 	maxFactBytes = 64 << 10
+	maxStops     = 5000
 	maxSteps     = 500
 	maxEvents    = 5000
 	maxClaim     = 64
@@ -126,6 +128,8 @@ func checkAnswer(answer any) error {
 		answer.Events = checkEvents(answer.Events)
 	case *pb.ObserveResponse:
 		problem = checkObservation(answer)
+	case *pb.ListTagsResponse:
+		problem = checkStops(answer.UpgradeFrom)
 	}
 	if problem != "" {
 		return status.Error(codes.FailedPrecondition, malformed+problem)
@@ -148,6 +152,9 @@ func checkPlan(p *pb.Plan) string {
 	}
 	// A release that holds this install stores both, and a revert asks for the first.
 	effects := plan.EffectsOf(p)
+	if p.Product != nil && plan.Check(p) != nil {
+		return "its plan does not say what becomes of the product's version"
+	}
 	from := effects.From.Proto()
 	for _, ref := range append(effects.To.Artifacts(), effects.From.Further...) {
 		if !validVersion(ref.Tag, ref.Digest) || ref.Repository != "" && !image.ValidRepository(ref.Repository) {
@@ -204,8 +211,22 @@ func checkObservation(seen *pb.ObserveResponse) string {
 			return "a tag resolves to something that is no digest"
 		}
 	}
+	for _, tag := range product.Parts(seen.Mismatch) {
+		if !validVersion(tag, "") {
+			return "what it runs in part is no version"
+		}
+	}
 	if len(seen.Facts) > maxFacts || proto.Size(seen) > maxFactBytes {
 		return "it says too much of the workloads"
+	}
+	return ""
+}
+
+func checkStops(required map[string]string) string {
+	for tag, stop := range required {
+		if !tags.Valid(tag) || !tags.Valid(stop) || len(required) > maxStops {
+			return fmt.Sprintf("its required stops must be at most %d tags", maxStops)
+		}
 	}
 	return ""
 }

@@ -72,6 +72,8 @@ func beyondBreakGlass(work *pb.Work, p *pb.Plan, record *fleet.Record, history *
 	switch {
 	case moves && record.Migration != nil && record.Migration.Irreversible:
 		return "the record's migration is irreversible"
+	case len(p.GetProduct().GetGoesBackAcross()) > 0:
+		return "it goes back across the irreversible version " + p.Product.GoesBackAcross[0]
 	case effects.Destroys:
 		return "its plan has a destructive step"
 	case !moves:

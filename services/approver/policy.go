@@ -54,6 +54,8 @@ func whyPerson(a *stored.Approval, record *fleet.Record, history *stored.History
 		return "the record sets approval.unattended to false"
 	case record.UpdatePolicy == tags.None:
 		return "the record's updatePolicy is None"
+	case record.Hold != "" && moves:
+		return "the record is on hold: " + record.Hold
 	case effects.Destroys && record.Migration == nil:
 		return "its plan deletes something"
 	case hold != "":

@@ -105,6 +105,12 @@ func (s *Service) OpenRelease(ctx context.Context, request *pb.OpenReleaseReques
 		return nil, status.Errorf(codes.PermissionDenied, "%s does not have breakGlass in access.yaml", requester.Name)
 	}
 	return &pb.OpenReleaseResponse{}, s.decide(ctx, func(t txn) error {
+		if r.PreviousLeg != "" {
+			var err error
+			if requester, err = t.requesterOfLeg(r); err != nil {
+				return err
+			}
+		}
 		err := t.open(&pb.Approval{
 			Work: &pb.Work{
 				ActionId:    r.Id,
@@ -158,7 +164,7 @@ func (t txn) awaitMembers(r *pb.Release) {
 
 // requesterOf verifies who asks for a release. One of a channel has nobody: like an announcement, it chooses only a tag.
 func (s *Service) requesterOf(ctx context.Context, r *pb.Release) (nobody access.Principal, err error) {
-	if release.TriggerOf(r) == release.Request {
+	if release.TriggerOf(r) == release.Request && r.PreviousLeg == "" {
 		return s.requester(ctx, r.RequestedBy)
 	}
 	return nobody, nil
@@ -211,7 +217,9 @@ func (t txn) checkMember(r *pb.Release, work *pb.Work, record *fleet.Record) err
 	if release.KindOf(r) != release.Roll {
 		return nil // Where members go back, a blocked version refuses its member alone.
 	}
-	if !asked.SameName(version.Tagged(r)) || release.TriggerOf(r) != release.Request && asked.Exact() {
+	// A required stop lies before the tag, if the two have an order at all.
+	toStop := record.FollowsProduct() && !record.Order().Newer(asked, version.Tagged(r))
+	if !asked.SameName(version.Tagged(r)) && !toStop || release.TriggerOf(r) != release.Request && asked.Exact() {
 		return stray
 	}
 	return t.checkBlocks(record, version.Tagged(r).In(record.Image))

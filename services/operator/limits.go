@@ -81,7 +81,7 @@ func (s *Service) withLimits(ctx context.Context, job executor.Job) (_ executor.
 	if err != nil || job.Record.Image == "" {
 		return job, err
 	}
-	for _, ref := range job.Images() {
+	for _, ref := range job.Artifacts() {
 		if err := job.Limits.AllowImage(ref); err != nil {
 			return job, err
 		}

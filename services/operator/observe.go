@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/version"
-	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
@@ -31,16 +31,16 @@ func (s *Service) Observe(ctx context.Context, request *pb.ObserveRequest) (*pb.
 	}
 	limitsKnown := err == nil
 	job.Limits = l
-	if !limitsKnown || l.AllowImage(job.Image) != nil {
+	if forbidden := cmp.Or(err, l.AllowImage(job.Image)); forbidden != nil {
+		if job.Record.FollowsProduct() {
+			return nil, asStatus(forbidden) // Only the registry tells its versions.
+		}
 		request = &pb.ObserveRequest{Deployment: request.Deployment, Probe: request.Probe} // No registry is asked.
 	}
 	job.Probing = request.Probe
-	response := &pb.ObserveResponse{}
-	if observer, ok := s.executorFor(job).(executor.Observer); ok {
-		response, err = observer.Observe(ctx)
-		if err != nil {
-			return nil, asStatus(err)
-		}
+	response, err := s.look(ctx, job)
+	if err != nil {
+		return nil, asStatus(err)
 	}
 	if request.Probe {
 		response.Probe = cmp.Or(response.Probe, &pb.Probe{})
@@ -68,10 +68,25 @@ func (s *Service) Observe(ctx context.Context, request *pb.ObserveRequest) (*pb.
 	return response, nil
 }
 
+// look returns what the job's executor sees, which is nothing if it cannot.
+func (s *Service) look(ctx context.Context, job executor.Job) (*pb.ObserveResponse, error) {
+	observer, sees := s.executorFor(job).(executor.Observer)
+	switch {
+	case !sees:
+		return &pb.ObserveResponse{}, nil
+	case job.Record.FollowsProduct():
+		return s.observeProduct(ctx, job)
+	}
+	return observer.Observe(ctx)
+}
+
 // unobserved returns what an install that cannot be seen is meant to run: its last finished Roll,
 // unless the executor finds that somebody has written down another version since.
 func (s *Service) unobserved(ctx context.Context, job executor.Job, mayRead bool) (*pb.Version, error) {
 	last, err := rolled.Read(ctx, s.cfg.Ledger, job.Record.ID)
+	if job.Record.FollowsProduct() && mayRead {
+		job, _ = s.withCatalog(ctx, job, time.Now().Add(-catalogAge)) // Without it, the last Roll stands.
+	}
 	reader, canRead := s.executorFor(job).(executor.Reader)
 	if err != nil || !canRead || !mayRead {
 		return last, err
@@ -86,13 +101,20 @@ func (s *Service) unobserved(ctx context.Context, job executor.Job, mayRead bool
 // maxResolved bounds the tags that one observation resolves.
 const maxResolved = 16
 
-// ListTags implements [pb.OperatorServiceServer].
+// ListTags implements [pb.OperatorServiceServer]. A remote operator lists only its records' products.
 func (s *Service) ListTags(ctx context.Context, request *pb.ListTagsRequest) (*pb.ListTagsResponse, error) {
-	named := func(r *fleet.Record) bool {
-		return r.Image != "" && image.Ref{Repository: request.Repository}.In(r.Image)
+	var named, isProduct bool
+	for _, r := range s.cfg.Fleet.Get().Records {
+		if r.Image != "" && (image.Ref{Repository: request.Repository}).In(r.Image) {
+			named = true
+			isProduct = isProduct || r.FollowsProduct()
+		}
 	}
-	if s.cfg.Remote != nil || !slices.ContainsFunc(s.cfg.Fleet.Get().Records, named) {
+	if !named || s.cfg.Remote != nil && !isProduct {
 		return nil, status.Errorf(codes.FailedPrecondition, "no record has the image %.200s", request.Repository)
+	}
+	if isProduct {
+		return s.listVersions(ctx, request.Repository)
 	}
 	listed, err := s.registry.Tags(ctx, request.Repository)
 	if err != nil {

@@ -24,6 +24,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/connections"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/live"
+	"github.com/fleetlane/fleetlane/internal/oci/products"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
 	"github.com/fleetlane/fleetlane/internal/store/audit"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
@@ -95,6 +96,7 @@ type Service struct {
 	cfg                  Config
 	executors            map[string]executor.Factory
 	registry             registry.Access
+	catalogs             *products.Catalogs
 	resolving, verifying singleflight.Group
 
 	// limitsMu orders the readings of the limits, and guards limited, which is what hasLimits says.
@@ -116,6 +118,7 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 		cfg:       cfg,
 		executors: newExecutors(cfg, access),
 		registry:  access,
+		catalogs:  &products.Catalogs{Access: access},
 		active:    make(map[string]*runner),
 	}
 	return s, s.openLimits(ctx)
@@ -134,11 +137,12 @@ func (s *Service) Run(ctx context.Context) error {
 			s.cfg.Ledger,
 			"versions of removed records",
 			retention.Removed,
-			absences.Sweep(rolled.Delete),
+			absences.Sweep(forgetInstall),
 		)
 	})
 	err := audit.Follow(ctx, s.cfg.Ledger, s.cfg.Fleet, func(tx *ledger.Tx, records *fleet.Fleet) {
 		absences.Update(tx, ledger.Index(rolled), records.Has, s.cfg.Clock())
+		absences.Update(tx, ledger.Index(productRolls), records.Has, s.cfg.Clock())
 	})
 	s.mu.Lock()
 	active := s.active

@@ -67,10 +67,7 @@ func (s *Service) plan(ctx context.Context, job executor.Job) (_ *pb.Plan, _ exe
 			return nil, nil, err
 		}
 	}
-	job, err = s.withLimits(ctx, job)
-	if err == nil {
-		job, err = s.resolveImage(ctx, job)
-	}
+	job, err = s.resolveJob(ctx, job)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -78,34 +75,42 @@ func (s *Service) plan(ctx context.Context, job executor.Job) (_ *pb.Plan, _ exe
 	if err != nil {
 		return nil, nil, err
 	}
+	p := &pb.Plan{Notes: evidence}
+	if job.Product.To.Known() {
+		change, notes, err := s.planProduct(ctx, job)
+		if err != nil {
+			return nil, nil, err
+		}
+		p.Product = change
+		p.Notes = append(notes, evidence...)
+	}
 	e := s.executorFor(job)
-	p, err := assemble(ctx, e, job)
-	if err != nil {
+	if err := assemble(ctx, e, job, p); err != nil {
 		return nil, nil, err
 	}
-	p.Notes = append(evidence, p.Notes...)
 	return p, e, s.bind(p, job)
 }
 
 // assemble puts a plan together: the migration, the executor's steps, the health check and the way back.
-func assemble(ctx context.Context, e executor.Executor, job executor.Job) (*pb.Plan, error) {
+func assemble(ctx context.Context, e executor.Executor, job executor.Job, p *pb.Plan) error {
 	record := job.Record
-	p := &pb.Plan{
-		Kind:         job.Work.Kind,
-		Deployment:   record.ID,
-		Executor:     record.Executor.Name(),
-		DigestChosen: job.Work.ImageDigest != "",
-	}
+	p.Kind = job.Work.Kind
+	p.Deployment = record.ID
+	p.Executor = record.Executor.Name()
+	p.DigestChosen = job.Work.ImageDigest != ""
 	if kind.TraitsOf(p).MovesVersion {
 		p.Image = job.Image.String()
 		p.Images = image.Strings(job.Further)
 	}
 	if err := e.Plan(ctx, p); err != nil {
-		return nil, err
+		return err
+	}
+	if len(p.Product.GetGoesBackAcross()) > 0 {
+		p.Steps[0].Destructive = true
 	}
 	if migrator, ok := e.(executor.Migrator); ok && record.Migration != nil {
 		if err := addMigration(ctx, migrator, record, p); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if health := record.Health; health != nil && kind.TraitsOf(p).ReplacesPods {
@@ -125,7 +130,7 @@ func assemble(ctx context.Context, e executor.Executor, job executor.Job) (*pb.P
 			),
 		)
 	}
-	return p, plan.Render(p)
+	return plan.Render(p)
 }
 
 // addMigration puts the record's migration ahead of the steps in p, or says why it does not run.
@@ -157,6 +162,9 @@ func addMigration(ctx context.Context, migrator executor.Migrator, record *fleet
 }
 
 func addWayBack(reverser executor.Reverser, record *fleet.Record, p *pb.Plan) {
+	if len(p.Product.GetIrreversible()) > 0 {
+		return // The plan's notes say so.
+	}
 	if record.Migration != nil && plan.EffectsOf(p).Destroys {
 		p.Notes = append(p.Notes, "There is no automatic rollback, because the record's migration is irreversible.")
 		return

@@ -61,8 +61,8 @@ func TestHowAPlanIsPutTogether(t *testing.T) {
 			Record: &c.record,
 			Image:  image.Ref{Repository: "r.test/web", Tag: c.tag, Digest: c.digest},
 		}
-		p, err := assemble(t.Context(), fake{job: job, running: c.running}, job)
-		if err != nil {
+		p := &pb.Plan{}
+		if err := assemble(t.Context(), fake{job: job, running: c.running}, job, p); err != nil {
 			t.Fatalf("%s: %v", c.name, err)
 		}
 		var verbs []string

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
 )
 
@@ -42,6 +43,7 @@ func (r *runner) withdraw() error {
 	if err != nil {
 		return err
 	}
+	job.Product.To = product.Of(r.run.Plan.GetProduct().GetTo())
 	withdrawer, ok := r.executorFor(r.describe(job)).(executor.Withdrawer)
 	if !ok || job.Record.RunHash() != r.run.ExecutorHash {
 		return errors.New("the record has changed; close the pull request by hand")

@@ -3,11 +3,14 @@ package operator
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
+	"github.com/fleetlane/fleetlane/internal/oci/products"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
 )
@@ -25,14 +28,15 @@ func Rehearser(cfg Config) func(context.Context, *fleet.Record) error {
 // Planner is like [Rehearser], and returns the plan too.
 func Planner(cfg Config) func(context.Context, *fleet.Record) (*pb.Plan, error) {
 	access := registry.Access{PlainHTTP: cfg.Connections.PlainHTTP}
-	s := &Service{cfg: cfg, executors: newExecutors(cfg, access), registry: access}
+	s := &Service{cfg: cfg, executors: newExecutors(cfg, access), registry: access, catalogs: &products.Catalogs{Access: access}}
 	return func(ctx context.Context, record *fleet.Record) (p *pb.Plan, err error) {
 		job := executor.Job{Record: record}
-		var seen *pb.ObserveResponse
-		if observer, ok := s.executorFor(job).(executor.Observer); ok {
-			if seen, err = observer.Observe(ctx); err != nil {
-				return nil, err
-			}
+		seen, err := s.look(ctx, job)
+		if err != nil {
+			return nil, err
+		}
+		if seen.Mismatch != nil {
+			return nil, errors.New(product.Explain(seen.Mismatch))
 		}
 		tag := cmp.Or(seen.GetRunning().GetTag(), record.PinnedImageTag, "latest")
 		job.Work = &pb.Work{Kind: kind.Roll.Word(), Deployment: record.ID, ImageTag: tag}

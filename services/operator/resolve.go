@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
@@ -15,6 +16,23 @@ import (
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
 )
+
+// resolveJob returns a job with all that its plan needs from the owner's limits and the registry.
+func (s *Service) resolveJob(ctx context.Context, job executor.Job) (executor.Job, error) {
+	began := time.Now()
+	job, err := s.withLimits(ctx, job)
+	if err == nil {
+		job, err = s.resolveImage(ctx, job)
+	}
+	if err != nil || !job.Record.FollowsProduct() || kind.Of(job.Work) == kind.Restart {
+		return job, err
+	}
+	job, err = s.withCatalog(ctx, job, began)
+	if err != nil || !kind.TraitsOf(job.Work).MovesVersion {
+		return job, err
+	}
+	return s.resolveProduct(ctx, job)
+}
 
 // resolveImage returns a Roll's job with the digests that its tag has now, if the record pins digests.
 func (s *Service) resolveImage(ctx context.Context, job executor.Job) (_ executor.Job, err error) {
@@ -25,6 +43,8 @@ func (s *Service) resolveImage(ctx context.Context, job executor.Job) (_ executo
 	case !traits.MovesVersion:
 	case job.Record.Image == "":
 		err = fmt.Errorf("the record of %s has no image; name the repository", job.Record.ID)
+	case job.Record.FollowsProduct() && job.Image.Tag == "":
+		err = errors.New("a product version needs its tag; name one beside the digest")
 	case slices.ContainsFunc(job.Further, untagged):
 		err = errors.New("the record's further images need a tag; name one beside the digest")
 	case job.Record.PinDigest:

@@ -18,6 +18,11 @@ const finished retention.Ended = "finished-runs"
 // absences has the installs in rolled that have no record.
 const absences retention.Absences = "absences"
 
+func forgetInstall(tx *ledger.Tx, id string) {
+	rolled.Delete(tx, id)
+	productRolls.Delete(tx, id)
+}
+
 func removeRun(tx *ledger.Tx, id string) {
 	runs.Delete(tx, id)
 	runlog.Remove(tx, id)

@@ -19,6 +19,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
@@ -170,6 +171,7 @@ func (r *runner) checkPlan(ctx context.Context, job executor.Job) (executor.Exec
 		if job.Record.RunHash() != r.run.ExecutorHash {
 			return nil, errors.New("the record's executor changed while the run was interrupted")
 		}
+		job.Product.To = product.Of(r.run.Plan.Product.GetTo())
 		if err := r.checkLimitsAgain(ctx, job); err != nil {
 			return nil, err
 		}
@@ -281,6 +283,7 @@ func (r *runner) finish(last *pb.RunEvent) {
 		if to := plan.EffectsOf(r.run.Plan).To; last.Result == action.Done && to.Known() {
 			rolled.Put(tx, r.deployment, to.Own().Proto())
 		}
+		noteProductRoll(tx, r.run, last)
 	})
 }
 

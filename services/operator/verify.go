@@ -28,7 +28,7 @@ func (s *Service) verifyImages(ctx context.Context, job executor.Job) (evidence 
 		if key == "" || !kind.TraitsOf(job.Work).MovesVersion {
 			continue
 		}
-		for _, ref := range job.Images() {
+		for _, ref := range job.Artifacts() {
 			format, err := s.verify(ctx, ref, key)
 			if err != nil {
 				return nil, err

@@ -24,7 +24,8 @@ func TestTheDemosPrintedCommandsWork(t *testing.T) {
 	Contains(
 		t,
 		output,
-		"finished: 6 Done",
+		"> Faster invoices",
+		"finished: 6 Done; 3 reached a required stop",
 		"stopping process",
 		"serves version 1.1.0",
 		"DeleteSpace of Trial is done",

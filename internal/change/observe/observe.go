@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
@@ -26,8 +27,12 @@ type Observation struct {
 	Problem string
 	// Running is the oldest version of the record's images, since the install has not reached any newer.
 	Running version.Version
+	// Mismatch is set in its place if the install runs no version of its product.
+	Mismatch *pb.Mismatch
 	// Places has what only an action should change, such as each workload's images, by where it was seen.
 	Places map[string]string
+	// Containers has the images of all its containers.
+	Containers []string
 	// Restored has, for a place that was put back as it once was, what it held at that time.
 	Restored map[string]string
 	// Readiness is nil where the executor cannot see pods.
@@ -42,16 +47,31 @@ func Of(seen *pb.ObserveResponse, problem error, at time.Time) Observation {
 		return Observation{At: at, Problem: status.Convert(problem).Message()}
 	}
 	o := Observation{
-		At:        at,
-		Places:    seen.GetFacts(),
-		Restored:  seen.GetRestoredFacts(),
-		Readiness: seen.GetReadiness(),
-		Probe:     seen.GetProbe(),
+		At:         at,
+		Places:     seen.GetFacts(),
+		Containers: containersOf(seen),
+		Restored:   seen.GetRestoredFacts(),
+		Readiness:  seen.GetReadiness(),
+		Probe:      seen.GetProbe(),
 	}
 	if !o.Gone() { // An earlier release's operator names its last Roll then.
 		o.Running = version.Of(seen.GetRunning())
+		o.Mismatch = seen.GetMismatch()
 	}
 	return o
+}
+
+// containersOf falls back on the workloads' own images, which are all that an earlier release's operator tells.
+func containersOf(seen *pb.ObserveResponse) (images []string) {
+	if len(seen.GetImages()) > 0 {
+		return seen.Images
+	}
+	for _, held := range seen.GetFacts() {
+		if held != Missing && !strings.HasPrefix(held, "revision ") {
+			images = append(images, strings.Fields(held)...)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(images)))
 }
 
 // Gone reports whether places were looked at, and all are missing.
@@ -68,7 +88,11 @@ func (o Observation) Down() bool {
 }
 
 // Images returns each image of the repositories that a place holds, as a version of its own.
+// For an install that runs no version of its product whole, it returns those that it runs a part of.
 func (o Observation) Images(repositories []string) (seen []version.Version) {
+	for _, tag := range product.Parts(o.Mismatch) {
+		seen = append(seen, version.Named(tag))
+	}
 	for _, place := range slices.Sorted(maps.Keys(o.Places)) {
 		for _, ref := range image.ParseAll(strings.Fields(o.Places[place])) {
 			if slices.ContainsFunc(repositories, ref.In) {
@@ -114,6 +138,12 @@ func (o Observation) ChangedSince(earlier Observation, expected version.Version)
 		changes = append(
 			changes,
 			fmt.Sprintf("it runs %s, and its last Roll left it on %s", o.Running.Tag, expected.Tag),
+		)
+	}
+	if expected.Tag != "" && o.Mismatch != nil {
+		changes = append(
+			changes,
+			fmt.Sprintf("its last Roll left it on %s, and %s", expected.Tag, product.Explain(o.Mismatch)),
 		)
 	}
 	return strings.Join(changes, "; ")

@@ -25,7 +25,7 @@ type Effects struct {
 	Changed []image.Ref
 	// Observed: it was made from a look at what runs, so Left is all that it replaces.
 	Observed bool
-	// Migrates: it runs a job. Irreversible: that job cannot be undone.
+	// Migrates: it runs a job. Irreversible: that job cannot be undone, or a product version that it applies.
 	Migrates, Irreversible bool
 	// Destroys: a step is destructive, or of a kind that this release does not know.
 	Destroys bool
@@ -151,7 +151,27 @@ func EffectsOf(p *pb.Plan) Effects {
 		e.Left = append(e.Left, *start)
 		e.KeepsVersion = start.SameName(e.To)
 	}
+	if change := p.GetProduct(); change != nil {
+		e.takeProduct(change, len(replaced) > 0 || start != nil)
+	}
 	return e
+}
+
+// takeProduct puts the product's version in place of the images that the steps replace, which are only its parts.
+func (e *Effects) takeProduct(change *pb.ProductChange, replacesAny bool) {
+	from := version.Version{Tag: change.FromTag, Digest: change.FromDigest, Revision: e.From.Revision}
+	e.Irreversible = e.Irreversible || len(change.Irreversible) > 0
+	e.Destroys = e.Destroys || len(change.GoesBackAcross) > 0
+	e.ByTagAlone = false
+	e.From = version.Version{}
+	e.Left = nil
+	for _, tag := range change.FromParts {
+		e.Left = append(e.Left, version.Named(tag))
+	}
+	if len(e.Left) == 0 && (replacesAny || !from.Equal(e.To)) {
+		e.From = from
+		e.Left = []version.Version{from}
+	}
 }
 
 // before returns a version as it was before some of its images were replaced. It is not known if none were.

@@ -34,4 +34,8 @@ func (r *renderer) awaitSync(a *pb.AwaitSync) {
 	for _, reference := range a.GetImages() {
 		r.line("with %s", reference)
 	}
+	if a.GetChart() != "" {
+		r.words(a.GetChart())
+		r.line("from the chart %s", a.GetChart())
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
@@ -121,6 +122,9 @@ func Summarize(p *pb.Plan, size int) {
 	notes := append(warnings, slices.DeleteFunc(p.Notes, isWarning)...)
 	p.Notes = nil
 	p.Differences = nil
+	if p.Product != nil {
+		p.Product.Notes = product.FitNotes(p.Product.Notes, size/16)
+	}
 	room := max(size-proto.Size(p)-4*shortest, 0)
 	kept := min(len(notes), room/(shortest+overhead))
 	shortened := 0

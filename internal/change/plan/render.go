@@ -46,6 +46,13 @@ func Render(p *pb.Plan) error {
 		}
 		lastChange.Command += "\nthe Roll includes " + reference
 	}
+	if p.Product != nil {
+		lines, err := productLines(p)
+		if err != nil {
+			return fmt.Errorf("the product's version is malformed: %w", err)
+		}
+		lastChange.Command += "\n" + strings.Join(lines, "\n")
+	}
 	if p.Operator+p.SettingsDigest != "" {
 		lastChange.Command += fmt.Sprintf("\nit is run by %q, with the settings %q", p.Operator, p.SettingsDigest)
 	}
@@ -77,7 +84,7 @@ func Check(p *pb.Plan) error {
 func typed(p *pb.Plan) bool {
 	hasData := func(step *pb.Step) bool { return step.Kind != nil || step.WayBack }
 	return p.GetDigestChosen() || p.GetOperator()+p.GetSettingsDigest() != "" || len(p.GetImages()) > 0 ||
-		slices.ContainsFunc(p.GetSteps(), hasData)
+		p.GetProduct() != nil || slices.ContainsFunc(p.GetSteps(), hasData)
 }
 
 // renderer writes the text of one step.

@@ -3,6 +3,7 @@ package release
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 	"path"
@@ -15,7 +16,6 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
-	"github.com/fleetlane/fleetlane/internal/config/label"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
 	"github.com/fleetlane/fleetlane/internal/text"
@@ -115,15 +115,11 @@ func Check(r *pb.Release) error {
 func Opened(r *pb.Release) string { return "opened by release " + r.Id }
 
 func checkSelection(w *pb.Wave) error {
-	if w.Percent < 0 || w.Percent > 100 || len(w.Conditions) > maxWaves {
-		return fmt.Errorf("percent is at most 100, and there are at most %d conditions", maxWaves)
+	if w.Percent < 0 || w.Percent > 100 {
+		return errors.New("percent is at most 100")
 	}
-	for _, condition := range w.Conditions {
-		if _, err := label.ParseCondition(condition); err != nil {
-			return err
-		}
-	}
-	return nil
+	_, err := SelectorOf(w)
+	return err
 }
 
 // checkKind holds the kind and the target against what an action may have.

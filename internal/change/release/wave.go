@@ -12,38 +12,39 @@ import (
 	"github.com/prometheus/common/model"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/config/label"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 )
 
 // WaveWords lists what a wave may say after its labels.
 const WaveWords = "N%, parallelism:N, soak:DURATION, tolerate:N, gate and catch-up"
 
-// ParseWave reads labels and limits, as in "ring=main region!=eu 25% soak:1d tolerate:1". "*" selects all the rest.
-func ParseWave(spec string) (wave *pb.Wave, err error) {
-	wave = &pb.Wave{Conditions: label.Conditions.FindAllString(spec, -1)}
-	var labels []string
-	for word := range strings.FieldsSeq(label.Conditions.ReplaceAllString(spec, "")) {
-		name, _, _ := strings.Cut(word, ":")
-		if strings.Contains(name, "=") || strings.Trim(word, ",") == "" {
-			labels = append(labels, word)
-		} else if !readLimit(wave, strings.ToLower(word)) {
-			err = fmt.Errorf("%q is not LABEL=VALUE, *, or one of %s", word, WaveWords)
+// ParseWave reads a selector and limits, as in "ring=main region!=eu 25% soak:1d tolerate:1". "*" selects all the rest.
+func ParseWave(spec string) (*pb.Wave, error) {
+	wave := &pb.Wave{Selector: map[string]string{}}
+	terms, words := selector.Split(spec)
+	_, err := selector.Of(nil, terms)
+	for _, word := range words {
+		if !readLimit(wave, strings.ToLower(word)) {
+			err = fmt.Errorf("%.100q is not LABEL=VALUE, *, or one of %s", word, WaveWords)
 		}
-	}
-	if err == nil {
-		wave.Selector, err = label.Parse(strings.Join(labels, ","))
 	}
 	if err != nil {
 		return nil, status.Errorf(codes.InvalidArgument, "in a wave, %v", err)
 	}
+	for _, term := range terms {
+		if name, value, ok := selector.Equality(term); ok {
+			wave.Selector[name] = value
+		} else {
+			wave.Conditions = append(wave.Conditions, term)
+		}
+	}
 	return wave, nil
 }
-
 func readLimit(wave *pb.Wave, word string) (known bool) {
 	name, value, _ := strings.Cut(word, ":")
 	n, notNumber := strconv.ParseInt(value, 10, 32)
@@ -72,18 +73,17 @@ func readLimit(wave *pb.Wave, word string) (known bool) {
 	return true
 }
 
-// Selects reports whether an install has the labels that a wave asks for. [Check] finds a condition that cannot be read.
-func Selects(w *pb.Wave, labels map[string]string) bool {
-	fails := func(text string) bool {
-		condition, err := label.ParseCondition(text)
-		return err != nil || !condition.Holds(labels)
-	}
-	return label.Match(w.Selector, labels) && !slices.ContainsFunc(w.Conditions, fails)
+// SelectorOf returns what a wave asks of an install. [Check] refuses a wave for which it fails.
+func SelectorOf(w *pb.Wave) (selector.Selector, error) { return selector.Of(w.Selector, w.Conditions) }
+
+// Terms spells a wave's selector.
+func Terms(w *pb.Wave) string {
+	return strings.Trim(label.Format(w.Selector)+","+strings.Join(w.Conditions, ","), ",")
 }
 
 // Selection spells which installs a wave takes.
 func Selection(w *pb.Wave) string {
-	labels := strings.Trim(label.Format(w.Selector)+","+strings.Join(w.Conditions, ","), ",")
+	labels := Terms(w)
 	if w.Percent > 0 {
 		return fmt.Sprintf("%d%% of %s", w.Percent, cmp.Or(labels, "all"))
 	}
@@ -131,32 +131,29 @@ func Tally(waves ...*pb.Wave) string {
 	return strings.Join(parts, ", ")
 }
 
-// ParseSelector reads labels and conditions alone, as in "ring=main,region!=eu", into a wave without limits.
-func ParseSelector(spec string) (*pb.Wave, error) {
-	wave, err := ParseWave(spec)
-	if err != nil || !proto.Equal(wave, &pb.Wave{Selector: wave.Selector, Conditions: wave.Conditions}) {
-		return nil, status.Errorf(
-			codes.InvalidArgument,
-			"%.100q is no selector; write the labels as in `ring=main,region!=eu`",
-			spec,
-		)
+// ParseSelector is [selector.Parse] with an INVALID_ARGUMENT status.
+func ParseSelector(spec string) (selector.Selector, error) {
+	s, err := selector.Parse(spec)
+	if err != nil {
+		return s, status.Error(codes.InvalidArgument, err.Error())
 	}
-	return wave, nil
+	return s, nil
 }
 
 // Narrow has each wave take only installs that a selector takes too.
-func Narrow(waves []*pb.Wave, selector string) error {
-	by, err := ParseSelector(selector)
-	if err != nil {
+func Narrow(waves []*pb.Wave, spec string) error {
+	if _, err := ParseSelector(spec); err != nil {
 		return err
 	}
-	conditions := slices.Clone(by.Conditions)
-	for name, value := range by.Selector {
-		conditions = append(conditions, name+" in ("+value+")")
+	terms, _ := selector.Split(spec)
+	for i, term := range terms {
+		if name, value, ok := selector.Equality(term); ok && !strings.ContainsAny(value, "()") {
+			terms[i] = name + " in (" + value + ")" // A wave may have a value of its own for that label.
+		}
 	}
-	slices.Sort(conditions)
+	slices.Sort(terms)
 	for _, wave := range waves {
-		wave.Conditions = append(wave.Conditions, conditions...)
+		wave.Conditions = append(wave.Conditions, terms...)
 	}
 	return nil
 }

@@ -3,6 +3,9 @@ package release
 import (
 	"strings"
 	"testing"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 )
 
 func TestReadingAWave(t *testing.T) {
@@ -26,7 +29,7 @@ func TestReadingAWave(t *testing.T) {
 		switch {
 		case err != nil:
 			got = err.Error()
-		case Selects(wave, labels):
+		case selects(t, wave, labels):
 			got = Limits(wave) + "; selected"
 		default:
 			got = "left out"
@@ -35,6 +38,14 @@ func TestReadingAWave(t *testing.T) {
 			t.Errorf("%s: %s, want %s", spec, got, want)
 		}
 	}
+}
+
+func selects(t *testing.T, wave *pb.Wave, labels map[string]string) bool {
+	s, err := SelectorOf(wave)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s.Matches(selector.Install{Labels: labels})
 }
 
 func TestASelectorHasOnlyLabels(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -48,15 +47,27 @@ func Apply(a *shell.App) *cobra.Command {
 	)
 }
 
+// selectedBy returns the installs that any of the waves selects, in order of id.
+func selectedBy(ctx context.Context, c client.Client, waves []*pb.Wave) (selected []*pb.Deployment, err error) {
+	for _, wave := range waves {
+		found, err := shell.SelectDeployments(ctx, c, release.Terms(wave))
+		if err != nil {
+			return nil, err
+		}
+		selected = append(selected, found.Deployments...)
+	}
+	slices.SortFunc(selected, func(a, b *pb.Deployment) int { return strings.Compare(a.Id, b.Id) })
+	return slices.CompactFunc(selected, func(a, b *pb.Deployment) bool { return a.Id == b.Id }), nil
+}
+
 // fillRunning has a release go to the image and the tag that all its members run.
 func fillRunning(ctx context.Context, a *shell.App, c client.Client, request *pb.CreateReleaseRequest) (err error) {
-	all, err := shell.ListDeployments(ctx, c, url.Values{})
+	selected, err := selectedBy(ctx, c, request.Waves)
 	if err != nil {
 		return err
 	}
-	members := slices.DeleteFunc(all.Deployments, func(d *pb.Deployment) bool {
-		selected := slices.ContainsFunc(request.Waves, func(w *pb.Wave) bool { return release.Selects(w, d.Labels) })
-		return !selected || request.Image != "" && !image.Ref{Repository: request.Image}.In(d.Image)
+	members := slices.DeleteFunc(selected, func(d *pb.Deployment) bool {
+		return d.Hold != "" || request.Image != "" && !image.Ref{Repository: request.Image}.In(d.Image)
 	})
 	if len(members) == 0 {
 		return status.Errorf(

@@ -83,7 +83,7 @@ executor:
 			return err
 		}
 	}
-	shopRecords, err := s.prepareChannel()
+	shopRecords, err := s.prepareShops()
 	if err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (s *stage) play(ctx context.Context, endpoints home.Endpoints) error {
 	}
 	api := client.Client{Server: endpoints[service.Gateway], Token: token}
 	s.say("The control plane is up at %s. Its files are in %s until you press Ctrl-C.", api.Server, s.dir)
-	if err := s.playChannel(ctx, api); err != nil {
+	if err := s.playShops(ctx, api); err != nil {
 		return err
 	}
 	if err := s.connectRemote(ctx, api); err != nil {

@@ -93,7 +93,7 @@ func (t *trail) inSource(s source) bool {
 		all[parameter.Get("name").Str] = parameter.Get("value").Str
 	}
 	if !t.inValues(all) {
-		return false
+		return t.ofProduct && s.Get("chart").Exists() // A product's version also sets its chart's.
 	}
 	// A name that is in both places would be ambiguous, so the record spells out the one that wins.
 	for i, parameter := range parameters {

@@ -59,6 +59,8 @@ type trail struct {
 	repositories []string
 	// byChart asks for the chart's version, and not the image's.
 	byChart bool
+	// ofProduct is true if a product's version says where its values stand.
+	ofProduct bool
 
 	// applier is the Application or Kustomization that applies the file.
 	applier string
@@ -99,6 +101,7 @@ func (in *Install) describeGitOps(ctx context.Context, namespace kube.Namespace,
 		tag:          running.Tag,
 		repositories: append([]string{cfg.Image}, in.Record.Images...),
 		byChart:      cfg.ByChart,
+		ofProduct:    cfg.Product != "",
 	}
 	if err := t.follow(w); err != nil {
 		in.remark("%s manages it, so it needs executor.git, but %v.", w.GitOps(), err)
@@ -140,6 +143,9 @@ func (t *trail) ours(reference string) bool {
 }
 
 func (t *trail) guessTagPath() {
+	if t.ofProduct {
+		return
+	}
 	t.Set = map[string]string{"image.tag": values.Tag}
 	t.remark("That the chart's tag is image.tag is a guess.")
 }

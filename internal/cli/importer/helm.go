@@ -54,7 +54,7 @@ func (in *Install) describeHelm(ctx context.Context, namespace kube.Namespace, i
 // followChart makes the chart's version the record's tag.
 func (in *Install) followChart(cfg Config, version string) {
 	in.Record.Image = strings.TrimPrefix(cfg.Chart, "oci://")
-	in.Record.Images = nil
+	in.Record.Images = furtherImages{}
 	in.Record.PinnedImageTag = image.ChartTag(version)
 }
 

@@ -2,6 +2,7 @@
 package importer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,9 +13,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/kube"
+	"github.com/fleetlane/fleetlane/internal/mesh/service"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
@@ -22,10 +26,15 @@ import (
 type Config struct {
 	// Image is the repository that makes workloads an install.
 	Image string
+	// Product, in its place, is the repository of the versions in Catalog.
+	Product string
+	Catalog product.Catalog
 	// Context is the kubeconfig's. Namespace is empty for all.
 	Context, Namespace string
 	// Selector is matched with the labels of a namespace, and over them those of the workloads that run Image.
 	Selector labels.Selector
+	// Narrowing has the further terms that only Fleetlane's selectors have.
+	Narrowing selector.Selector
 	// Chart and Repository say where the charts of Helm releases come from, as in a record.
 	Chart, Repository string
 	// ByChart makes the version of Chart, which is in a registry, the tag of each install.
@@ -55,8 +64,9 @@ type Install struct {
 // Record is the part of a [fleet.Record] that a cluster tells.
 type Record struct {
 	ID             string            `yaml:"id"`
-	Image          string            `yaml:"image"`
-	Images         []string          `yaml:"images"`
+	Product        string            `yaml:"product,omitempty"`
+	Image          string            `yaml:"image,omitempty"`
+	Images         furtherImages     `yaml:"images,omitempty"`
 	PinnedImageTag string            `yaml:"pinnedImageTag,omitempty"`
 	Labels         map[string]string `yaml:"labels,omitempty"`
 	Migration      string            `yaml:"migration,omitempty"`
@@ -66,6 +76,12 @@ type Record struct {
 		Git        *Git      `yaml:"git,omitempty"`
 	} `yaml:"executor,omitempty"`
 }
+
+// furtherImages is written also when it is empty, so that no default adds any. It is left out only when it is nil.
+type furtherImages []string
+
+// IsZero implements [yaml.IsZeroer].
+func (f furtherImages) IsZero() bool { return f == nil }
 
 // Executor has the settings of the kubernetes or the helm executor.
 type Executor struct {
@@ -95,17 +111,18 @@ func Find(ctx context.Context, cfg Config) ([]*Install, error) {
 		return nil, fmt.Errorf("%w; --namespace looks in one namespace only", err)
 	}
 	var installs []*Install
-	everyInstall := group(all, cfg.Image)
+	anchors := cfg.anchors()
+	everyInstall := group(all, anchors...)
 	for _, in := range everyInstall {
 		namespace := cluster.In(in.namespace)
 		own, err := namespace.Labels(ctx)
 		if err != nil {
 			in.remark("The labels of its namespace could not be read.")
 		}
-		found := in.labels(own, cfg.Image)
+		found := in.labels(own, anchors)
 		selected := cfg.Selector.Matches(found)
 		// One that is not selected may still share a value in Git with one that is.
-		if !selected && in.running(cfg.Image)[0].GitOps() == "" {
+		if !selected && in.running(anchors...)[0].GitOps() == "" {
 			continue
 		}
 		in.Record.Labels = worthKeeping(found)
@@ -121,11 +138,28 @@ func Find(ctx context.Context, cfg Config) ([]*Install, error) {
 	}
 	separate(everyInstall)
 	name(installs, cfg)
-	return installs, nil
+	return slices.DeleteFunc(installs, func(in *Install) bool { return !cfg.Narrowing.Matches(in.asSelected()) }), nil
 }
 
-// group returns the installs in which some workload runs the image.
-func group(all []*kube.Workload, repository string) []*Install {
+// asSelected shows a draft to a selector. It has no flag yet.
+func (in *Install) asSelected() selector.Install {
+	sight := selector.Sight{Version: in.Record.PinnedImageTag, Images: image.Strings(in.images())}
+	return selector.Install{
+		ID:       cmp.Or(in.RecordedAs, in.Record.ID),
+		Operator: service.Operator,
+		Sight:    func() selector.Sight { return sight },
+	}
+}
+
+func (in *Install) images() (images []image.Ref) {
+	for _, w := range in.workloads {
+		images = append(images, w.Images()...)
+	}
+	return images
+}
+
+// group returns the installs in which some workload runs any of the repositories.
+func group(all []*kube.Workload, repositories ...string) []*Install {
 	byOwner := map[string]*Install{}
 	for _, w := range all {
 		owner := w.Metadata.Namespace + " " + w.HelmRelease()
@@ -136,7 +170,7 @@ func group(all []*kube.Workload, repository string) []*Install {
 	}
 	var installs []*Install
 	for _, owner := range slices.Sorted(maps.Keys(byOwner)) {
-		if in := byOwner[owner]; len(in.running(repository)) > 0 {
+		if in := byOwner[owner]; len(in.running(repositories...)) > 0 {
 			installs = append(installs, in)
 		}
 	}
@@ -150,8 +184,8 @@ func (in *Install) running(repositories ...string) []*kube.Workload {
 	})
 }
 
-func (in *Install) labels(ofNamespace labels.Set, repository string) labels.Set {
-	for _, w := range in.running(repository) {
+func (in *Install) labels(ofNamespace labels.Set, repositories []string) labels.Set {
+	for _, w := range in.running(repositories...) {
 		ofNamespace = labels.Merge(ofNamespace, w.Metadata.Labels)
 	}
 	return ofNamespace
@@ -170,10 +204,10 @@ func worthKeeping(found labels.Set) map[string]string {
 
 // describe fills in all of the record but its id and labels.
 func (in *Install) describe(ctx context.Context, namespace kube.Namespace, cfg Config) error {
-	var images []image.Ref
-	for _, w := range in.workloads {
-		images = append(images, w.Images()...)
+	if cfg.Product != "" {
+		return in.describeProduct(ctx, namespace, cfg)
 	}
+	images := in.images()
 	first := in.running(cfg.Image)[0]
 	if in.release != "" && first.GitOps() == "" {
 		return in.describeHelm(ctx, namespace, images, cfg)
@@ -199,6 +233,7 @@ func (in *Install) chooseImages(repository string, images []image.Ref) {
 	own := slices.DeleteFunc(slices.Clone(images), func(ref image.Ref) bool { return !ref.In(repository) })
 	tag := own[0].Tag
 	in.Record.Image = repository
+	in.Record.Images = furtherImages{}
 	if tag == "" || slices.ContainsFunc(own, func(ref image.Ref) bool { return ref.Tag != tag }) {
 		in.remark("It has no pin, because it does not run one tag of the image.")
 	} else {

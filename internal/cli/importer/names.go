@@ -53,7 +53,7 @@ func (in *Install) isRecordedBy(r *fleet.Record, id string, cfg Config) bool {
 	if k != nil {
 		listed := func(w *kube.Workload) bool { return slices.Contains(k.Workloads, w.Name) }
 		return k.Context == cfg.Context && k.Namespace == in.namespace &&
-			slices.ContainsFunc(in.running(cfg.Image), listed)
+			slices.ContainsFunc(in.running(cfg.anchors()...), listed)
 	}
 	return strings.EqualFold(r.ID, id)
 }

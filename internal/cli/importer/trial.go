@@ -11,6 +11,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/text"
@@ -28,9 +29,13 @@ func Try(ctx context.Context, r *fleet.Record, planRoll Planner) (warning string
 	if err != nil {
 		return fmt.Sprintf("Warning: no Roll of %s can be planned yet: %s.", r.ID, status.Convert(err).Message())
 	}
+	repositories := r.Repositories()
+	for _, ref := range product.Of(p.Product.GetTo()).Containers() {
+		repositories = append(repositories, ref.Repository)
+	}
 	var further []string
 	for _, d := range p.Differences {
-		if !onlyVersion(d, append([]string{r.Image}, r.Images...)) {
+		if !onlyVersion(d, repositories) {
 			further = append(further, "\n  "+text.Line(plan.Sentence(d)))
 		}
 	}

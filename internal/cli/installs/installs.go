@@ -5,14 +5,18 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/url"
-	"slices"
 	"strconv"
 	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/fleetlane/fleetlane/internal/text"
 
 	"github.com/spf13/cobra"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/cli/shell"
 	"github.com/fleetlane/fleetlane/internal/config/label"
@@ -21,25 +25,18 @@ import (
 
 // List returns the command `fleetlane installs`.
 func List(a *shell.App) *cobra.Command {
-	var labels map[string]string
+	var selectors []string
 	list := &cobra.Command{
 		Short: "List installs",
 		RunE: a.Calling(func(ctx context.Context, c client.Client, _ []string) error {
-			query := url.Values{}
-			excluding := &pb.Wave{}
-			for name, value := range labels {
-				if strings.HasSuffix(name, "!") {
-					excluding.Conditions = append(excluding.Conditions, name+"="+value)
-				} else {
-					query.Set("labels["+name+"]", value)
-				}
-			}
-			all, err := shell.ListDeployments(ctx, c, query)
+			all, err := selectInstalls(ctx, c, strings.Join(selectors, ","))
 			if err != nil {
 				return err
 			}
-			excluded := func(d *pb.Deployment) bool { return !release.Selects(excluding, d.Labels) }
-			all.Deployments = slices.DeleteFunc(all.Deployments, excluded)
+			if all.Unseen > 0 {
+				defer a.Say("%s could not be seen, so the answer may lack some; -l @flag=unobserved lists them.",
+					text.Count(all.Unseen, "install"))
+			}
 			return a.Show(all, func() {
 				shell.Table(
 					a,
@@ -65,13 +62,7 @@ func List(a *shell.App) *cobra.Command {
 			})
 		}),
 	}
-	list.Flags().StringToStringVarP(
-		&labels,
-		"selector",
-		"l",
-		nil,
-		"only those with these labels, as in ring=canary,region!=eu",
-	)
+	list.Flags().StringArrayVarP(&selectors, "selector", "l", nil, "only those that match, as in ring=canary,@version=1.8.*")
 	show := &cobra.Command{Short: "Show an install", ValidArgsFunction: a.CompleteDeployment}
 	show.RunE = a.Calling(func(ctx context.Context, c client.Client, args []string) error {
 		response := &pb.GetDeploymentResponse{}
@@ -85,11 +76,14 @@ func List(a *shell.App) *cobra.Command {
 				"Install", d.Id,
 				"Image", strings.Join(append([]string{d.Image}, d.Images...), " "),
 				"Running", cmp.Or(version(d.Running), "not known"),
+				"Not known because", product.Explain(d.Mismatch),
+				"On hold", d.Hold,
 				"Ready", readiness(d.Readiness),
 				"Down", strings.Join(d.Readiness.GetDown(), ", "),
 				"Observed", shell.When(d.ObserveTime),
 				"Not observed", d.ObserveProblem,
 				"Changed outside", d.OutsideChange,
+				"Containers", strings.Join(d.SeenImages, " "),
 				"Previous", version(d.Previous),
 				"Pinned", d.PinnedImageTag,
 				"Reported", d.ReportedVersion,
@@ -109,6 +103,28 @@ func List(a *shell.App) *cobra.Command {
 	return cmd
 }
 
+// selectInstalls also takes what only released command lines do: plain pairs whose values hold spaces.
+func selectInstalls(ctx context.Context, c client.Client, typed string) (*pb.ListDeploymentsResponse, error) {
+	_, malformed := release.ParseSelector(typed)
+	if malformed == nil {
+		return shell.SelectDeployments(ctx, c, typed)
+	}
+	var terms []string
+	for pair := range strings.SplitSeq(typed, ",") {
+		name, value, isPair := strings.Cut(pair, "=")
+		name, negated := strings.CutSuffix(name, "!")
+		if !isPair || strings.HasPrefix(name, "@") {
+			return nil, malformed
+		}
+		terms = append(terms, name+map[bool]string{false: " in (", true: " notin ("}[negated]+value+")")
+	}
+	all, err := shell.SelectDeployments(ctx, c, strings.Join(terms, ","))
+	if status.Code(err) == codes.InvalidArgument || err == nil && len(all.Deployments) == 0 {
+		return nil, malformed
+	}
+	return all, err
+}
+
 func flags(d *pb.Deployment) string {
 	var set []string
 	if d.Down {
@@ -122,6 +138,12 @@ func flags(d *pb.Deployment) string {
 	}
 	if len(d.MixedTags) > 0 {
 		set = append(set, "mixed:"+strings.Join(d.MixedTags, "/"))
+	}
+	if d.Mismatch != nil && len(d.MixedTags) == 0 {
+		set = append(set, "mixed")
+	}
+	if d.Hold != "" {
+		set = append(set, "held")
 	}
 	if d.Silent {
 		set = append(set, "silent")

@@ -132,16 +132,15 @@ func (j journal) fetchMatching(
 	return nil
 }
 
-// selectedDeployments goes by the present labels. It returns nil for the empty selector.
+// selectedDeployments goes by the installs as they are now. It returns nil for the empty selector.
 func selectedDeployments(ctx context.Context, c client.Client, selector string) (selected map[string]bool, err error) {
-	wave, err := release.ParseSelector(selector)
-	if err != nil || selector == "" {
+	if _, err := release.ParseSelector(selector); err != nil || selector == "" {
 		return selected, err
 	}
-	all, err := shell.ListDeployments(ctx, c, url.Values{})
+	all, err := shell.SelectDeployments(ctx, c, selector)
 	selected = map[string]bool{}
 	for _, d := range all.Deployments {
-		selected[d.Id] = release.Selects(wave, d.Labels)
+		selected[d.Id] = true
 	}
 	return selected, err
 }

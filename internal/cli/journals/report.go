@@ -20,7 +20,7 @@ import (
 func filterFlags(cmd *cobra.Command) *cobra.Command {
 	shell.PeriodFlags(cmd)
 	cmd.Flags().String("install", "", "only this install's")
-	cmd.Flags().StringP("selector", "l", "", "only installs with these labels")
+	cmd.Flags().StringP("selector", "l", "", "only installs that this selector takes")
 	return cmd
 }
 
@@ -93,7 +93,7 @@ func printChanges(ctx context.Context, a *shell.App, pager report.Pager, request
 		return nil
 	})
 	if err == nil {
-		a.Say("%s. With -o csv or -o json, each has its digests and times.", text.Count(count, "change"))
+		a.Say("%s. With -o csv or -o json, each has its digests, its times and its versions' notes.", text.Count(count, "change"))
 	}
 	return err
 }

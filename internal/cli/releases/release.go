@@ -155,7 +155,7 @@ func createRelease(a *shell.App) *cobra.Command {
 
 func waveFlag(cmd *cobra.Command) *[]string {
 	return cmd.Flags().StringArray("wave", nil,
-		"a wave's labels or *, then any of "+release.WaveWords)
+		"a wave's selector or *, then any of "+release.WaveWords)
 }
 
 func parseWaves(specs []string) (waves []*pb.Wave, err error) {

@@ -11,6 +11,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/cli/shell"
 	"github.com/fleetlane/fleetlane/internal/text"
@@ -72,10 +73,13 @@ func Follow(ctx context.Context, a *shell.App, c client.Client, r *pb.Release) e
 			last = line
 			a.Say("%s  %s", time.Now().Format(time.TimeOnly), line)
 		}
-		return release.Proceeding(r.State)
+		return release.Proceeding(r.State) || r.LegDue
 	})
 	if err != nil {
 		return err
+	}
+	for _, next := range r.NextLegs {
+		a.Say("Its next leg waits for an approval of its own: fleetlane release approve %s", next)
 	}
 	return concludeRelease(a, r)
 }
@@ -105,6 +109,8 @@ func printRelease(a *shell.App, r *pb.Release) {
 		"Digest", r.PlanDigest,
 		"Reverted by", revertedBy(r),
 		"Left behind", leftBehind(r),
+		"Previous leg", r.PreviousLeg,
+		"Next leg", strings.Join(r.NextLegs, ", "),
 	)
 	version := func(v *pb.Version) string {
 		return strings.TrimSpace(fmt.Sprintf("%s %.19s", v.GetTag(), v.GetDigest()))
@@ -119,6 +125,9 @@ func printRelease(a *shell.App, r *pb.Release) {
 			}
 			if m.Away {
 				note += "AWAY "
+			}
+			if len(m.Path) > 0 {
+				note += "then " + product.Spell(m.Path[1:]) + " "
 			}
 			if m.State != action.Awaiting && m.State != action.Done || m.SoakFailure != "" {
 				note += text.Clip(m.Message, 120)
@@ -136,6 +145,8 @@ func printRelease(a *shell.App, r *pb.Release) {
 			a.Say("Note on %s: %s", remark.Whom, remark.Text)
 		}
 	}
+	printLeftOut(a, r)
+	a.PrintVersionNotes(r.VersionNotes)
 	switch r.State {
 	case release.Awaiting:
 		a.Say("")
@@ -143,6 +154,19 @@ func printRelease(a *shell.App, r *pb.Release) {
 	case release.Halted:
 		a.Say("")
 		a.Say("`fleetlane release resume %s` goes on, and `fleetlane release revert %[1]s` takes it back.", r.Id)
+	}
+}
+
+// printLeftOut names the installs that the waves would take, or might, and do not.
+func printLeftOut(a *shell.App, r *pb.Release) {
+	if len(r.OnHold) > 0 || r.Unseen > 0 {
+		a.Say("")
+	}
+	for _, held := range r.OnHold {
+		a.Say("%s is left out, because it is on hold: %s", held.Deployment, held.Reason)
+	}
+	if r.Unseen > 0 {
+		a.Say("The waves ask what installs run, and leave out %d that could not be seen.", r.Unseen)
 	}
 }
 

@@ -1,12 +1,14 @@
 package releases
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/cli/shell"
 	"github.com/fleetlane/fleetlane/internal/web/client"
@@ -24,7 +26,7 @@ func InWaves(
 		"selector",
 		"l",
 		"",
-		"ask for a release over the installs with these labels, and name none",
+		"ask for a release over the installs that this selector takes, and name none",
 	)
 	many := func() bool { return len(*specs) > 0 || cmd.Flags().Changed("selector") }
 	argsOfOne := cmd.Args
@@ -104,9 +106,11 @@ func printPreview(a *shell.App, preview *pb.CreateReleaseResponse) {
 			if m.Away {
 				notes = append(notes, "Its operator is away.")
 			}
-			return []string{m.Deployment, m.From.GetTag(), m.To.GetTag(), strings.TrimSpace(strings.Join(notes, " "))}
+			to := cmp.Or(product.Spell(m.Path), m.To.GetTag())
+			return []string{m.Deployment, m.From.GetTag(), to, strings.TrimSpace(strings.Join(notes, " "))}
 		})
 	}
+	printLeftOut(a, preview.Release)
 	if len(preview.Unselected) > 0 {
 		a.Say("")
 		a.Say("In no wave: %s", strings.Join(preview.Unselected, ", "))

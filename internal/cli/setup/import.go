@@ -1,11 +1,18 @@
 package setup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
+	"slices"
 	"strings"
+	"time"
+
+	"github.com/fleetlane/fleetlane/internal/oci/products"
+	"github.com/fleetlane/fleetlane/internal/oci/registry"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -16,6 +23,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/cli/importer"
 	"github.com/fleetlane/fleetlane/internal/cli/shell"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/services/operator"
 )
@@ -24,12 +32,13 @@ import (
 func Import(a *shell.App) *cobra.Command {
 	var cfg importer.Config
 	cmd := &cobra.Command{
-		Use:   "import --image REPOSITORY",
+		Use:   "import --image REPOSITORY | --product REPOSITORY",
 		Short: "Print or write records for what a cluster runs",
 		Args:  cobra.NoArgs,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Image, "image", "", "the repository whose installs to find")
+	flags.StringVar(&cfg.Product, "product", "", "in its place, the repository of the product versions whose installs to find")
 	flags.StringVar(&cfg.Context, "context", "", "the kubeconfig context (default the current one)")
 	flags.StringVarP(&cfg.Namespace, "namespace", "n", "", "look in this namespace only")
 	flags.StringVar(
@@ -40,17 +49,21 @@ func Import(a *shell.App) *cobra.Command {
 	)
 	flags.StringVar(&cfg.Repository, "chart-repository", "", "the URL of that chart's repository")
 	flags.BoolVar(&cfg.ByChart, "by-chart", false, "follow the versions of --chart, and not the tags of the image")
-	selector := flags.StringP("selector", "l", "", "only installs whose namespace or workloads have these labels")
+	typed := flags.StringP("selector", "l", "", "only installs whose namespace or workloads have these labels")
 	write := flags.Bool("write", false, "write a file for each new record to the fleet directory")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if !image.ValidRepository(cfg.Image) {
-			return shell.Usage("--image needs a repository without a tag, such as registry.example.com/portal")
+		if err := checkImport(cfg); err != nil {
+			return err
 		}
-		if cfg.ByChart && !strings.HasPrefix(cfg.Chart, "oci://") {
-			return shell.Usage("--by-chart needs --chart oci://REGISTRY/PATH, whose tags are the versions")
-		}
-		if cfg.Selector, err = labels.Parse(*selector); err != nil {
+		if cfg.Selector, cfg.Narrowing, err = splitSelector(*typed); err != nil {
 			return shell.Usage("--selector: %v", err)
+		}
+		if cfg.Product != "" {
+			access := registry.Access{PlainHTTP: a.Home().Connections().PlainHTTP}
+			cfg.Catalog, err = (&products.Catalogs{Access: access}).Since(cmd.Context(), cfg.Product, time.Now())
+			if err != nil {
+				return err
+			}
 		}
 		cfg.Charts = a.Home().Charts()
 		cfg.Existing, err = fleet.Load(a.Home().Fleet())
@@ -67,7 +80,7 @@ func Import(a *shell.App) *cobra.Command {
 			return status.Errorf(
 				codes.NotFound,
 				"no selected workload runs %s; name the whole repository, with its registry",
-				cfg.Image,
+				cmp.Or(cfg.Image, "an image of a version of "+cfg.Product),
 			)
 		}
 		if *write {
@@ -76,6 +89,33 @@ func Import(a *shell.App) *cobra.Command {
 		return printRecords(a, installs)
 	}
 	return cmd
+}
+
+func checkImport(cfg importer.Config) error {
+	switch {
+	case cfg.Product != "" && (cfg.Image != "" || cfg.ByChart):
+		return shell.Usage("--product stands in place of --image and --by-chart")
+	case !image.ValidRepository(cfg.Image + cfg.Product):
+		return shell.Usage("--image or --product needs a repository without a tag, such as registry.example.com/portal")
+	case cfg.ByChart && !strings.HasPrefix(cfg.Chart, "oci://"):
+		return shell.Usage("--by-chart needs --chart oci://REGISTRY/PATH, whose tags are the versions")
+	}
+	return nil
+}
+
+// splitSelector leaves the terms on labels to Kubernetes, whose labels they are about.
+func splitSelector(typed string) (labels.Selector, selector.Selector, error) {
+	terms, _ := selector.Split(typed)
+	terms = slices.DeleteFunc(terms, func(term string) bool { return !strings.HasPrefix(term, "@") })
+	for _, term := range terms {
+		typed = regexp.MustCompile(regexp.QuoteMeta(term)+`\s*,?`).ReplaceAllString(typed, "")
+	}
+	own, err := selector.Of(nil, terms)
+	if err != nil {
+		return nil, own, err
+	}
+	ofLabels, err := labels.Parse(strings.Trim(typed, ", "))
+	return ofLabels, own, err
 }
 
 func printRecords(a *shell.App, installs []*importer.Install) error {

@@ -28,6 +28,11 @@ func ListDeployments(ctx context.Context, c client.Client, query url.Values) (*p
 	return all, Fetch(ctx, c, "/v1/deployments", query, 0, all, func() int { return len(all.Deployments) })
 }
 
+// SelectDeployments returns all installs that a selector takes.
+func SelectDeployments(ctx context.Context, c client.Client, selector string) (*pb.ListDeploymentsResponse, error) {
+	return ListDeployments(ctx, c, url.Values{"filter": {selector}})
+}
+
 const maxPage = 500
 
 type page interface {

@@ -178,6 +178,18 @@ func (a *App) PrintPlan(p *pb.Plan) {
 	for _, note := range p.Notes {
 		a.Say("  Note: %s", note)
 	}
+	a.PrintVersionNotes(p.Product.GetNotes())
+}
+
+// PrintVersionNotes sets each line off, so that none can pass for one of Fleetlane's own.
+func (a *App) PrintVersionNotes(notes []*pb.VersionNotes) {
+	for _, n := range notes {
+		a.Say("")
+		a.Say("Notes of %s:", n.Tag)
+		for line := range strings.Lines(n.Text) {
+			a.Say("  > %s", strings.TrimRight(line, "\r\n"))
+		}
+	}
 }
 
 // PrintLog prints one line of a log.

@@ -16,6 +16,7 @@ import (
 
 var (
 	settingName   = regexp.MustCompile(`^\w+(:[\w.-]+)*$`)
+	isSwitch      = regexp.MustCompile(`^(?i:true|false|yes|no|on|off)$`)
 	secretSetting = regexp.MustCompile(`(?i)(secret((:|__).*)?|token|password|connectionstring|(:|__)key)$`)
 )
 
@@ -24,6 +25,8 @@ type checker struct {
 	node     yamlfile.Node
 	defaults []yamlfile.Node
 	problems []error
+	// ofProduct is true for a record that follows one.
+	ofProduct bool
 }
 
 // require notes a problem with the field at the dotted path unless ok. It blames the file that set the field.
@@ -67,11 +70,11 @@ func (r *Record) checkImages(c *checker) {
 }
 
 func (r *Record) check(defaults []yamlfile.Node, node yamlfile.Node) []error {
-	c := &checker{node: node, defaults: defaults}
+	c := &checker{node: node, defaults: defaults, ofProduct: r.FollowsProduct()}
 	can := r.Executor.Abilities()
 	c.require(wire.ValidDeployment(r.ID), "id",
 		"%q must be a letter or digit, then up to 62 letters, digits, '.', '_' and '-'", r.ID)
-	c.require(r.Image == "" || image.ValidRepository(r.Image), "image",
+	c.require(r.Image == "" || r.FollowsProduct() || image.ValidRepository(r.Image), "image",
 		"must be a lower-case repository such as registry.example.com/portal, with no scheme, tag or digest")
 	c.require(r.Image != "" || r.PinnedImageTag == "" && !can.Observe, "image", "is missing; name the repository")
 	c.require(r.PinnedImageTag == "" || tags.Valid(r.PinnedImageTag), "pinnedImageTag",
@@ -118,7 +121,10 @@ func (r *Record) check(defaults []yamlfile.Node, node yamlfile.Node) []error {
 		"needs executor.git.observe, or it would ask the old version")
 	c.require(len(r.Maintenance.Windows) == 0 || r.Maintenance.TimeZone != "", "maintenance",
 		"needs a timeZone, such as Europe/Berlin or UTC")
+	c.require(len(r.Hold) <= maxHold && !isSwitch.MatchString(r.Hold), "hold",
+		"must say why releases leave the install out, in at most %d bytes; remove it to end the hold", maxHold)
 	r.checkImages(c)
+	r.checkProduct(c)
 	r.checkGates(c)
 	r.Approval.check(c)
 	r.Executor.check(c)

@@ -246,6 +246,8 @@ func readRecord(defaults []yamlfile.Node, node yamlfile.Node) (*Record, error) {
 		}
 	}
 	r.Executor.dropUnchosen(node)
+	r.takeProduct(node)
+	r.Hold = strings.TrimSpace(r.Hold)
 	r.AnnouncementKeySecret = strings.TrimSpace(r.AnnouncementKeySecret)
 	r.ControlLaneKeySecret = strings.TrimSpace(r.ControlLaneKeySecret)
 	if h := r.Executor.Helm; h != nil && h.ByChart() && r.Image == "" {

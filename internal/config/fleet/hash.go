@@ -29,6 +29,9 @@ func (r *Record) RunHash() string {
 	if e.Git != nil {
 		settings = append(settings, e.Git)
 	}
+	if r.FollowsProduct() {
+		settings = append(settings, r.Product)
+	}
 	data, _ := json.Marshal(settings) // The whole record was encoded when it was read.
 	return strings.TrimPrefix(hash(data), "sha256:")
 }

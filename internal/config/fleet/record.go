@@ -14,11 +14,13 @@ import (
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
 )
 
-// Record describes one install. docs/records.md explains each field.
+// Record describes one install. docs/records.md explains each field. With a product, Image is that too.
 type Record struct {
 	ID                    string                       `yaml:"id"`
 	Image                 string                       `yaml:"image"`
 	Images                []string                     `yaml:"images" json:",omitzero"`
+	Product               string                       `yaml:"product" json:",omitzero"`
+	Hold                  string                       `yaml:"hold" json:",omitzero"`
 	PinnedImageTag        string                       `yaml:"pinnedImageTag"`
 	UpdatePolicy          tags.Channel                 `yaml:"updatePolicy"`
 	Pattern               string                       `yaml:"pattern"`

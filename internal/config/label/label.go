@@ -2,7 +2,6 @@
 package label
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -35,17 +34,4 @@ func Format(labels map[string]string) string {
 		pairs = append(pairs, name+"="+labels[name])
 	}
 	return strings.Join(pairs, ",")
-}
-
-// Parse reads what [Format] writes.
-func Parse(text string) (map[string]string, error) {
-	labels := map[string]string{}
-	for pair := range strings.FieldsFuncSeq(strings.TrimSpace(text), func(r rune) bool { return r == ',' }) {
-		name, value, ok := strings.Cut(pair, "=")
-		if _, twice := labels[strings.TrimSpace(name)]; !ok || twice {
-			return nil, fmt.Errorf("%q must be NAME=VALUE, with each name once", pair)
-		}
-		labels[strings.TrimSpace(name)] = strings.TrimSpace(value)
-	}
-	return labels, nil
 }

@@ -11,8 +11,21 @@ import (
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
-// ofImages finds the query's images in kustomizations and manifests.
-func (q Query) ofImages(f *yamledit.File, documents []document) (places []Place, err error) {
+// ofImages fails unless the file names the record's own image.
+func (q Query) ofImages(f *yamledit.File, documents []document) ([]Place, error) {
+	places, err := q.findImages(documents)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(places, func(p Place) bool { return p.repository == q.Images[0].Repository }) {
+		return nil, f.Errorf("nothing names the image %s; for Helm values, say where the tag is with executor.git.set",
+			q.Images[0].Repository)
+	}
+	return places, nil
+}
+
+// findImages finds the query's images in kustomizations and manifests.
+func (q Query) findImages(documents []document) (places []Place, err error) {
 	for _, d := range documents {
 		if !q.kustomization(d) {
 			places = append(places, q.inManifest(d, d.Node, "")...)
@@ -26,10 +39,6 @@ func (q Query) ofImages(f *yamledit.File, documents []document) (places []Place,
 			}
 			places = append(places, found...)
 		}
-	}
-	if !slices.ContainsFunc(places, func(p Place) bool { return p.repository == q.Images[0].Repository }) {
-		return nil, f.Errorf("nothing names the image %s; for Helm values, say where the tag is with executor.git.set",
-			q.Images[0].Repository)
 	}
 	return places, nil
 }

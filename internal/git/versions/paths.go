@@ -13,6 +13,9 @@ import (
 // atPaths finds each path of the query in exactly one place.
 func (q Query) atPaths(f *yamledit.File, documents []document) (places []Place, err error) {
 	placeholders := values.Placeholders(q.Images)
+	if q.Product.Known() {
+		placeholders = q.Product.Placeholders()
+	}
 	for _, path := range slices.Sorted(maps.Keys(q.Set)) {
 		var found []Place
 		for _, d := range documents {
@@ -53,7 +56,7 @@ func (q Query) atPaths(f *yamledit.File, documents []document) (places []Place, 
 func (q Query) checkDigestBeside(documents []document, path string) error {
 	parent, isTag := strings.CutSuffix("."+path, ".tag")
 	beside := strings.TrimPrefix(parent+".digest", ".")
-	if _, moves := q.Set[beside]; moves || !isTag || !strings.Contains(q.Set[path], values.Tag) {
+	if _, moves := q.Set[beside]; moves || !isTag || !strings.Contains(q.Set[path], "{tag") {
 		return nil
 	}
 	for _, d := range documents {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/config/yamledit"
 	"github.com/fleetlane/fleetlane/internal/helm/values"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -24,6 +25,8 @@ type Query struct {
 	Set map[string]string
 	// Images is where the deployment goes, the record's own first.
 	Images []image.Ref
+	// Product, if it is known, is where the deployment goes instead.
+	Product product.Version
 }
 
 // Place is one value that names the version.
@@ -44,6 +47,8 @@ func (q Query) Find(f *yamledit.File) (places []Place, err error) {
 	switch {
 	case len(documents) == 0 && q.Document != "":
 		return nil, f.Errorf("no document is %s", q.Document)
+	case q.Product.Known():
+		places, err = q.ofProduct(f, documents)
 	case len(q.Set) > 0:
 		places, err = q.atPaths(f, documents)
 	default:

@@ -35,6 +35,9 @@ type Page struct {
 	size  int
 }
 
+// Size returns how many items it may have.
+func (p Page) Size() int { return p.size }
+
 // Of reads the page that request asks for.
 func Of(request Request) (Page, error) {
 	if request.GetPageSize() < 0 {

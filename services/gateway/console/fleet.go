@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/config/label"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
 
@@ -16,7 +16,7 @@ type fleetPage struct {
 	Summary *pb.SummarizeFleetResponse
 	// Common are the versions that have a colour, Rare are the others, and Bar has those as one.
 	Common, Rare, Bar []segment
-	// LabelProblem says why the label filter cannot be read, and Suggestions what may be meant.
+	// LabelProblem says why the selector cannot be read, and Suggestions what may be meant.
 	LabelProblem string
 	Suggestions  []string
 }
@@ -25,8 +25,7 @@ func (c *console) fleet(v visit) (string, any, error) {
 	g := &gather{ctx: v.Context()}
 	page := fleetPage{Summary: get(g, c.Router.SummarizeFleet, &pb.SummarizeFleetRequest{})}
 	page.Common, page.Rare, page.Bar = spread(page.Summary.GetVersions())
-	labels, err := label.Parse(v.FormValue("labels"))
-	if err != nil {
+	if _, err := selector.Parse(v.FormValue("labels")); err != nil {
 		page.LabelProblem = err.Error()
 		page.Suggestions = suggest(v.FormValue("labels"), page.Summary.GetLabels())
 		return "Fleet", page, g.err
@@ -35,7 +34,7 @@ func (c *console) fleet(v visit) (string, any, error) {
 	request := &pb.ListDeploymentsRequest{
 		PageToken:          v.page(),
 		Search:             v.FormValue("q"),
-		Labels:             labels,
+		Filter:             v.FormValue("labels"),
 		OnlyDown:           only == "down",
 		OnlySilent:         only == "silent",
 		OnlyDrifted:        only == "drifted",

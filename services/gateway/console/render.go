@@ -15,9 +15,11 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/label"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/internal/web/client"
@@ -73,6 +75,8 @@ var functions = template.FuncMap{
 	"clip":          text.Clip,
 	"count":         text.Count[int32],
 	"labels":        label.Format,
+	"labelTerm":     selector.ForLabel,
+	"mismatch":      product.Explain,
 	"list":          func(items ...any) []any { return items },
 	"short":         shortenHashes,
 	"word":          word,

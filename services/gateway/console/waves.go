@@ -67,7 +67,7 @@ func move(r *pb.Release, m *pb.Member) string {
 	if m.To == nil {
 		return strings.TrimSpace(r.Kind + " " + r.Target)
 	}
-	return cmp.Or(m.From.GetTag(), "not known") + " → " + m.To.Tag
+	return cmp.Or(m.From.GetTag(), "not known") + " → " + cmp.Or(strings.Join(m.Path, " → "), m.To.Tag)
 }
 
 func membersOf(r *pb.Release) (members []*pb.Member) {

@@ -19,7 +19,7 @@ import (
 
 var columns = []string{
 	"time", "deployment", "kind", "target", "from", "to", "requested_by", "approved_by", "reason", "outcome", "marks",
-	"requested", "started", "action", "release", "message", "unknown", "sequence",
+	"requested", "started", "action", "release", "message", "unknown", "sequence", "notes",
 }
 
 // WriteCSV streams a report. It writes nothing before the first page has come.
@@ -56,6 +56,7 @@ func row(c *pb.Change) []string {
 		c.Message,
 		strings.Join(c.Unknown, " "),
 		fmt.Sprint(c.Sequence),
+		c.Notes,
 	}
 	for i, cell := range cells {
 		cells[i] = asText(cell)

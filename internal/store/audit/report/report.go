@@ -14,9 +14,12 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
+	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/store/audit"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/paging"
@@ -24,6 +27,9 @@ import (
 )
 
 const outsideEvent = "deployment.changed"
+
+// maxNotes is about how many bytes of versions' notes a row keeps.
+const maxNotes = 8 << 10
 
 // outcomes has the events that are changes.
 var outcomes = map[string]string{
@@ -45,6 +51,10 @@ func Describe(entry *pb.AuditEntry, ended *stored.Action, labels map[string]stri
 		entry.Details["from"] = version.Of(ended.Replaces).String()
 		entry.Details["to"] = plan.EffectsOf(a.Plan).To.String()
 		entry.Details["furtherImages"] = strings.Join(a.Plan.GetImages(), " ")
+	}
+	if change := a.Plan.GetProduct(); change != nil {
+		entry.Details["furtherImages"] = strings.Join(image.Strings(product.Of(change.To).Artifacts()), " ")
+		entry.Details["notes"] = product.JoinNotes(change.Notes, maxNotes)
 	}
 	entry.Details["requestedBy"] = requester(ended)
 	entry.Details["approvedBy"] = strings.Join(a.ApprovedBy, ",")
@@ -94,17 +104,17 @@ func Involves(person, requester string, approvers []string) bool {
 	return person == "" || is(requester) || slices.ContainsFunc(approvers, is)
 }
 
-// List returns a page of changes. present gives an install's labels, for entries that have none.
+// List returns a page of changes. present shows an install as it is now, for what an entry does not say.
 func List(
 	tx *ledger.Tx,
 	request *pb.ListChangesRequest,
-	present func(deployment string) map[string]string,
+	present func(deployment string) selector.Install,
 ) (*pb.ListChangesResponse, error) {
 	page, err := paging.Of(request)
 	if err != nil {
 		return nil, err
 	}
-	selector, err := release.ParseSelector(request.Selector)
+	selection, err := release.ParseSelector(request.Selector)
 	if err != nil {
 		return nil, err
 	}
@@ -118,21 +128,32 @@ func List(
 			if outcomes[e.Event] == "" || !query.Holds(e.Time.AsTime()) || otherDeployment {
 				return nil
 			}
-			var labels map[string]string
-			if json.Unmarshal([]byte(e.Details["labels"]), &labels) != nil {
-				labels = present(e.Deployment)
-			}
 			c := changeOf(e)
 			// A row whose people are not known is shown, since it may be theirs.
 			mayInvolve := Involves(request.Person, c.RequestedBy, c.ApprovedBy) ||
 				slices.Contains(c.Unknown, "requested_by")
-			if !mayInvolve || !release.Selects(selector, labels) {
+			if !mayInvolve || !selection.Matches(atTheTime(present(e.Deployment), e, c)) {
 				return nil
 			}
 			return c
 		},
 	)
 	return response, nil
+}
+
+// atTheTime returns an install with the labels that it had at a change, if those are known, and the version that it went to.
+func atTheTime(in selector.Install, e *pb.AuditEntry, c *pb.Change) selector.Install {
+	var labels map[string]string
+	if json.Unmarshal([]byte(e.Details["labels"]), &labels) == nil {
+		in.Labels = labels
+	}
+	present := in.Sight
+	in.Sight = func() selector.Sight {
+		sight := present()
+		sight.Version, _, _ = strings.Cut(c.To, "@")
+		return sight
+	}
+	return in
 }
 
 func changeOf(e *pb.AuditEntry) *pb.Change {
@@ -154,6 +175,7 @@ func changeOf(e *pb.AuditEntry) *pb.Change {
 		StartTime:   timeOf(d["started"]),
 		Release:     d["release"],
 		Message:     d["message"],
+		Notes:       d["notes"],
 		Marks:       strings.Fields(d["marks"]),
 	}
 	if kind.TraitsOf(c).MovesVersion && c.From == "" {

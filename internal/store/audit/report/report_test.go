@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 	"github.com/fleetlane/fleetlane/internal/store/audit"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 )
@@ -83,7 +84,7 @@ func TestAMonthOfAMillionEntries(t *testing.T) {
 			most = max(most, memory.HeapAlloc)
 		}
 		err = l.View(ctx, func(tx *ledger.Tx) error {
-			page, err = List(tx, request, func(string) map[string]string { return nil })
+			page, err = List(tx, request, func(id string) selector.Install { return selector.Install{ID: id} })
 			return err
 		})
 		return page, err

@@ -31,6 +31,7 @@ type Job struct {
 	Image image.Ref
 	// Further is where the record's further images go.
 	Further []image.Ref
+	Product Product
 	// Started is when the run was admitted.
 	Started time.Time
 	// Probing has an [Observer] look at the pods too.
@@ -45,9 +46,6 @@ type Job struct {
 	// Confirm fails if another replica has taken over. A step that tries more than once asks before each effect.
 	Confirm func(context.Context) error
 }
-
-// Images returns all the images of the job, the record's own first.
-func (j Job) Images() []image.Ref { return append([]image.Ref{j.Image}, j.Further...) }
 
 // Factory makes an executor for one job, so that a run can reuse what its planning has read.
 type Factory func(Job) Executor

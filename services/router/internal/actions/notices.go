@@ -42,6 +42,7 @@ func notifyOf(t txn.Txn, moved *stored.Action) {
 	t.Notify(&stored.Notice{
 		Subject: "action", Event: notice.event, Deployment: a.Deployment, Path: "/actions/" + a.Id,
 		Title: what + " " + notice.words, Message: a.Message, Reason: a.Reason,
+		Notes: notify.VersionNotes(a.Plan.GetProduct().GetNotes()),
 	}, record.Labels)
 }
 

@@ -21,7 +21,6 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/releases"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
-	"github.com/fleetlane/fleetlane/services/router/internal/waves"
 )
 
 // followedPins holds, by channel and install, a mark and the pin that the channel last saw,
@@ -47,14 +46,13 @@ func noteFollowed(t txn.Txn, c config.Channel, record *fleet.Record, opened stri
 }
 
 // followPins opens a release for the records whose pins have moved, once the waves ahead of them have shown what they can.
-func (s *Watch) followPins(ctx context.Context, c config.Channel, standing *pb.ChannelStatus) error {
+func (s *Watch) followPins(ctx context.Context, c config.Channel, known knowledge, standing *pb.ChannelStatus) error {
 	var moved map[string][]*fleet.Record
 	precedents := map[string]precedent{}
-	blocks := s.cfg.Inventory.ReadBlocks(ctx)
 	err := s.cfg.Decide(ctx, func(t txn.Txn) error {
-		moved = movedPins(t, c, blocks)
+		moved = movedPins(t, c, known.blocks)
 		for pin, records := range moved {
-			precedents[pin] = precedentOf(t, c, version.Named(pin), records)
+			precedents[pin] = precedentOf(t, c, version.Named(pin), records, s.divide(t, c, known).Waves)
 		}
 		return nil
 	})
@@ -77,9 +75,11 @@ func (s *Watch) followPins(ctx context.Context, c config.Channel, standing *pb.C
 		if draft.NeedsPerson != "" {
 			r.Reason += ", but " + draft.NeedsPerson
 		}
-		err = errors.Join(err, s.openForChannel(ctx, c, draft, moved[pin], func(t txn.Txn) {
+		err = errors.Join(err, s.openForChannel(ctx, c, draft, moved[pin], known, func(t txn.Txn) {
 			for _, record := range moved[pin] {
-				noteFollowed(t, c, record, r.Id)
+				if record.Hold == "" { // Its pin is followed once the hold has ended.
+					noteFollowed(t, c, record, r.Id)
+				}
 			}
 		}))
 	}
@@ -130,12 +130,11 @@ type precedent struct {
 }
 
 // precedentOf makes edits that come one after another count as if they had come together.
-func precedentOf(t txn.Txn, c config.Channel, pin version.Version, moved []*fleet.Record) (p precedent) {
+func precedentOf(t txn.Txn, c config.Channel, pin version.Version, moved []*fleet.Record, divided [][]*fleet.Record) (p precedent) {
 	isMoved := map[*fleet.Record]bool{}
 	for _, record := range moved {
 		isMoved[record] = true
 	}
-	divided, _ := waves.Divide(c.NewWaves(), recordsOf(c, t.Records))
 	lastWave := 0
 	for i, wave := range divided {
 		if slices.ContainsFunc(wave, func(r *fleet.Record) bool { return isMoved[r] }) {

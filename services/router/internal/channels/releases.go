@@ -18,6 +18,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
 	"github.com/fleetlane/fleetlane/services/router/internal/calls"
+	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/releases"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 	"github.com/fleetlane/fleetlane/services/router/internal/waves"
@@ -47,22 +48,35 @@ func onItsWay(t txn.Txn, record *fleet.Record, tag string) bool {
 	})
 }
 
+// knowledge is what a round has learnt from other services.
+type knowledge struct {
+	blocks installs.Blocks
+	stops  releases.Stops
+}
+
+// divide puts all of a channel's records in its waves, so that a share is the same each time.
+func (s *Watch) divide(t txn.Txn, c config.Channel, known knowledge) waves.Division {
+	return waves.Divide(c.NewWaves(), recordsOf(c, t.Records), s.cfg.Inventory.Lookup(t.Tx, known.blocks))
+}
+
 // openForChannel opens a release over the records, in place of the releases that it outdates. mark is stored with it, or alone if no wave takes any.
 func (s *Watch) openForChannel(
 	ctx context.Context,
 	c config.Channel,
 	draft *stored.Release,
 	records []*fleet.Record,
+	known knowledge,
 	mark func(txn.Txn),
 ) error {
 	r := draft.Release
 	r.Id = action.NewID()
 	r.Channel = c.Name
 	r.Image = c.Image
-	if err := s.supersede(ctx, c, r, records); err != nil {
+	isHeld := func(record *fleet.Record) bool { return record.Hold != "" }
+	if err := s.supersede(ctx, c, r, slices.DeleteFunc(slices.Clone(records), isHeld)); err != nil {
 		return err
 	}
-	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error { return fillWaves(s.cfg.In(tx), c, r, records) })
+	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error { return s.fillWaves(s.cfg.In(tx), c, r, records, known) })
 	if err != nil || len(r.Waves) == 0 && !followsPins(r) {
 		return err
 	}
@@ -79,33 +93,30 @@ func (s *Watch) openForChannel(
 	return nil
 }
 
-// fillWaves divides all of the channel's records, so that a share is the same each time, and keeps those that are due.
-// A wave that is left empty goes, but its gate stays.
-func fillWaves(t txn.Txn, c config.Channel, r *pb.Release, records []*fleet.Record) error {
+// fillWaves keeps, of each wave, the records that are due.
+func (s *Watch) fillWaves(t txn.Txn, c config.Channel, r *pb.Release, records []*fleet.Record, known knowledge) error {
 	due := map[string]bool{}
 	for _, record := range records {
 		due[record.ID] = !onItsWay(t, record, r.ImageTag)
 	}
 	all := c.NewWaves()
-	divided, _ := waves.Divide(all, recordsOf(c, t.Records))
-	gate := false
+	division := s.divide(t, c, known)
 	for i, wave := range all {
-		for _, record := range divided[i] {
+		for _, record := range division.Waves[i] {
 			if !due[record.ID] {
 				continue
 			}
-			m, err := releases.NewMember(t, r, record)
-			if err != nil {
+			path := known.stops.Path(t, record, r.ImageTag)
+			if len(path) > 1 && onItsWay(t, record, path[0]) {
+				continue
+			}
+			if err := releases.Enrol(t, r, wave, record, path); err != nil {
 				return err
 			}
-			wave.Members = append(wave.Members, m)
-		}
-		gate = gate || wave.Gate
-		if len(wave.Members) > 0 {
-			wave.Gate, gate = gate, false
-			r.Waves = append(r.Waves, wave)
 		}
 	}
+	r.Waves = releases.WithoutEmpty(all)
+	r.Unseen = division.Unseen
 	return nil
 }
 
@@ -129,6 +140,11 @@ func (s *Watch) supersede(ctx context.Context, c config.Channel, next *pb.Releas
 		return err
 	}
 	for _, r := range outdated {
+		// Its members may only be going to a stop, on their way to a newer tag.
+		isNewer := len(records) > 0 && records[0].Order().Newer(version.Tagged(r), version.Tagged(next))
+		if isNewer && slices.ContainsFunc(records, (*fleet.Record).FollowsProduct) {
+			continue
+		}
 		if r.GetChannel() != c.Name || r.Wave > 0 || followsPins(r) && !followsPins(next) {
 			continue
 		}

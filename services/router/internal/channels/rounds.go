@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -112,11 +113,21 @@ func (s *Watch) round(ctx context.Context, name string) error {
 		return nil
 	}
 	standing := &pb.ChannelStatus{}
-	pinsErr := s.followPins(ctx, c, standing)
-	listed, err := s.listTags(ctx, c)
+	known := knowledge{blocks: s.cfg.Inventory.ReadBlocks(ctx)}
+	// Pins need no listing, unless that has a product's required stops.
+	ofProduct := slices.ContainsFunc(recordsOf(c, s.cfg.Fleet.Get()), (*fleet.Record).FollowsProduct)
+	var pinsErr error
+	if !ofProduct {
+		pinsErr = s.followPins(ctx, c, known, standing)
+	}
+	listing, err := s.listTags(ctx, c)
 	if err == nil {
 		standing.ListTime = timestamppb.Now()
-		err = s.releaseNewTags(ctx, c, listed, standing)
+		known = knowledge{s.cfg.Inventory.ReadBlocks(ctx), releases.Stops{Shared: listing.UpgradeFrom}}
+		if ofProduct {
+			pinsErr = s.followPins(ctx, c, known, standing)
+		}
+		err = s.releaseNewTags(ctx, c, listing.Tags, known, standing)
 	}
 	s.note(c, standing, cmp.Or(pinsErr, err))
 	retry.Sleep(ctx, roundPause)
@@ -153,7 +164,7 @@ func (s *Watch) Describe() (all []*pb.ChannelStatus) {
 	return all
 }
 
-func (s *Watch) listTags(ctx context.Context, c config.Channel) ([]string, error) {
+func (s *Watch) listTags(ctx context.Context, c config.Channel) (*pb.ListTagsResponse, error) {
 	client, known := s.cfg.Operators.Lookup(c.Operator)
 	if s.cfg.Remotes.Has(c.Operator) || !known {
 		return nil, fmt.Errorf(
@@ -163,6 +174,5 @@ func (s *Watch) listTags(ctx context.Context, c config.Channel) ([]string, error
 	}
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	response, err := client.ListTags(ctx, &pb.ListTagsRequest{Repository: c.Image})
-	return response.GetTags(), err
+	return client.ListTags(ctx, &pb.ListTagsRequest{Repository: c.Image})
 }

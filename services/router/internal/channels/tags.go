@@ -34,9 +34,10 @@ func (s *Watch) releaseNewTags(
 	ctx context.Context,
 	c config.Channel,
 	listed []string,
+	known knowledge,
 	standing *pb.ChannelStatus,
 ) error {
-	o := offer{channel: c, listed: listed, blocks: s.cfg.Inventory.ReadBlocks(ctx), standing: standing}
+	o := offer{channel: c, listed: listed, blocks: known.blocks, standing: standing}
 	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
 		o.survey(s.cfg.In(tx))
 		return nil
@@ -48,7 +49,7 @@ func (s *Watch) releaseNewTags(
 	}
 	for _, tag := range slices.Sorted(maps.Keys(o.due)) {
 		r := &pb.Release{ImageTag: tag, Reason: "the registry has the new tag " + tag}
-		err = errors.Join(err, s.openForChannel(ctx, c, &stored.Release{Release: r}, o.due[tag], func(t txn.Txn) {
+		err = errors.Join(err, s.openForChannel(ctx, c, &stored.Release{Release: r}, o.due[tag], known, func(t txn.Txn) {
 			offeredTags.Put(t.Tx, ledger.Key(c.Image, tag), r.Id)
 		}))
 	}
@@ -83,7 +84,7 @@ func (o *offer) survey(t txn.Txn) {
 	o.offered = map[string]*pb.Release{}
 	for _, record := range recordsOf(o.channel, t.Records) {
 		state := installs.State(t.Tx, record.ID)
-		unseen := record.Executor.Abilities().Observe && state.GetLookTime() == nil && state.GetLookProblem() == ""
+		unseen := installs.AwaitsFirstLook(record, state)
 		if unseen {
 			o.unseen++
 		}
@@ -125,7 +126,9 @@ func (o *offer) next(t txn.Txn, record *fleet.Record, candidates []string) strin
 			o.standing.PassedOver = appendNamed(o.standing.PassedOver, tag+" "+why)
 			continue
 		}
-		inHand := id != "" && !dueAgain(t, o.offered[tag])
+		wasHeld := func(held *pb.HeldInstall) bool { return held.Deployment == record.ID }
+		leftOut := slices.ContainsFunc(o.offered[tag].GetOnHold(), wasHeld)
+		inHand := id != "" && !dueAgain(t, o.offered[tag]) && !leftOut
 		if inHand || onItsWay(t, record, tag) {
 			return ""
 		}

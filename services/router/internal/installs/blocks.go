@@ -56,7 +56,8 @@ func (blocks Blocks) flag(record *fleet.Record, state *stored.Deployment) bool {
 	running.Further = record.Further(running.Tag, nil)
 	seen := LastLook(state).Images(record.Repositories())
 	suspects := append(slices.Clip(seen), running)
-	if len(seen) == 0 || state.GetFactsOutdated() {
+	isSeen := len(seen) > 0 || record.FollowsProduct() && state.GetLookTime() != nil
+	if !isSeen || state.GetFactsOutdated() {
 		suspects = append(suspects, version.Named(state.GetFailedTag()))
 	}
 	return slices.ContainsFunc(suspects, func(v version.Version) bool { return blocks.Cover(record, v) })

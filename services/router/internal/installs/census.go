@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
@@ -21,14 +23,16 @@ const (
 	maxOutdated = 2000
 )
 
-// census keeps the fleet's summary, so that asking for it costs only as much as has changed since.
+// census keeps the fleet's summary and each install's sight, so that asking for them costs only as much as has changed since.
 // It counts all again when the records or the blocks are others, or an install may have gone silent.
 type census struct {
 	counting sync.Mutex
 	basis    censusBasis
 	// summary is nil while there is no count to build on.
 	summary *pb.SummarizeFleetResponse
-	entries map[string]censusEntry
+	// entries say how each install was counted. They share equal lists of images, which imageLists has by their text.
+	entries    map[string]selector.Sight
+	imageLists map[string][]string
 	// nextSilence is the earliest that an install can go silent, or zero if none can.
 	nextSilence time.Time
 
@@ -37,26 +41,15 @@ type census struct {
 }
 
 type censusBasis struct {
-	records      *fleet.Fleet
-	blocks       Blocks
-	firstStarted time.Time
-}
-
-// censusEntry is how one install was counted.
-type censusEntry struct {
-	version                                        string
-	silent, drifted, changedOutside, blocked, down bool
+	records *fleet.Fleet
+	yardstick
 }
 
 // outdate does not block.
 func (c *census) outdate(deployment string) { c.outdated.Store(deployment, nil) }
 
-func (c *census) summarize(
-	ctx context.Context,
-	l *ledger.Ledger,
-	basis censusBasis,
-	now time.Time,
-) (*pb.SummarizeFleetResponse, error) {
+// read brings the census up to date, and calls see while nothing changes it.
+func (c *census) read(ctx context.Context, l *ledger.Ledger, basis censusBasis, now time.Time, see func()) error {
 	c.counting.Lock()
 	defer c.counting.Unlock()
 	// These are taken before the view begins, so that the view has each of their changes.
@@ -68,7 +61,7 @@ func (c *census) summarize(
 		}
 	}
 	err := l.View(ctx, func(tx *ledger.Tx) error {
-		if len(changed) > maxOutdated || !c.holds(basis, now) {
+		if len(changed) > maxOutdated || len(c.imageLists) > 2*len(c.entries) || !c.holds(basis, now) {
 			c.countAll(tx, basis, now)
 			return nil
 		}
@@ -80,8 +73,10 @@ func (c *census) summarize(
 	})
 	if err != nil {
 		c.summary = nil
+		return err
 	}
-	return proto.CloneOf(c.summary), err
+	see()
+	return nil
 }
 
 func (c *census) holds(basis censusBasis, now time.Time) bool {
@@ -99,7 +94,8 @@ func (c *census) countAll(tx *ledger.Tx, basis censusBasis, now time.Time) {
 		Versions:    map[string]int32{},
 		Labels:      labels,
 	}
-	c.entries = make(map[string]censusEntry, len(records))
+	c.entries = make(map[string]selector.Sight, len(records))
+	c.imageLists = map[string][]string{}
 	c.nextSilence = time.Time{}
 	for record, state := range statesOf(tx, records) {
 		c.enter(record, state, now)
@@ -112,17 +108,15 @@ func (c *census) countAll(tx *ledger.Tx, basis censusBasis, now time.Time) {
 }
 
 func (c *census) enter(record *fleet.Record, state *stored.Deployment, now time.Time) {
-	entry := censusEntry{
-		version:        Shown(state).Tag,
-		silent:         silent(record, state, c.basis.firstStarted, now),
-		drifted:        drifted(record, state),
-		changedOutside: state.GetOutsideChange() != "",
-		blocked:        c.basis.blocks.flag(record, state),
-		down:           down(record, state),
+	entry := c.basis.sight(record, state, now)
+	listed := strings.Join(entry.Images, " ")
+	if _, known := c.imageLists[listed]; !known {
+		c.imageLists[listed] = entry.Images
 	}
+	entry.Images = c.imageLists[listed]
 	c.entries[record.ID] = entry
 	c.add(entry, 1)
-	if record.SilentAfter <= 0 || entry.silent {
+	if record.SilentAfter <= 0 || entry.Flags.Has(selector.Silent) {
 		return
 	}
 	from := lastHeard(state, c.basis.firstStarted).Add(record.SilentAfter)
@@ -132,20 +126,20 @@ func (c *census) enter(record *fleet.Record, state *stored.Deployment, now time.
 }
 
 // add counts an entry in, or with -1 out.
-func (c *census) add(entry censusEntry, n int32) {
+func (c *census) add(entry selector.Sight, n int32) {
 	count := func(total *int32, applies bool) {
 		if applies {
 			*total += n
 		}
 	}
-	count(&c.summary.Silent, entry.silent)
-	count(&c.summary.Drifted, entry.drifted)
-	count(&c.summary.ChangedOutside, entry.changedOutside)
-	count(&c.summary.Blocked, entry.blocked)
-	count(&c.summary.Down, entry.down)
-	c.summary.Versions[entry.version] += n
-	if c.summary.Versions[entry.version] == 0 {
-		delete(c.summary.Versions, entry.version)
+	count(&c.summary.Silent, entry.Flags.Has(selector.Silent))
+	count(&c.summary.Drifted, entry.Flags.Has(selector.Drifted))
+	count(&c.summary.ChangedOutside, entry.Flags.Has(selector.ChangedOutside))
+	count(&c.summary.Blocked, entry.Flags.Has(selector.Blocked))
+	count(&c.summary.Down, entry.Flags.Has(selector.Down))
+	c.summary.Versions[entry.Version] += n
+	if c.summary.Versions[entry.Version] == 0 {
+		delete(c.summary.Versions, entry.Version)
 	}
 }
 

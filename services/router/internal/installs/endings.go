@@ -82,6 +82,7 @@ func noteRoll(t txn.Txn, state *stored.Deployment, ended *stored.Action) {
 		}
 		if !ended.Partial {
 			state.Running = to
+			state.Mismatch = nil
 			state.ExpectedTag = to.Tag
 			state.ObserveTime = timestamppb.New(t.Now)
 		}

@@ -24,6 +24,7 @@ func LastLook(state *stored.Deployment) observe.Observation {
 	return observe.Observation{
 		At:        state.GetLookTime().AsTime(),
 		Running:   version.Of(state.GetRunning()),
+		Mismatch:  state.GetMismatch(),
 		Places:    state.GetFacts(),
 		Readiness: state.GetReadiness(),
 	}
@@ -35,7 +36,7 @@ func mixedTags(record *fleet.Record, state *stored.Deployment) []string {
 }
 
 func drifted(record *fleet.Record, state *stored.Deployment) bool {
-	if mixedTags(record, state) != nil {
+	if mixedTags(record, state) != nil || state.GetMismatch() != nil {
 		return true
 	}
 	if Shown(state).Contradicts(record.Pin()) || state.GetOutsideChange() != "" {

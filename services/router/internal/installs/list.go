@@ -8,19 +8,16 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
-	"github.com/fleetlane/fleetlane/internal/config/label"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/paging"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
-	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
@@ -38,63 +35,38 @@ func (s *Inventory) ListDeployments(
 	if err != nil {
 		return nil, err
 	}
+	f, err := newFilter(request)
+	if err != nil {
+		return nil, err
+	}
 	all := s.cfg.Fleet.Get()
+	blocks := s.ReadBlocks(ctx)
+	response := &pb.ListDeploymentsResponse{}
+	matches := all.After(page.After)
+	switch {
+	case f.needsSights():
+		err = s.readCensus(ctx, all, blocks, func() { matches = f.apply(all, s.census.entries, page, response) })
+	case f.narrows():
+		matches = f.apply(all, nil, page, response)
+	case request.Count:
+		response.TotalSize = int32(len(all.Records))
+	}
+	if err != nil {
+		return nil, err
+	}
+
 	rows := func(yield func(string, *fleet.Record) bool) {
-		for _, record := range all.After(page.After) {
-			if record.Matches(request.Labels) && !yield(record.ID, record) {
+		for _, record := range matches {
+			if !yield(record.ID, record) {
 				return
 			}
 		}
 	}
-	blocks := s.ReadBlocks(ctx)
-	response := &pb.ListDeploymentsResponse{}
 	return response, s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		selected := func(r *fleet.Record, state *stored.Deployment) bool {
-			return s.selects(request, r, state) && (!request.OnlyBlocked || blocks.flag(r, state))
-		}
-		item := func(r *fleet.Record) *pb.Deployment {
-			state := State(tx, r.ID)
-			if !selected(r, state) {
-				return nil
-			}
-			return s.describe(tx, r, state, blocks)
-		}
+		item := func(r *fleet.Record) *pb.Deployment { return s.describe(tx, r, State(tx, r.ID), blocks) }
 		response.Deployments, response.NextPageToken = paging.Fill(page, rows, item)
-		switch {
-		case !request.Count:
-		case !filters(request):
-			response.TotalSize = int32(len(all.Records))
-		default:
-			for r, state := range statesOf(tx, all.Records) {
-				if r.Matches(request.Labels) && selected(r, state) {
-					response.TotalSize++
-				}
-			}
-		}
 		return nil
 	})
-}
-
-func filters(request *pb.ListDeploymentsRequest) bool {
-	bare := &pb.ListDeploymentsRequest{PageSize: request.PageSize, PageToken: request.PageToken, Count: request.Count}
-	return !proto.Equal(request, bare)
-}
-
-func (s *Inventory) selects(request *pb.ListDeploymentsRequest, r *fleet.Record, state *stored.Deployment) bool {
-	switch {
-	case request.Version != nil && !Shown(state).SameName(version.Named(*request.Version)):
-		return false
-	case request.OnlyDrifted && !drifted(r, state):
-		return false
-	case request.OnlyChangedOutside && state.GetOutsideChange() == "":
-		return false
-	case request.OnlyDown && !down(r, state):
-		return false
-	case request.OnlySilent && !silent(r, state, s.firstStarted, s.cfg.Clock()):
-		return false
-	}
-	return request.Search == "" ||
-		text.Finds(request.Search, r.ID, r.Image, r.PinnedImageTag, Shown(state).Tag, label.Format(r.Labels))
 }
 
 // GetDeployment implements [pb.RouterServiceServer].
@@ -141,11 +113,16 @@ func (s *Inventory) describe(tx *ledger.Tx, r *fleet.Record, state *stored.Deplo
 		Silent:          silent(r, state, s.firstStarted, s.cfg.Clock()),
 	}
 	d.Images = r.Images
+	d.Product = r.Product
+	d.Hold = r.Hold
+	d.Operator = r.Executor.Operator
 	if r.Executor.Abilities().Observe {
 		d.ObserveTime = state.GetLookTime()
 		d.ObserveProblem = state.GetLookProblem()
 		d.Readiness = state.GetReadiness()
 		d.ValuesPending = state.GetValuesPending()
+		d.Mismatch = state.GetMismatch()
+		d.SeenImages = state.GetImages()
 	}
 	d.MixedTags = mixedTags(r, state)
 	d.OutsideChange = state.GetOutsideChange()

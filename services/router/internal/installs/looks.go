@@ -56,6 +56,8 @@ func TakeLook(t txn.Txn, id string, look Look) {
 			state.LookTime = timestamppb.New(look.Asked)
 			state.Readiness = seen.Readiness
 			state.ValuesPending = look.Answer.ValuesPending
+			state.Mismatch = seen.Mismatch
+			state.Images = seen.Containers
 			noteFacts(t, record, state, seen, look)
 			noteDown(t, id, state, seen.Down() && !look.Replacing)
 		}
@@ -69,6 +71,8 @@ func TakeLook(t txn.Txn, id string, look Look) {
 func forgetWorkloads(state *stored.Deployment) {
 	state.LookTime = nil
 	state.Readiness = nil
+	state.Mismatch = nil
+	state.Images = nil
 	state.DownTime = nil
 	state.Facts = nil
 	state.LeftFacts = nil
@@ -79,7 +83,7 @@ func noteRunning(state *stored.Deployment, seen observe.Observation, look Look) 
 		return
 	}
 	isFailed := seen.Running.SameName(version.Named(state.FailedTag))
-	if state.Running != nil && !isFailed && !look.Rolling {
+	if state.Running != nil && !isFailed && !look.Rolling && seen.Mismatch == nil {
 		state.FailedTag = "" // Something else has changed the install since.
 	}
 	state.Running = seen.Running.Proto()

@@ -7,9 +7,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
 )
 
 // countInterval is the latest that the router notices that an install has gone silent.
@@ -25,8 +27,14 @@ func (s *Inventory) SummarizeFleet(
 	ctx context.Context,
 	_ *pb.SummarizeFleetRequest,
 ) (*pb.SummarizeFleetResponse, error) {
-	basis := censusBasis{records: s.cfg.Fleet.Get(), blocks: s.ReadBlocks(ctx), firstStarted: s.firstStarted}
-	return s.census.summarize(ctx, s.cfg.Ledger, basis, s.cfg.Clock())
+	var summary *pb.SummarizeFleetResponse
+	err := s.readCensus(ctx, s.cfg.Fleet.Get(), s.ReadBlocks(ctx), func() { summary = proto.CloneOf(s.census.summary) })
+	return summary, err
+}
+
+func (s *Inventory) readCensus(ctx context.Context, records *fleet.Fleet, blocks Blocks, see func()) error {
+	basis := censusBasis{records, yardstick{blocks: blocks, firstStarted: s.firstStarted}}
+	return s.census.read(ctx, s.cfg.Ledger, basis, s.cfg.Clock(), see)
 }
 
 // count keeps the gauges true and tells of silence, until ctx ends.

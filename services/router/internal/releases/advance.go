@@ -51,13 +51,14 @@ func (s *Manager) advance(ctx context.Context, id string) error {
 	var reading time.Duration
 	defer func() { retry.Sleep(ctx, min(4*reading, time.Second)) }()
 	var current *stored.Release
-	var planned bool
+	var planned, legIsDue bool
 	err := s.cfg.Decide(ctx, func(t txn.Txn) error {
 		began := time.Now()
 		defer func() { reading = time.Since(began) }()
 		if lingering.Has(t.Tx, id) {
 			recount(t, table.Get(t.Tx, id))
 		}
+		legIsDue = dueLegs.Has(t.Tx, id)
 		if !live.Has(t.Tx, id) {
 			return nil
 		}
@@ -68,6 +69,9 @@ func (s *Manager) advance(ctx context.Context, id string) error {
 		}
 		return nil
 	})
+	if err == nil && legIsDue {
+		err = s.openNextLeg(ctx, id)
+	}
 	if err != nil || current == nil {
 		return err
 	}
@@ -93,7 +97,10 @@ func (s *Manager) advance(ctx context.Context, id string) error {
 func (s *Manager) decideMove(t txn.Txn, current *stored.Release) (planned bool) {
 	switch current.Release.State {
 	case release.Planning:
-		return !settleAwayMembers(t, current.Release)
+		planned = !settleAwayMembers(t, current.Release)
+		if planned {
+			s.gatherVersionNotes(t, current)
+		}
 	case release.Awaiting:
 		if !anyMember(t, current.Release, func(a *pb.Action) bool { return action.Open(a.State) }) {
 			Move(t, current, release.Cancelled, "", "all of its members have ended")
@@ -103,7 +110,7 @@ func (s *Manager) decideMove(t txn.Txn, current *stored.Release) (planned bool) 
 	case release.Paused:
 		t.Schedule(txn.SoakRelease, current.Release.Id) // A soak goes on, also after a restart.
 	}
-	return false
+	return planned
 }
 
 func (s *Manager) seal(ctx context.Context, id string) error {

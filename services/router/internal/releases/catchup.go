@@ -39,7 +39,9 @@ func CatchUp(t txn.Txn, a *stored.Action) {
 	}
 	r := table.Get(t.Tx, a.Action.Release).Release
 	rolled := slices.DeleteFunc(membersOf(t, r.Waves...), func(m *pb.Action) bool { return m.State != action.Done })
-	stays := func(m *pb.Action) bool { return mayRun(t, m.Deployment, version.Tagged(r)) }
+	stays := func(m *pb.Action) bool {
+		return mayRun(t, m.Deployment, version.Tagged(r)) || mayRun(t, m.Deployment, version.Tagged(m))
+	}
 	if release.KindOf(r) == release.Roll && len(rolled) > 0 && !slices.ContainsFunc(rolled, stays) {
 		why := fmt.Sprintf("it does not catch up, because all other members have left %s since", r.ImageTag)
 		actions.Move(t, a, action.Superseded, "", why)

@@ -29,9 +29,13 @@ func count(t txn.Txn, current *stored.Release, ending pb.ReleaseState) string {
 		r.CatchUpPaused = false
 	}
 
-	message := text.Clip(current.Ending, action.MaxText-2*maxNames-100)
+	message := text.Clip(current.Ending, action.MaxText-2*maxNames-250)
 	if ending == release.Done {
 		message += ": " + release.Tally(r.Waves...) + unseenMembers(t, r)
+	}
+	message += noteDueLeg(t, r, ending)
+	if len(r.OnHold) > 0 {
+		message += fmt.Sprintf("; %d left out, for being on hold", len(r.OnHold))
 	}
 	if left := release.NotRolled(r.Waves...); len(left) > 0 {
 		message += fmt.Sprintf("; %d not rolled: %s", len(left), text.List(left, maxNames))
@@ -71,6 +75,7 @@ func complete(tx *ledger.Tx, r *pb.Release) {
 	if !release.Open(r.State) && r.Wave > 0 {
 		setCounts(r)
 	}
+	r.LegDue = dueLegs.Has(tx, r.Id)
 	if r.RevertedBy != "" {
 		r.RevertState = briefs.Peek(tx, r.RevertedBy).GetRelease().GetState()
 	}

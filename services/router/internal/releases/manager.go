@@ -53,11 +53,10 @@ func New(cfg Config) *Manager {
 
 // Resume wakes the releases that an earlier process left.
 func (s *Manager) Resume(tx *ledger.Tx) {
-	for id := range live.Scan(tx, ledger.Range{}) {
-		s.advancers.Wake(id)
-	}
-	for id := range lingering.Scan(tx, ledger.Range{}) {
-		s.advancers.Wake(id)
+	for _, index := range []ledger.Index{live, lingering, dueLegs} {
+		for id := range index.Scan(tx, ledger.Range{}) {
+			s.advancers.Wake(id)
+		}
 	}
 }
 

@@ -33,6 +33,7 @@ func notifyOf(t txn.Txn, r *pb.Release) {
 			Title:   release.Title(r) + ": " + release.Status(r),
 			Message: r.Message,
 			Reason:  r.Reason,
+			Notes:   notify.VersionNotes(r.VersionNotes),
 		}, labelSets...)
 	}
 }

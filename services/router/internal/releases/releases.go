@@ -51,7 +51,8 @@ func Get(tx *ledger.Tx, id string) *stored.Release { return table.Get(tx, id) }
 func (s *Manager) Open(ctx context.Context, draft *stored.Release, first func(txn.Txn) error) error {
 	r := draft.Release
 	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		if !release.TraitsOf(r).Urgent && len(maps.Collect(live.Scan(tx, ledger.Range{}))) >= maxLiveReleases {
+		hasRoom := release.TraitsOf(r).Urgent || r.PreviousLeg != "" // A leg takes the place of the one before.
+		if !hasRoom && len(maps.Collect(live.Scan(tx, ledger.Range{}))) >= maxLiveReleases {
 			return status.Errorf(codes.ResourceExhausted, "%d releases are open; decide or cancel some",
 				maxLiveReleases)
 		}
@@ -82,6 +83,7 @@ func (s *Manager) Open(ctx context.Context, draft *stored.Release, first func(tx
 				actions.Put(t, a)
 			} else {
 				a = &stored.Action{Action: release.Action(r, m), Traceparent: trace, NeedsPerson: draft.NeedsPerson}
+				a.RevertedStop = m.RevertedStop
 				a.Action.Release = r.Id
 				a.Action.Held = true
 				actions.Create(t, a, release.Opened(r))
@@ -102,12 +104,11 @@ func (s *Manager) Open(ctx context.Context, draft *stored.Release, first func(tx
 		}
 		releasesByAge.Put(t.Tx, ledger.Number(current.Sequence), r.Id)
 		live.Put(t.Tx, r.Id, "")
-		Move(
-			t, current,
-			release.Planning,
-			r.RequestedBy,
-			action.Because("requested", release.AskedBy(r), r.Reason),
-		)
+		message := action.Because("requested", release.AskedBy(r), r.Reason)
+		if r.PreviousLeg != "" {
+			message = "the next leg of release " + r.PreviousLeg + ", which was " + message
+		}
+		Move(t, current, release.Planning, r.RequestedBy, message)
 		describeMembers(t.Tx, r)
 		return nil
 	})
@@ -135,13 +136,14 @@ func describeMembers(tx *ledger.Tx, r *pb.Release) {
 }
 
 // addNotes shows an approver what the members' plans note.
-func addNotes(tx *ledger.Tx, r *pb.Release) {
+func addNotes(t txn.Txn, r *pb.Release) {
 	if r.State != release.Awaiting {
 		return
 	}
 	members := release.Size(r)
 	for _, m := range release.Members(r) {
-		release.SetNotes(m, plan.Remarks(actions.Get(tx, m.ActionId).GetAction().GetPlan()), members)
+		remarks := plan.Remarks(actions.Get(t.Tx, m.ActionId).GetAction().GetPlan())
+		release.SetNotes(m, append(policyNotes(t, r, m), remarks...), members)
 	}
 }
 
@@ -156,8 +158,8 @@ func (s *Manager) GetRelease(ctx context.Context, request *pb.GetReleaseRequest)
 		}
 		describeMembers(tx, response.Release)
 		complete(tx, response.Release)
-		addNotes(tx, response.Release)
 		t := s.cfg.In(tx)
+		addNotes(t, response.Release)
 		caller := mesh.Caller(ctx)
 		response.MayStop = mayStop(t, caller, response.Release) == nil
 		response.MayPause = response.MayStop && mayPause(t, caller, response.Release) == nil
@@ -185,7 +187,10 @@ func (s *Manager) ListReleases(ctx context.Context, request *pb.ListReleasesRequ
 			}
 			r := table.Get(tx, id).Release
 			complete(tx, r)
-			r.Waves, r.Log = nil, nil
+			r.Waves = nil
+			r.Log = nil
+			r.OnHold = nil
+			r.VersionNotes = nil
 			return r
 		})
 		return nil
@@ -200,5 +205,6 @@ func remove(tx *ledger.Tx, id string) {
 	releasesByAge.Delete(tx, ledger.Number(r.GetSequence()))
 	soaks.Delete(tx, id)
 	lingering.Delete(tx, id)
+	dueLegs.Delete(tx, id)
 	table.Delete(tx, id)
 }

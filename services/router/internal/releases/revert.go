@@ -166,6 +166,7 @@ func stopForRevert(t txn.Txn, revert *pb.Release, caller access.Principal) error
 	for _, a := range openWithin(t, authority, bad.Release) {
 		actions.Stop(t, actions.Get(t.Tx, a.Id), caller.Name, why)
 	}
+	stopNextLegs(t, bad.Release, authority, caller.Name, why)
 	reviews.OpenExpected(t, revert.Id)
 	t.Schedule(txn.StopBlocked, "")
 	return nil

@@ -16,6 +16,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/observe"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
@@ -225,6 +226,10 @@ func (m *soaked) noteDeparture(look observe.Observation) {
 	}
 	wanted := plan.EffectsOf(m.action.Plan).To
 	wanted.Revision = m.action.Revision
+	if look.Mismatch != nil {
+		m.left = fmt.Sprintf("it has left %s: %s", wanted.Tag, product.Explain(look.Mismatch))
+		return
+	}
 	stray, found := look.Stray(wanted, m.record.Repositories())
 	if !found {
 		return

@@ -47,28 +47,40 @@ func waysBack(t txn.Txn, bad *pb.Release, wanted func(*fleet.Record) bool) *pb.W
 		wayBack = waves.WayBackFromValues
 	}
 	wave := &pb.Wave{}
-	tag := version.Tagged(bad)
 	for _, m := range release.Members(bad) {
 		record := t.Records.Recent(m.Deployment)
 		if record == nil || !wanted(record) {
 			continue
 		}
+		stop := stopOf(t, bad, m)
+		tag := version.Named(cmp.Or(stop, bad.ImageTag))
 		to, needed := wayBack(tag, memberAt(t, m.Deployment, m.ActionId, tag))
 		switch {
 		case !needed:
 		case to == nil:
 			wave.Members = append(wave.Members, &pb.Member{
-				Deployment: m.Deployment,
-				State:      action.Refused,
-				Message:    "no other version is known from before the release; name one with `fleetlane roll`",
+				Deployment:   m.Deployment,
+				RevertedStop: stop,
+				State:        action.Refused,
+				Message:      "no other version is known from before the release; name one with `fleetlane roll`",
 			})
 		default:
-			wave.Members = append(wave.Members, &pb.Member{Deployment: m.Deployment, ActionId: action.NewID(), To: to})
+			back := &pb.Member{Deployment: m.Deployment, ActionId: action.NewID(), To: to, RevertedStop: stop}
+			wave.Members = append(wave.Members, back)
 			wave.CatchUp = wave.CatchUp || record.Executor.Operator != service.Operator // It may be remote, and away.
 		}
 	}
 	wave.ToleratedFailures = int32(len(wave.Members))
 	return wave
+}
+
+// stopOf returns the required stop that a release took a member to, unless that has gone on to the release's tag since.
+func stopOf(t txn.Txn, r *pb.Release, m *pb.Member) string {
+	goal := version.Tagged(r)
+	if len(m.Path) == 0 || memberAt(t, m.Deployment, "", goal).MayRun(goal) {
+		return ""
+	}
+	return m.To.GetTag()
 }
 
 // onlyApplied reports whether a release kept its members' version, and only applied their records' values.
@@ -86,11 +98,14 @@ func stillOnBlockedImage(t txn.Txn, r *pb.Release) (left []string) {
 	if release.KindOf(r) != release.Revert {
 		return nil
 	}
-	bad := version.Tagged(r)
 	for _, m := range r.Waves[0].Members {
+		bad := version.Named(cmp.Or(m.RevertedStop, r.ImageTag))
 		known := memberAt(t, m.Deployment, "", bad)
-		seenAgain := slices.ContainsFunc(known.Seen.Images(known.Repositories), bad.SameName) &&
-			!bad.SameName(version.Of(m.To))
+		seen := known.Seen.Images(known.Repositories)
+		if record := t.Records.Recent(m.Deployment); record != nil && record.FollowsProduct() {
+			seen = append(seen, known.Seen.Running)
+		}
+		seenAgain := slices.ContainsFunc(seen, bad.SameName) && !bad.SameName(version.Of(m.To))
 		if seenAgain || m.State != action.Done && mayRun(t, m.Deployment, bad) {
 			left = append(left, m.Deployment)
 		}
@@ -116,7 +131,7 @@ func noteReverted(t txn.Txn, revert *pb.Release) {
 // RevertedTag returns the tag that a takes back as a member of a revert, or "".
 func RevertedTag(t txn.Txn, a *pb.Action) string {
 	if r := releaseOf(t, a); release.KindOf(r) == release.Revert {
-		return r.ImageTag
+		return cmp.Or(actions.Get(t.Tx, a.Id).GetRevertedStop(), r.ImageTag)
 	}
 	return ""
 }

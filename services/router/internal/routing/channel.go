@@ -11,6 +11,9 @@ import (
 
 // Installed returns the tag that a channel takes an install to run, or "".
 func Installed(record *fleet.Record, state *stored.Deployment) string {
+	if state.GetMismatch() != nil {
+		return ""
+	}
 	return cmp.Or(state.GetRunning().GetTag(), state.GetReportedVersion(), record.PinnedImageTag)
 }
 

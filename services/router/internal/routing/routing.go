@@ -122,8 +122,12 @@ func Admit(a *stored.Announcement, record *fleet.Record, state *stored.Deploymen
 		return Verdict{}
 	}
 	// Any of these shows which shape the install's tags have. A tag that is not the pin waits for a person anyway.
+	models := []string{record.PinnedImageTag, state.GetReportedVersion(), state.GetRunning().GetTag()}
+	if record.UpdatePolicy == tags.Patch {
+		models = []string{Installed(record, state)} // Only one line runs.
+	}
 	var objection string
-	for _, model := range []string{record.PinnedImageTag, state.GetReportedVersion(), state.GetRunning().GetTag()} {
+	for _, model := range models {
 		if objection = record.Policy().Objection(a.Tag, model); objection == "" {
 			return Verdict{}
 		}

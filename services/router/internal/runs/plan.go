@@ -39,6 +39,9 @@ func (s *Driver) plan(ctx context.Context, a *stored.Action, open []*pb.Action, 
 	if err != nil {
 		return s.refuseOr(ctx, a, name, err)
 	}
+	if record.Hold != "" {
+		p.Notes = append(p.Notes, "Warning: its record is on hold: "+record.Hold)
+	}
 	var reverted string
 	err = s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
 		t := s.cfg.In(tx)

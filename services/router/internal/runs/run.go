@@ -20,6 +20,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
 	"github.com/fleetlane/fleetlane/services/router/internal/calls"
 	"github.com/fleetlane/fleetlane/services/router/internal/installs"
+	"github.com/fleetlane/fleetlane/services/router/internal/releases"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
@@ -40,6 +41,11 @@ func (s *Driver) dispatch(ctx context.Context, queued *stored.Action, record *fl
 	name := performerName(queued.Action, record)
 	if _, err := s.performer(name); err != nil {
 		return s.refuseOr(ctx, queued, name, err)
+	}
+	if record.Hold != "" && queued.Action.Release != "" {
+		if cancelled, err := s.cancelIfHeld(ctx, queued); cancelled || err != nil {
+			return err
+		}
 	}
 	issued, err := s.issueGrant(ctx, queued)
 	if status.Code(err) == codes.NotFound {
@@ -80,6 +86,17 @@ func (s *Driver) dispatch(ctx context.Context, queued *stored.Action, record *fl
 		return err
 	}
 	return s.follow(ctx, running, issued.Grant)
+}
+
+// cancelIfHeld takes a member out of its release when its turn comes, if its record is on hold by then. That is no failure.
+func (s *Driver) cancelIfHeld(ctx context.Context, queued *stored.Action) (cancelled bool, err error) {
+	err = actions.Amend(ctx, s.cfg.Env, queued, func(t txn.Txn, a *stored.Action) {
+		why := releases.HoldOn(t, a.Action)
+		if cancelled = why != ""; cancelled {
+			actions.Move(t, a, action.Cancelled, "", why)
+		}
+	})
+	return cancelled, err
 }
 
 // rejoin picks up a running action after a break. If the break came before the

@@ -10,26 +10,57 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 )
 
-// Divide puts each record in the first wave that takes it, and returns the rest too. All keep their order.
-func Divide(waves []*pb.Wave, records []*fleet.Record) (divided [][]*fleet.Record, rest []*fleet.Record) {
-	rest = slices.Clone(records)
+// Division is how waves take records. All keep their order.
+type Division struct {
+	// Waves has each record in the first wave that takes it, and Rest has the others.
+	Waves [][]*fleet.Record
+	Rest  []*fleet.Record
+	// Unseen counts those of the rest that a wave might have taken, if it could be seen what they run.
+	Unseen int32
+}
+
+// Divide takes waves that have been checked. lookup shows a record to a selector.
+func Divide(waves []*pb.Wave, records []*fleet.Record, lookup func(*fleet.Record) selector.Install) (d Division) {
+	taken := map[*fleet.Record]bool{}
+	unseen := map[*fleet.Record]bool{}
 	for _, wave := range waves {
-		unselected := func(r *fleet.Record) bool { return !release.Selects(wave, r.Labels) }
-		members := slices.DeleteFunc(slices.Clone(rest), unselected)
-		if wave.Percent > 0 {
-			all := len(slices.DeleteFunc(slices.Clone(records), unselected))
-			members = first(members, (all*int(wave.Percent)+99)/100)
+		selection, malformed := release.SelectorOf(wave)
+		var members []*fleet.Record
+		selected := 0
+		for _, r := range records {
+			verdict := selection.Judge(lookup(r))
+			if verdict.Unseen {
+				unseen[r] = true
+			}
+			if !verdict.Matches || malformed != nil {
+				continue
+			}
+			selected++
+			if !taken[r] {
+				members = append(members, r)
+			}
 		}
-		taken := map[*fleet.Record]bool{}
+		if wave.Percent > 0 {
+			members = first(members, (selected*int(wave.Percent)+99)/100)
+		}
 		for _, r := range members {
 			taken[r] = true
 		}
-		rest = slices.DeleteFunc(rest, func(r *fleet.Record) bool { return taken[r] })
-		divided = append(divided, members)
+		d.Waves = append(d.Waves, members)
 	}
-	return divided, rest
+	for _, r := range records {
+		if taken[r] {
+			continue
+		}
+		d.Rest = append(d.Rest, r)
+		if unseen[r] {
+			d.Unseen++
+		}
+	}
+	return d
 }
 
 // first goes by a hash of the id, which spreads a share over the fleet and keeps it from one release to the next.

@@ -7,13 +7,15 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 )
 
 func TestAShareKeepsItsMembersAsTheFleetGrows(t *testing.T) {
 	var records, before []*fleet.Record
 	for i := range 200 {
 		records = append(records, &fleet.Record{ID: fmt.Sprint("i", i)})
-		divided, rest := Divide([]*pb.Wave{{Percent: 10}, {Percent: 50}}, records)
+		d := Divide([]*pb.Wave{{Percent: 10}, {Percent: 50}}, records, func(*fleet.Record) selector.Install { return selector.Install{} })
+		divided, rest := d.Waves, d.Rest
 		kept := slices.DeleteFunc(
 			slices.Clone(before),
 			func(r *fleet.Record) bool { return !slices.Contains(divided[0], r) },

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protojson"
+
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -95,6 +97,10 @@ func (c command) runOnce(ctx context.Context, report func(string)) error {
 		"FLEETLANE_TAG=" + c.Image.Tag,
 		"FLEETLANE_DIGEST=" + c.Image.Digest,
 		"TRACEPARENT=" + telemetry.Suspend(ctx),
+	}
+	if to := c.Product.To; to.Known() {
+		encoded, _ := protojson.Marshal(to.Filled().Proto()) // Its text has been checked.
+		cmd.Env = append(cmd.Env, "FLEETLANE_PRODUCT_VERSION="+string(encoded))
 	}
 	for _, name := range inherited {
 		if value, ok := os.LookupEnv(name); ok {

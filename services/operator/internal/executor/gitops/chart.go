@@ -10,6 +10,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/helm/values"
@@ -28,31 +29,41 @@ const chartPoll = time.Second
 // artifactSuffix is what Flux adds to the version of a chart from an OCIRepository.
 var artifactSuffix = regexp.MustCompile(`[+_][0-9a-f]{12}$`)
 
-// chartVersion returns the tag of the record's chart that a workload is from, or "". Most charts
+// chartOf returns which of the named charts a workload is from, with its tag, or nothing. Most charts
 // say that in a label. For the others it takes the right to read the Helm release.
-func (o observer) chartVersion(ctx context.Context, namespace kube.Namespace, w *kube.Workload) (string, error) {
+func chartOf(ctx context.Context, namespace kube.Namespace, w *kube.Workload, names ...string) (image.Ref, error) {
 	chart := w.Chart()
 	if chart == "" && w.HelmRelease() != "" {
 		revision, err := history.Release{Namespace: namespace, Name: w.HelmRelease()}.Current(ctx)
 		if retry.IsTransient(err) {
-			return "", err
+			return image.Ref{}, err
 		}
 		if err == nil {
 			chart = revision.Chart.String()
 		}
 	}
-	tag, ours := strings.CutPrefix(chart, path.Base(o.Record.Image)+"-")
-	tag = image.ChartTag(artifactSuffix.ReplaceAllString(tag, ""))
-	if !ours || !chartVersionText.MatchString(tag) {
-		return "", nil
+	for _, name := range names {
+		version, ours := strings.CutPrefix(chart, name+"-")
+		if ours && chartVersionText.MatchString(version) {
+			return product.ChartOf(name, artifactSuffix.ReplaceAllString(version, "")), nil
+		}
 	}
-	return tag, nil
+	return image.Ref{}, nil
+}
+
+// chartVersion returns the tag of the record's chart that a workload is from, or "".
+func (o observer) chartVersion(ctx context.Context, namespace kube.Namespace, w *kube.Workload) (string, error) {
+	chart, err := chartOf(ctx, namespace, w, path.Base(o.Record.Image))
+	return chart.Tag, err
 }
 
 var chartVersionText = regexp.MustCompile(`^v?\d+\.`)
 
 // byChart reports whether the file has the version of a chart, and not that of an image.
 func (o observer) byChart() bool {
+	if o.Record.FollowsProduct() {
+		return false
+	}
 	for at, template := range o.settings.Set {
 		if chartSetting.MatchString(at) && values.NamesVersion(template) {
 			return true
@@ -101,24 +112,24 @@ func (o observer) checkChart(ctx context.Context, namespace kube.Namespace, w *k
 	return err
 }
 
-// awaitChart returns once a workload is from the step's version of the chart.
-func (o observer) awaitChart(
+// awaitChart returns once a workload is from a version of a chart.
+func awaitChart(
 	ctx context.Context,
 	namespace kube.Namespace,
 	name workload.Name,
+	wanted image.Ref,
 	step executor.Step,
 ) error {
-	wanted := image.Parse(step.GetAwaitSync().Images[0]).Tag
 	var lag string
 	for {
-		var tag string
+		var chart image.Ref
 		w, err := namespace.Get(ctx, name)
 		if err == nil {
-			tag, err = o.chartVersion(ctx, namespace, w)
+			chart, err = chartOf(ctx, namespace, w, wanted.Repository)
 		}
-		switch now := fmt.Sprintf("%s is still from the chart %s", name, tag); {
+		switch now := fmt.Sprintf("%s is still from the chart %s", name, chart.Tag); {
 		case retry.IsTransient(err), ctx.Err() != nil:
-		case err != nil, tag == wanted:
+		case err != nil, chart == wanted:
 			return err
 		case now != lag:
 			lag = now

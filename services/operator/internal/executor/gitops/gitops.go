@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/git"
 	"github.com/fleetlane/fleetlane/internal/git/forge"
@@ -42,6 +43,9 @@ type committer struct {
 	executor.Job
 	*shared
 	settings *fleet.Git
+	// Planning a Roll to a product version finds whether the file has its chart, and which version it names now.
+	movesChart bool
+	replaced   product.Version
 }
 
 // New returns the executor.
@@ -77,7 +81,7 @@ func (c *committer) branch() (*branch, error) {
 }
 
 func (c *committer) query() versions.Query {
-	return versions.Query{File: c.settings.File, Document: c.settings.Document, Set: c.settings.Set, Images: c.Images()}
+	return versions.Query{File: c.settings.File, Document: c.settings.Document, Set: c.settings.Set, Images: c.Images(), Product: c.Product.To}
 }
 
 func (c *committer) Run(ctx context.Context, step executor.Step) error {

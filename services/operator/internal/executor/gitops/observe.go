@@ -3,6 +3,7 @@ package gitops
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -34,6 +35,9 @@ func (o observer) restarter() executor.Executor {
 
 // Observe implements [executor.Observer].
 func (o observer) Observe(ctx context.Context) (*pb.ObserveResponse, error) {
+	if o.Record.FollowsProduct() {
+		return o.observeProduct(ctx)
+	}
 	seen, err := o.restarter().(executor.Observer).Observe(ctx)
 	if err == nil && seen.Running == nil && o.byChart() {
 		seen.Running, err = o.oldestChart(ctx)
@@ -80,6 +84,9 @@ func (o observer) Plan(ctx context.Context, p *pb.Plan) error {
 			Context:  o.settings.Observe.Context,
 			Images:   image.Strings(o.Images()),
 		}
+		if await.Chart, err = o.awaitedChart(ctx, namespace, w); err != nil {
+			return err
+		}
 		p.Steps = append(p.Steps, &pb.Step{Kind: &pb.Step_AwaitSync{AwaitSync: await}})
 	}
 	if o.Record.Rollback == fleet.RollbackAuto && len(o.WayBack(p.Steps)) == 0 {
@@ -99,6 +106,9 @@ func (o observer) WayBack(forward []*pb.Step) []*pb.Step {
 	for _, step := range forward {
 		if await := proto.CloneOf(step.GetAwaitSync()); await != nil {
 			await.Images = o.withFurther(commit.Replaces)
+			if await.Chart != "" {
+				await.Chart = o.replaced.ChartName().String()
+			}
 			steps = append(steps, &pb.Step{Kind: &pb.Step_AwaitSync{AwaitSync: await}})
 		}
 	}
@@ -131,10 +141,16 @@ func (o observer) Run(ctx context.Context, step executor.Step) error {
 	name := workload.Name{Kind: kind, Name: object}
 	wait := rollout.Wait{Job: o.Job, Step: step, Namespace: namespace}
 	if o.byChart() && !o.runsImage(ctx, namespace, name) {
-		if err := o.awaitChart(ctx, namespace, name, step); err != nil {
+		chart := image.Ref{Repository: path.Base(o.Record.Image), Tag: image.Parse(step.GetAwaitSync().Images[0]).Tag}
+		if err := awaitChart(ctx, namespace, name, chart, step); err != nil {
 			return err
 		}
 		return wait.Await(ctx, name, nil)
+	}
+	if chart := step.GetAwaitSync().Chart; chart != "" {
+		if err := awaitChart(ctx, namespace, name, image.Parse(chart), step); err != nil {
+			return err
+		}
 	}
 	synced, err := awaitSync(ctx, namespace, name, step)
 	if err != nil || !synced.HasPods() {

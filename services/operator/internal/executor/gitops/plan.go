@@ -11,6 +11,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/version"
+	"github.com/fleetlane/fleetlane/internal/config/yamledit"
 	"github.com/fleetlane/fleetlane/internal/git/versions"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
@@ -26,16 +27,26 @@ func (c *committer) Plan(ctx context.Context, p *pb.Plan) error {
 	if !c.Started.IsZero() {
 		since = since.Add(-replanAge)
 	}
-	b, places, err := c.places(ctx, since)
+	b, file, err := c.file(ctx, since)
 	if err != nil {
 		return err
+	}
+	places, err := c.query().Find(file)
+	if err != nil {
+		return err
+	}
+	replaces := c.query().Present(places)
+	if c.Record.FollowsProduct() {
+		c.movesChart = versions.NamesChart(places)
+		c.replaced = c.written(file)
+		replaces = c.replaced.Containers()
 	}
 	commit := &pb.CommitValues{
 		Repository:  c.settings.Repository,
 		Branch:      c.settings.Branch,
 		File:        c.settings.File,
 		PullRequest: c.settings.PullRequest,
-		Replaces:    image.Strings(c.query().Present(places)),
+		Replaces:    image.Strings(replaces),
 	}
 	for _, place := range places {
 		commit.Values = append(
@@ -59,8 +70,8 @@ func (c *committer) Plan(ctx context.Context, p *pb.Plan) error {
 	return nil
 }
 
-// places returns where the version stands in the file, as the branch had it at some moment since the given one.
-func (c *committer) places(ctx context.Context, since time.Time) (*branch, []versions.Place, error) {
+// file returns the record's, as the branch had it at some moment since the given one.
+func (c *committer) file(ctx context.Context, since time.Time) (*branch, *yamledit.File, error) {
 	if err := c.Limits.AllowSource(c.settings.Repository); err != nil {
 		return nil, nil, err
 	}
@@ -76,13 +87,21 @@ func (c *committer) places(ctx context.Context, since time.Time) (*branch, []ver
 	if err != nil {
 		return nil, nil, err
 	}
-	_, places, err := c.query().Read(content)
-	return b, places, err
+	file, err := yamledit.Parse(c.settings.File, content)
+	return b, file, err
 }
 
 // Read implements [executor.Reader].
 func (c *committer) Read(ctx context.Context) (written *pb.Version, err error) {
-	_, places, err := c.places(ctx, time.Now())
+	_, file, err := c.file(ctx, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	if c.Record.FollowsProduct() {
+		v := c.written(file)
+		return version.Version{Tag: v.Tag, Digest: v.Digest}.Proto(), nil
+	}
+	places, err := c.query().Find(file)
 	if ref, found := c.Image.Find(c.query().Present(places)); found && err == nil {
 		written = version.OfImages(ref).Proto()
 	}
@@ -98,12 +117,13 @@ func (c *committer) notes(places []versions.Place) (notes []string) {
 			)
 		}
 	}
-	hasDigest := func(place versions.Place) bool { return strings.Contains(place.Wanted, c.Image.Digest) }
-	if pinned := c.Image.Digest != ""; pinned && !slices.ContainsFunc(places, hasDigest) {
+	digest := c.Images()[0].Digest
+	hasDigest := func(place versions.Place) bool { return strings.Contains(place.Wanted, digest) }
+	if pinned := digest != ""; pinned && !slices.ContainsFunc(places, hasDigest) {
 		notes = append(notes, "The file takes no digest, so the cluster pulls whatever the tag names by then.")
 	}
 	if c.settings.Observe == nil {
 		notes = append(notes, "The record has no observe, so nothing will show whether the cluster follows.")
 	}
-	return notes
+	return append(notes, c.productNotes()...)
 }

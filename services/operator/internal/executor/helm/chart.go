@@ -1,13 +1,13 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/fleetlane/fleetlane/internal/helm/chart"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
@@ -29,7 +29,7 @@ func (u *upgrader) fetchChart(ctx context.Context, installed history.Chart) (*ch
 	}
 	read, err := chart.Read(archive)
 	if err != nil {
-		return nil, fmt.Errorf("the chart %s cannot be read: %w", u.settings.Chart, err)
+		return nil, fmt.Errorf("the chart %s cannot be read: %w", cmp.Or(u.Product.To.Chart.Repository, u.settings.Chart), err)
 	}
 	u.chart = read
 	return read, nil
@@ -47,6 +47,11 @@ func repackage(installed history.Chart) ([]byte, error) {
 
 func (u *upgrader) fetchArchive(ctx context.Context) ([]byte, error) {
 	s := u.settings
+	if to := u.Product.To; to.HasChart() {
+		return u.Registry.Chart(ctx, to.Chart, chart.MaxArchive)
+	} else if s.Chart == "" {
+		return nil, fmt.Errorf("%s has no chart, so the record needs executor.helm.chart", to.Tag)
+	}
 	version := s.Version
 	if s.ByChart() {
 		version = u.Image.Tag
@@ -70,7 +75,7 @@ func (u *upgrader) fetchArchive(ctx context.Context) ([]byte, error) {
 			"pull",
 			s.Chart,
 			"--repo="+s.Repository,
-			"--version="+strings.ReplaceAll(version, "_", "+"),
+			"--version="+image.ChartVersion(version),
 		)
 	}
 	path, err := filepath.Abs(filepath.Join(u.Charts, s.Chart))

@@ -17,7 +17,10 @@ import (
 )
 
 // checkImages makes sure that the target runs the version that the plan names.
-func (u *upgrader) checkImages(target rendering, p *pb.Plan) error {
+func (u *upgrader) checkImages(current, target rendering, p *pb.Plan) error {
+	if u.Record.FollowsProduct() {
+		return u.checkProduct(current, target, p)
+	}
 	if u.settings.ByChart() {
 		if got := image.ChartTag(target.Chart.Version()); got != u.Image.Tag {
 			return fmt.Errorf("the chart's version would be %s, not %s", got, u.Image.Tag)
@@ -52,17 +55,16 @@ func (u *upgrader) checkImages(target rendering, p *pb.Plan) error {
 		return fmt.Errorf("nothing in the chart runs %s; correct the record's image", u.Image.Repository)
 	}
 	if byTagAlone {
-		p.Notes = append(
-			p.Notes,
-			"The chart names images by tag alone, so a pod runs what the tag holds when it is pulled.",
-		)
+		p.Notes = append(p.Notes, byTagAloneNote)
 	}
 	return nil
 }
 
+const byTagAloneNote = "The chart names images by tag alone, so a pod runs what the tag holds when it is pulled."
+
 // isOurs reports whether an image is in one of the record's repositories.
 func (u *upgrader) isOurs(ref image.Ref) bool {
-	return slices.ContainsFunc(u.Record.Repositories(), ref.In)
+	return slices.ContainsFunc(u.Repositories(), ref.In)
 }
 
 // images returns those of the revision's pods, with its hooks'.

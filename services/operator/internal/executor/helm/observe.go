@@ -39,15 +39,19 @@ func (u *upgrader) observe(
 	current rendering,
 ) (*pb.ObserveResponse, error) {
 	s := u.settings
-	seen, err := rollout.Observe(ctx, release.Namespace, s.Context, current.resources.Workloads(), u.Job)
+	seen, err := rollout.Observe(ctx, release.Namespace, s.Context, current.resources.Workloads(), u.Job, current.charts()...)
 	if err != nil {
 		return nil, err
+	}
+	for _, r := range current.resources {
+		rollout.AddImages(seen, r.Unfollowed())
 	}
 	rollout.MarkUnseen(seen.Probe, strings.Join(u.unseen(current), "; "))
 	if s.ByChart() {
 		seen.Running = &pb.Version{Tag: image.ChartTag(current.Chart.Version())}
 	}
-	otherChart := s.Version != "" && !s.ByChart() &&
+	ownChart := !s.ByChart() && !u.Product.Catalog.Versions[seen.Running.GetTag()].HasChart()
+	otherChart := s.Version != "" && ownChart &&
 		strings.TrimPrefix(
 			image.ChartTag(s.Version),
 			"v",

@@ -8,6 +8,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/helm/manifest"
 	"github.com/fleetlane/fleetlane/internal/kube"
@@ -39,7 +40,7 @@ func (u *upgrader) Plan(ctx context.Context, p *pb.Plan) error {
 	if err := u.checkNewImages(ctx, current, target); err != nil {
 		return err
 	}
-	if err := u.checkImages(target, p); err != nil {
+	if err := u.checkImages(current, target, p); err != nil {
 		return err
 	}
 	if err := u.describeStart(ctx, release, current, target, change); err != nil {
@@ -87,6 +88,11 @@ func (u *upgrader) checkRelease(current, latest rendering) error {
 		if owner := r.Label("helm.toolkit.fluxcd.io/name"); owner != "" && !u.settings.AllowGitOps {
 			return fmt.Errorf("the release belongs to Flux's HelmRelease %s, which would undo the change; "+
 				"use the git executor, or set executor.helm.allowGitOps", owner)
+		}
+	}
+	if to := u.Product.To; to.Known() {
+		if err := to.CheckPlaceholders(u.settings.Overlay()); err != nil {
+			return fmt.Errorf("in the record's values, %w", err)
 		}
 	}
 	return u.Limits.AllowValues(u.recordValues())
@@ -195,6 +201,9 @@ func (u *upgrader) describeStart(
 
 // runs reports whether going back to a revision would bring a tag back. It would not if a patch has changed the images since.
 func (u *upgrader) runs(revision rendering, tag string) bool {
+	if u.Record.FollowsProduct() {
+		return u.Product.Catalog.Versions[tag].IsSeenIn(product.Sight{Images: revision.images(), Charts: revision.charts()})
+	}
 	for _, r := range revision.resources {
 		if slices.ContainsFunc(
 			r.Images(),

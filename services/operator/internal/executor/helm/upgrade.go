@@ -43,7 +43,7 @@ func (u *upgrader) prepare(ctx context.Context, current rendering) (*upgrade, er
 		return nil, err
 	}
 	installed := values.Revision{Values: current.Values, Labels: current.Labels}
-	next := u.settings.Overlay().Upgrade(installed, fetched.Defaults(), values.Placeholders(u.Images()))
+	next := u.overlay().Upgrade(installed, fetched.Defaults(), u.Placeholders())
 	u.secrets.AddValues(next.Values)
 	u.upgrade, err = u.renderAsInstalled(ctx, next, current)
 	return u.upgrade, err
@@ -165,9 +165,9 @@ func (next *upgrade) labels(latest rendering, actionID string) string {
 	return strings.Join(labels, ",")
 }
 
-// recordValues returns what the record alone says of the values.
+// recordValues returns what the record and a product's version alone say of the values.
 func (u *upgrader) recordValues() map[string]any {
-	return u.settings.Overlay().Lay(nil, nil, values.Placeholders(u.Images()))
+	return u.overlay().Lay(nil, nil, u.Placeholders())
 }
 
 // valuesDigest leaves out the release's own values, since a weak password could be guessed from

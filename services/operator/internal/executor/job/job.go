@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -60,12 +61,12 @@ func (r *runner) Plan(ctx context.Context, p *pb.Plan) error {
 	if err != nil {
 		return err
 	}
+	if seen.Mismatch != nil {
+		return fmt.Errorf("it is not known on which images to run the job, since %s", product.Explain(seen.Mismatch))
+	}
 	var images []image.Ref
 	if v := seen.Running; v.GetTag() != "" {
-		images = append(
-			r.Record.Further(v.Tag, nil),
-			image.Ref{Repository: r.Record.Image, Tag: v.Tag, Digest: v.Digest},
-		)
+		images = r.imagesAt(v)
 		p.Notes = append(p.Notes, "Where it runs one of the record's images, that is at "+v.Tag+".")
 	}
 	if r.spec, _, err = namespace.CopyJob(ctx, template, images...); err != nil {
@@ -77,6 +78,13 @@ func (r *runner) Plan(ctx context.Context, p *pb.Plan) error {
 		&pb.Step{Kind: &pb.Step_RunJob{RunJob: &pb.RunJob{Template: template.String(), SpecDigest: r.spec.Digest()}}},
 	)
 	return nil
+}
+
+func (r *runner) imagesAt(v *pb.Version) []image.Ref {
+	if r.Record.FollowsProduct() {
+		return r.Product.Catalog.Versions[v.Tag].Containers()
+	}
+	return append(r.Record.Further(v.Tag, nil), image.Ref{Repository: r.Record.Image, Tag: v.Tag, Digest: v.Digest})
 }
 
 // Run names its Job after the action, so there is at most one. After a crash it only looks for that.

@@ -36,6 +36,9 @@ func (k *patcher) Plan(ctx context.Context, p *pb.Plan) error {
 		}
 		p.Notes = append(p.Notes, k.notes(w)...)
 	}
+	if to := k.Product.To; to.HasChart() || len(to.Set) > 0 {
+		p.Notes = append(p.Notes, "A patch sets only the version's images, and not its chart or its values.")
+	}
 	if kind.TraitsOf(k.Work).MovesVersion && k.Started.IsZero() { // Nobody reads the notes of a run's second plan.
 		p.Notes = append(p.Notes, k.unlisted(ctx)...)
 	}

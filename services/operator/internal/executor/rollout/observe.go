@@ -12,6 +12,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/observe"
+	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/kube"
@@ -20,13 +21,14 @@ import (
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
 )
 
-// Observe reads the workloads. One that is missing counts as down.
+// Observe reads the workloads. One that is missing counts as down. The charts are those that they are known to be from.
 func Observe(
 	ctx context.Context,
 	namespace kube.Namespace,
 	cluster string,
 	names []workload.Name,
 	job executor.Job,
+	charts ...image.Ref,
 ) (*pb.ObserveResponse, error) {
 	seen := &pb.ObserveResponse{Readiness: &pb.Readiness{Ready: true}, Facts: map[string]string{}}
 	var workloads []*kube.Workload
@@ -52,13 +54,37 @@ func Observe(
 			seen.Readiness.Down = append(seen.Readiness.Down, name.String())
 		}
 	}
-	var err error
-	seen.Running, err = running(ctx, namespace, workloads, job.Record)
-	if err == nil && job.Probing {
-		seen.Probe, err = probe(ctx, namespace, workloads)
-		MarkUnseen(seen.Probe, outOfSight(workloads, job.Record))
+	sights, err := lookAt(ctx, namespace, workloads, job.Probing)
+	if err != nil {
+		return nil, err
 	}
-	return seen, err
+	var running []image.Ref
+	for _, s := range sights {
+		running = append(running, s.running()...)
+		AddImages(seen, s.everyImage())
+	}
+	switch {
+	case !job.Record.FollowsProduct():
+		seen.Running = oldest(running, job.Record)
+	case len(workloads) > 0:
+		job.Identify(seen, product.Sight{Images: running, Charts: charts})
+	}
+	if job.Probing {
+		seen.Probe = probe(ctx, namespace, sights)
+		MarkUnseen(seen.Probe, outOfSight(workloads, job.Repositories()))
+	}
+	return seen, nil
+}
+
+// maxImages bounds those of one observation.
+const maxImages = 150
+
+// AddImages has an observation name images that the install runs.
+func AddImages(seen *pb.ObserveResponse, images []image.Ref) {
+	all := slices.Concat(seen.Images, image.Strings(images))
+	slices.Sort(all)
+	all = slices.Compact(all)
+	seen.Images = all[:min(len(all), maxImages)]
 }
 
 // MarkUnseen has a probe, which may be nil, say that what runs is out of sight, if there is a reason.
@@ -75,10 +101,10 @@ func FlaggerRuns(name workload.Name) string {
 }
 
 // outOfSight says why the workloads' pods are no evidence for the record's version, or returns "".
-func outOfSight(workloads []*kube.Workload, record *fleet.Record) string {
+func outOfSight(workloads []*kube.Workload, repositories []string) string {
 	workloads = slices.DeleteFunc(slices.Clone(workloads), func(w *kube.Workload) bool { return !w.HasPods() })
 	own := slices.DeleteFunc(slices.Clone(workloads), func(w *kube.Workload) bool {
-		return len(w.Containers(image.ParseAll(record.Repositories())...)) == 0
+		return len(w.Containers(image.ParseAll(repositories)...)) == 0
 	})
 	if len(own) == 0 { // The version is that of a chart.
 		own = workloads
@@ -102,69 +128,38 @@ func Follow(ctx context.Context, namespace kube.Namespace, names []workload.Name
 	watches.Wait()
 }
 
-// running returns the oldest version of the record's images in the workloads, since
-// the install has not reached any newer. It is nil if none has any of them.
-func running(
-	ctx context.Context,
-	namespace kube.Namespace,
-	workloads []*kube.Workload,
-	record *fleet.Record,
-) (*pb.Version, error) {
-	var oldest *pb.Version
+// oldest returns the oldest version of the record's images among those that run, since
+// the install has not reached any newer. It is nil if there is none.
+func oldest(running []image.Ref, record *fleet.Record) (found *pb.Version) {
 	further := false // The oldest is a further image, whose digest is not the version's.
-	for _, w := range workloads {
-		images := w.Images()
-		finished, _, _ := w.Rollout()
-		// The template does not say what a partition's pods run, nor those of a canary that is paused or aborted.
-		if w.Kept() > 0 || w.Name.Kind == workload.Rollout && !finished {
-			pods, err := namespace.Pods(ctx, w)
-			if err != nil {
-				return nil, err
-			}
-			if len(pods) > 0 {
-				images = nil
-			}
-			for _, pod := range pods {
-				images = append(images, pod.Images()...)
-			}
-		}
-		for _, ref := range images {
-			older := oldest == nil || record.Order().Newer(version.Of(oldest), version.OfImages(ref))
-			asOldAsFurther := further && !record.Order().Newer(version.OfImages(ref), version.Of(oldest))
-			switch {
-			case ref.In(record.Image) && (older || asOldAsFurther):
-				oldest = &pb.Version{Tag: ref.Tag, Digest: ref.Digest}
-				further = false
-			case slices.ContainsFunc(record.Images, ref.In) && older:
-				oldest = &pb.Version{Tag: ref.Tag}
-				further = true
-			}
+	for _, ref := range running {
+		older := found == nil || record.Order().Newer(version.Of(found), version.OfImages(ref))
+		asOldAsFurther := further && !record.Order().Newer(version.OfImages(ref), version.Of(found))
+		switch {
+		case ref.In(record.Image) && (older || asOldAsFurther):
+			found = &pb.Version{Tag: ref.Tag, Digest: ref.Digest}
+			further = false
+		case slices.ContainsFunc(record.Images, ref.In) && older:
+			found = &pb.Version{Tag: ref.Tag}
+			further = true
 		}
 	}
-	return oldest, nil
+	return found
 }
-
-func probe(ctx context.Context, namespace kube.Namespace, workloads []*kube.Workload) (*pb.Probe, error) {
+func probe(ctx context.Context, namespace kube.Namespace, sights []sight) *pb.Probe {
 	found := &pb.Probe{}
-	for _, w := range workloads {
-		if !w.HasPods() {
-			continue
-		}
-		pods, err := namespace.Pods(ctx, w)
-		if err != nil {
-			return nil, err
-		}
-		for _, pod := range pods {
+	for _, s := range sights {
+		for _, pod := range s.pods {
 			found.Restarts += pod.Restarts()
 			if pod.Restarts() > 0 && len(found.RestartedPods) < maxRestartedPods {
 				found.RestartedPods = append(found.RestartedPods, restarted(pod))
 			}
 		}
-		if finished, _, _ := w.Rollout(); !finished && found.Trouble == "" {
-			found.Trouble = namespace.Trouble(ctx, w)
+		if finished, _, _ := s.Rollout(); !finished && found.Trouble == "" {
+			found.Trouble = namespace.Trouble(ctx, s.Workload)
 		}
 	}
-	return found, nil
+	return found
 }
 
 const maxRestartedPods = 200

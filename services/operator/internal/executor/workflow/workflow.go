@@ -72,7 +72,7 @@ func (d dispatcher) start(ctx context.Context, step executor.Step) (id int64, er
 			"image":      d.Image.String(),
 			"action":     d.Work.ActionId,
 		}
-		if len(d.Further) > 0 { // GitHub refuses an input that the workflow does not declare.
+		if len(d.Further) > 0 || d.Product.To.Known() { // GitHub refuses an input that the workflow does not declare.
 			inputs["images"] = strings.Join(image.Strings(d.Images()), " ")
 		}
 		// An error from Dispatch means that there is no run, so it is safe to repeat.
