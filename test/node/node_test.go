@@ -47,6 +47,7 @@ func TestOnANode(t *testing.T) {
 		if !t.Failed() {
 			restoreAsTheManualSays(t, s)
 		}
+		t.Run("a dozen installs follow a product", func(t *testing.T) { aDozenInstallsFollowAProduct(t, s) })
 	})
 }
 
@@ -92,14 +93,7 @@ func rolloutWaits(t *testing.T, s *site) {
 
 func remoteInstallGoesDown(t *testing.T, s *site) {
 	invited := &pb.InviteOperatorResponse{}
-	Eventually(t, "the router has found the approver's address", func() bool {
-		return s.Admin.Post(
-			t.Context(),
-			"/v1/operators/operator-far:invite",
-			&pb.InviteOperatorRequest{},
-			invited,
-		) == nil
-	})
+	Check(t, s.Admin.Post(t.Context(), "/v1/operators/operator-far:invite", &pb.InviteOperatorRequest{}, invited))
 	s.install(
 		t,
 		s.installs["far"],
