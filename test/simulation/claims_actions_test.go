@@ -79,8 +79,14 @@ func (w *world) checkPatches() {
 		p := all[w.patches]
 		a := w.action(p.action)
 		w.claim("a patch is its own install's action's", a.Deployment == p.install.id, "%s", describe(a))
+		if p.install.ofProduct && kind.Of(a) == kind.Roll {
+			w.checkIrreversible(a, p)
+		}
 		if p.wayBack || kind.Of(a) != kind.Roll {
 			continue
+		}
+		if p.install.ofProduct {
+			w.checkStops(a, p)
 		}
 		voted := w.voted[a.Id] || w.voted[a.Release]
 		alone := !voted && !a.BreakGlass && a.Origin != action.OriginSoak
@@ -100,10 +106,14 @@ func (w *world) checkPatches() {
 func (w *world) checkMemberStart(a *pb.Action, p patch, unattended bool) {
 	r := w.release(a.Release)
 	if r.Reverts != "" {
-		w.claim("a revert leaves alone what has moved on", p.before.has(r.ImageTag) || p.before.wholly(p.to.Tag),
+		w.claim("a revert leaves alone what has moved on", p.before.has(revertedFrom(r, a.Deployment)) || p.before.wholly(p.to.Tag),
 			"%s was on %s; %s", a.Deployment, p.before, describe(a))
 		return
 	}
+	started := a.StartTime.AsTime()
+	read := started.Add(-3 * lag) // Here, files are only read from time to time.
+	w.claim("no member starts while it is on hold",
+		!w.truthAbout(a.Deployment).held.always(read, started, holds), "%s", describe(a))
 	if unattended && len(r.Waves[0].Selector) == 0 && w.hasCanaryWave {
 		w.checkFollowedPin(a, r)
 	}
@@ -115,7 +125,7 @@ func (w *world) checkMemberStart(a *pb.Action, p patch, unattended bool) {
 		if m.State == action.Done && m.Deployment != a.Deployment {
 			other := w.truthAbout(m.Deployment)
 			at := a.StartTime.AsTime()
-			stays := func(t truth) bool { return t.has(r.ImageTag) }
+			stays := func(t truth) bool { return t.has(r.ImageTag) || t.has(m.To.GetTag()) }
 			abandoned = abandoned && w.inSight(other, at) && !other.past.ever(at.Add(-reconnection), at, stays)
 		}
 	}

@@ -45,8 +45,16 @@ func (w *world) checkInstall(d *pb.Deployment, i *install, blocksKnown bool) {
 	}
 	w.claim("an install in sight is observed", d.ObserveProblem == "", "%v", d)
 	lately("the oldest tag counts as running", func(t truth) bool {
+		if i.ofProduct && len(t.tags()) > 1 {
+			return d.Running == nil && d.Mismatch != nil
+		}
 		return d.Running.GetTag() == append(t.tags(), "")[0]
 	})
+	if tag := w.tags[w.turn%len(w.tags)]; i.past.always(now.Add(-lag), now, func(t truth) bool { return t.has(tag) }) {
+		asked := &pb.ListDeploymentsRequest{Filter: "@id=" + i.id + ",@image=*/portal:" + tag}
+		found := Must(w.router.ListDeployments(w.requester, asked))(w.t)
+		w.claim("a selector finds who runs an image", len(found.Deployments) == 1, "%v gives %v", asked, found)
+	}
 	lately("mixed tags are flagged", func(t truth) bool { return (len(d.MixedTags) > 0) == (len(t.tags()) > 1) })
 	lately("an install that is down is flagged", func(t truth) bool { return d.Down == t.down })
 	if blocksKnown {

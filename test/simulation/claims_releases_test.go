@@ -53,6 +53,7 @@ func (w *world) checkRelease(id string) {
 		return
 	}
 	w.checkCounts(r)
+	w.checkLegs(r)
 	if !release.Open(before.State) {
 		w.checkFrozen(r, before)
 	} else if r.Reverts != "" && r.State == release.Done {
@@ -71,7 +72,7 @@ func (w *world) checkSoak(r *pb.Release, number int, over time.Time) {
 			continue
 		}
 		i := w.truthAbout(m.Deployment)
-		on := func(t truth) bool { return t.wholly(r.ImageTag) && !t.idle }
+		on := func(t truth) bool { return t.wholly(m.To.GetTag()) && !t.idle }
 		length := wave.Soak.AsDuration()
 		lastLook := over.Add(-observe.Interval(length) - tick)
 		seen := min(i.past.total(from, over, on), w.reach[i.remote].total(from, over, holds))
@@ -171,7 +172,7 @@ func (w *world) checkRevert(r *pb.Release) {
 	done := r.EndTime.AsTime()
 	for _, m := range release.Members(bad) {
 		if i := w.truthAbout(m.Deployment); w.inSight(i, done) {
-			without := func(t truth) bool { return !t.has(r.ImageTag) }
+			without := func(t truth) bool { return !t.has(revertedFrom(r, i.id)) }
 			w.claim("no member of a release that is reverted runs its tag", i.past.ever(done.Add(-lag), done, without),
 				"%s is on %s after the revert %s", i.id, i.past.now(), r.Id)
 		}

@@ -24,6 +24,10 @@ type install struct {
 	remote               bool
 	probed, autoRollback bool
 	pin                  string
+	// ofProduct is true if its record follows product versions, as all of its fleet then do.
+	ofProduct bool
+	// held has whether its record is on hold.
+	held timeline[bool]
 
 	workloads []*workload
 	past      timeline[truth]

@@ -34,7 +34,7 @@ const reason = "a simulation"
 // The methods below return the id of what they have opened, or "" if they were refused.
 
 func (w *world) askForRelease(tag string, waves ...string) string {
-	request := &pb.CreateReleaseRequest{Image: repository, ImageTag: tag, Reason: reason}
+	request := &pb.CreateReleaseRequest{Image: w.followed(), ImageTag: tag, Reason: reason}
 	for _, spec := range waves {
 		request.Waves = append(request.Waves, Must(release.ParseWave(spec))(w.t))
 	}
@@ -146,7 +146,7 @@ func (w *world) cancelAction(id string) {
 
 func (w *world) lift(tag string) {
 	w.blockOf(tag).set(false)
-	_, err := w.approver.LiftBlock(w.approving, &pb.LiftBlockRequest{Image: repository, ImageTag: tag, Reason: reason})
+	_, err := w.approver.LiftBlock(w.approving, &pb.LiftBlockRequest{Image: w.followed(), ImageTag: tag, Reason: reason})
 	w.did(err, "somebody lifts the block of %s", tag)
 }
 

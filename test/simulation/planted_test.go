@@ -31,6 +31,12 @@ var plantedFaults = map[string]plantedFault{
 		edit:   "return !FAULT && s.length > 0 &&",
 		claims: "an image that exits at once is never done",
 	},
+	"a Roll need not pass its stops": {
+		file:   "internal/change/product/change.go",
+		old:    "	if stops := r.Stops(scheme, from, to); len(stops) > 0 {",
+		edit:   "	if stops := r.Stops(scheme, from, to); len(stops) > 0 && !FAULT {",
+		claims: "no required stop is skipped",
+	},
 	"a soak does not see its canary leave": {
 		file:   routerParts + "releases/soak.go",
 		old:    "	if !found {",

@@ -3,15 +3,20 @@ package simulation
 import (
 	"crypto/sha256"
 	"fmt"
+	"io"
+	"log"
 	"maps"
 	"net/http"
 	"slices"
+
+	memory "github.com/google/go-containerregistry/pkg/registry"
 )
 
 // registry answers which tags there are, and their digests. A tag's content never changes.
 func (c *cluster) registry() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /v2/{$}", func(http.ResponseWriter, *http.Request) {})
+	mux.Handle("/v2/product/", memory.New(memory.Logger(log.New(io.Discard, "", 0))))
 	mux.HandleFunc("GET /v2/portal/tags/list", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = w.Write(encode(object{"tags": c.pushed()}))
 	})

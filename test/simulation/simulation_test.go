@@ -9,7 +9,6 @@ package simulation
 import (
 	"flag"
 	"fmt"
-	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -17,6 +16,8 @@ import (
 	"runtime/debug"
 	"slices"
 	"testing"
+
+	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
 )
 
 var (
@@ -69,6 +70,9 @@ func TestEveryClaimHoldsOnRandomWalks(t *testing.T) {
 func walkWith(t *testing.T, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // It must repeat itself.
 	installs, channels := randomFleet(random)
+	for _, i := range installs {
+		i.ofProduct = seed%2 == 0
+	}
 	inWorld(t, installs, channels, func(w *world) {
 		t := w.t
 		t.Cleanup(func() {

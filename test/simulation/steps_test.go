@@ -37,6 +37,7 @@ var steps = []step{
 	{1, (*walk).cancelOne},
 	{3, (*walk).editPins},
 	{1, (*walk).editRecord},
+	{1, (*walk).editHold},
 	{4, (*walk).useKubectl},
 	{1, (*walk).scaleToZero},
 	{2, (*walk).crashContainer},
@@ -149,7 +150,7 @@ func (w *walk) rejectOne() {
 	}
 }
 
-func isOpen(r *pb.Release) bool    { return release.Open(r.State) || r.LeftBehind > 0 }
+func isOpen(r *pb.Release) bool    { return release.Open(r.State) || r.LeftBehind > 0 || r.LegDue }
 func isStopped(r *pb.Release) bool { return release.Stopped(r.State) || r.CatchUpPaused }
 
 func hasStarted(r *pb.Release) bool { return r.Wave > 0 && r.Reverts == "" }
@@ -186,6 +187,15 @@ func (w *walk) editRecord() {
 	i.autoRollback = !i.autoRollback
 	w.writeRecords()
 	w.note("somebody sets rollback in %s: %v", i.id, i.autoRollback)
+}
+
+func (w *walk) editHold() {
+	i := w.anyInstall()
+	w.cluster.Lock()
+	i.held.set(!i.held.now())
+	w.cluster.Unlock()
+	w.writeRecords()
+	w.note("somebody sets a hold on %s: %v", i.id, i.held.now())
 }
 
 func (w *walk) useKubectl() {

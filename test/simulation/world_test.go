@@ -100,7 +100,7 @@ func newWorld(t *testing.T, installs []*install, channels string) *world {
 	w.approving = w.as(w.Person("lead", access.Approver))
 	w.writeRecords()
 	if channels != "" {
-		w.edit("channels.yaml", channels)
+		w.edit("channels.yaml", strings.ReplaceAll(channels, repository, w.followed()))
 	}
 	w.startAll()
 	w.noteReach()
@@ -110,7 +110,7 @@ func newWorld(t *testing.T, installs []*install, channels string) *world {
 
 // newInstall returns one with two workloads that have probes, on the local operator.
 func newInstall(id, ring string) *install {
-	i := &install{id: id, ring: ring, probed: true}
+	i := &install{id: id, ring: ring, probed: true, held: timeline[bool]{{}}}
 	for _, name := range []string{"web", "worker"} {
 		i.workloads = append(i.workloads, &workload{name: name, watchers: map[chan []byte]bool{}})
 	}
@@ -134,6 +134,13 @@ func (w *world) writeRecords() {
 		record := object{"id": i.id, "image": repository, "labels": object{"ring": i.ring}, "executor": executor}
 		if i.remote {
 			executor["operator"] = farOperator
+		}
+		if i.ofProduct {
+			delete(record, "image")
+			record["product"] = productRepository
+		}
+		if i.held.now() {
+			record["hold"] = "the customer has asked for it"
 		}
 		if i.autoRollback {
 			record["rollback"] = "auto"
@@ -166,6 +173,9 @@ func (w *world) push(tag string, lifetime time.Duration) {
 	w.cluster.lifetimes[tag] = lifetime
 	w.cluster.Unlock()
 	w.tags = append(w.tags, tag)
+	if w.followed() == productRepository {
+		w.pushVersion(tag)
+	}
 	if lifetime == forever {
 		w.note("CI pushes %s", tag)
 	} else {
