@@ -102,6 +102,10 @@ func (r *reader) save(text string) {
 		r.Write(own, text)
 		return
 	}
+	if strings.HasPrefix(name, "./") {
+		Check(r.T, os.WriteFile(filepath.Join(r.cwd, name), []byte(text), 0o600))
+		return
+	}
 	scratch := Prepare(r.T, "")
 	if name == "In a record:" {
 		scratch.Write(
@@ -126,9 +130,10 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	ns := peer.SharedCluster(t).Namespace(t)
 	gateway := peer.Address()
 	lane := peer.Address()
-	ns.Deploy(portal, fmt.Sprintf("{containers: [{name: portal, image: %q}]}", registry.Push("portal:1.0.0")))
-	first := registry.Push("portal:1.4.0")
-	second := registry.Push("portal:1.5.0")
+	ns.Deploy(portal, fmt.Sprintf("{containers: [{name: portal, image: %q}]}", registry.Push("web:5.0.0")))
+	first := registry.Push("web:5.1.0")
+	second := registry.Push("web:5.2.0")
+	registry.Push("worker:0.8.0")
 	r := &reader{cwd: t.TempDir(), swaps: []string{
 		"registry.example.com",
 		registry.Host,
@@ -199,6 +204,10 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	}
 	r.read("guide.md")
 	runs(first)
+	registry.PushChart(peer.ProductChart(t, "6.2.0", registry.Host))
+	Contains(t, r.read("versions.md"), "Pushed", "> Faster invoices")
+	r.run("sed s/5.1.0/5.2.0/ 1.4.0.yaml >version.yaml; fleetlane version push " + registry.Host + "/portal:1.5.0")
+	Contains(t, r.read("selectors.md"), ns.Name)
 
 	r.env = append(r.env, "ROUTER="+Must(r.Dir.Endpoints())(t)[service.Router])
 	Contains(t, r.read("api.md"), `"deployments"`, "a fix", "ACTION_STATE_DONE")
@@ -213,7 +222,7 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	r.run("fleetlane key generate lane")
 	r.Write("fleet/defaults.yaml", "{labels: {ring: canary}, controlLaneKeySecret: lane, url: 'http://"+lane+"'}")
 	ns.Deploy("deployment/meadow", fmt.Sprintf("{containers: [{name: portal, image: %q}]}", first))
-	r.SetRecords(fmt.Sprintf(`{id: meadow, image: %s/portal, labels: {ring: main}, controlLaneKeySecret: "",
+	r.SetRecords(fmt.Sprintf(`{id: meadow, product: %s/portal, labels: {ring: main}, controlLaneKeySecret: "",
   executor: {kubernetes: {namespace: %s, workloads: [deployment/meadow]}}}`, registry.Host, ns.Name))
 	r.read("releases.md")
 	runs(first)
