@@ -48,3 +48,6 @@ http:
     - {selector: fleetlane.v1.RouterService.ListReviews, get: /v1/reviews}
     - {selector: fleetlane.v1.RouterService.CloseReview, post: "/v1/reviews/{id}:close", body: "*"}
     - {selector: fleetlane.v1.RouterService.ListChanges, get: /v1/changes}
+    - {selector: fleetlane.v1.RouterService.GetEvidence, get: "/v1/evidence/{id}"}
+    - {selector: fleetlane.v1.ApprovalService.ReportCheck, post: /v1/checks, body: "*"}
+    - {selector: fleetlane.v1.ApprovalService.ListChecks, get: /v1/checks}

@@ -150,7 +150,8 @@ type Action struct {
 	Release string `protobuf:"bytes,24,opt,name=release,proto3" json:"release,omitempty"`
 	// True while it may not start even if approved: it waits for its wave, or for `not_before_time`.
 	Held bool `protobuf:"varint,25,opt,name=held,proto3" json:"held,omitempty"`
-	// When its maintenance window opens, or its freeze ends.
+	// When its maintenance window opens, its freeze ends or its release starts. While it waits for
+	// evidence, this is only when it asks again, which it also does as soon as there is news.
 	NotBeforeTime *timestamppb.Timestamp `protobuf:"bytes,26,opt,name=not_before_time,json=notBeforeTime,proto3" json:"not_before_time,omitempty"`
 	// True when it failed, and its plan's way back put the earlier images in place again.
 	RolledBack bool `protobuf:"varint,27,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
@@ -168,8 +169,12 @@ type Action struct {
 	BreakGlass bool `protobuf:"varint,33,opt,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
 	// When its plan changed after approval: the lines that went, each after `- `, and those that came, after `+ `.
 	PlanDifference []string `protobuf:"bytes,34,rep,name=plan_difference,json=planDifference,proto3" json:"plan_difference,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// With `not_before_time`: what it waits for.
+	Condition Condition `protobuf:"varint,35,opt,name=condition,proto3,enum=fleetlane.v1.Condition" json:"condition,omitempty"`
+	// What it started on, if its record or a wave's gate asked for evidence.
+	Evidence      *Evidence `protobuf:"bytes,36,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Action) Reset() {
@@ -436,6 +441,20 @@ func (x *Action) GetBreakGlass() bool {
 func (x *Action) GetPlanDifference() []string {
 	if x != nil {
 		return x.PlanDifference
+	}
+	return nil
+}
+
+func (x *Action) GetCondition() Condition {
+	if x != nil {
+		return x.Condition
+	}
+	return Condition_CONDITION_UNSPECIFIED
+}
+
+func (x *Action) GetEvidence() *Evidence {
+	if x != nil {
+		return x.Evidence
 	}
 	return nil
 }
@@ -1116,7 +1135,8 @@ var File_fleetlane_v1_action_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/action.proto\x12\ffleetlane.v1\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcd\t\n" +
+	"\x19fleetlane/v1/action.proto\x12\ffleetlane.v1\x1a\x1bfleetlane/v1/evidence.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb8\n" +
+	"\n" +
 	"\x06Action\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -1162,7 +1182,9 @@ const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"\x04away\x18  \x01(\bR\x04away\x12\x1f\n" +
 	"\vbreak_glass\x18! \x01(\bR\n" +
 	"breakGlass\x12'\n" +
-	"\x0fplan_difference\x18\" \x03(\tR\x0eplanDifference\"\x99\x01\n" +
+	"\x0fplan_difference\x18\" \x03(\tR\x0eplanDifference\x125\n" +
+	"\tcondition\x18# \x01(\x0e2\x17.fleetlane.v1.ConditionR\tcondition\x122\n" +
+	"\bevidence\x18$ \x01(\v2\x16.fleetlane.v1.EvidenceR\bevidence\"\x99\x01\n" +
 	"\bLogEntry\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12/\n" +
@@ -1275,7 +1297,9 @@ var file_fleetlane_v1_action_proto_goTypes = []any{
 	(*SignedVote)(nil),            // 8: fleetlane.v1.SignedVote
 	(*Plan)(nil),                  // 9: fleetlane.v1.Plan
 	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
-	(StepOutcome)(0),              // 11: fleetlane.v1.StepOutcome
+	(Condition)(0),                // 11: fleetlane.v1.Condition
+	(*Evidence)(nil),              // 12: fleetlane.v1.Evidence
+	(StepOutcome)(0),              // 13: fleetlane.v1.StepOutcome
 }
 var file_fleetlane_v1_action_proto_depIdxs = []int32{
 	0,  // 0: fleetlane.v1.Action.state:type_name -> fleetlane.v1.ActionState
@@ -1287,19 +1311,21 @@ var file_fleetlane_v1_action_proto_depIdxs = []int32{
 	10, // 6: fleetlane.v1.Action.end_time:type_name -> google.protobuf.Timestamp
 	10, // 7: fleetlane.v1.Action.expire_time:type_name -> google.protobuf.Timestamp
 	10, // 8: fleetlane.v1.Action.not_before_time:type_name -> google.protobuf.Timestamp
-	10, // 9: fleetlane.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
-	0,  // 10: fleetlane.v1.LogEntry.state:type_name -> fleetlane.v1.ActionState
-	10, // 11: fleetlane.v1.RunEvent.time:type_name -> google.protobuf.Timestamp
-	11, // 12: fleetlane.v1.RunEvent.step_outcome:type_name -> fleetlane.v1.StepOutcome
-	0,  // 13: fleetlane.v1.RunEvent.result:type_name -> fleetlane.v1.ActionState
-	9,  // 14: fleetlane.v1.RunEvent.changed_plan:type_name -> fleetlane.v1.Plan
-	10, // 15: fleetlane.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
-	8,  // 16: fleetlane.v1.Grant.votes:type_name -> fleetlane.v1.SignedVote
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	11, // 9: fleetlane.v1.Action.condition:type_name -> fleetlane.v1.Condition
+	12, // 10: fleetlane.v1.Action.evidence:type_name -> fleetlane.v1.Evidence
+	10, // 11: fleetlane.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
+	0,  // 12: fleetlane.v1.LogEntry.state:type_name -> fleetlane.v1.ActionState
+	10, // 13: fleetlane.v1.RunEvent.time:type_name -> google.protobuf.Timestamp
+	13, // 14: fleetlane.v1.RunEvent.step_outcome:type_name -> fleetlane.v1.StepOutcome
+	0,  // 15: fleetlane.v1.RunEvent.result:type_name -> fleetlane.v1.ActionState
+	9,  // 16: fleetlane.v1.RunEvent.changed_plan:type_name -> fleetlane.v1.Plan
+	10, // 17: fleetlane.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
+	8,  // 18: fleetlane.v1.Grant.votes:type_name -> fleetlane.v1.SignedVote
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_action_proto_init() }
@@ -1307,6 +1333,7 @@ func file_fleetlane_v1_action_proto_init() {
 	if File_fleetlane_v1_action_proto != nil {
 		return
 	}
+	file_fleetlane_v1_evidence_proto_init()
 	file_fleetlane_v1_plan_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

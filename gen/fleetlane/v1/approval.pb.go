@@ -365,8 +365,10 @@ func (x *Vote) GetSigned() *SignedVote {
 }
 
 type GetApprovalRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Also answer `evidence`.
+	WithEvidence  bool `protobuf:"varint,2,opt,name=with_evidence,json=withEvidence,proto3" json:"with_evidence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -408,6 +410,13 @@ func (x *GetApprovalRequest) GetId() string {
 	return ""
 }
 
+func (x *GetApprovalRequest) GetWithEvidence() bool {
+	if x != nil {
+		return x.WithEvidence
+	}
+	return false
+}
+
 type GetApprovalResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Approval *Approval              `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`
@@ -420,8 +429,10 @@ type GetApprovalResponse struct {
 	Members              int32 `protobuf:"varint,5,opt,name=members,proto3" json:"members,omitempty"`
 	MembersWithoutQuorum int32 `protobuf:"varint,6,opt,name=members_without_quorum,json=membersWithoutQuorum,proto3" json:"members_without_quorum,omitempty"`
 	MissingVotes         int32 `protobuf:"varint,7,opt,name=missing_votes,json=missingVotes,proto3" json:"missing_votes,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// What it, or its members, must show, with the checks. The router's GetEvidence adds the trials.
+	Evidence      []*Evidence `protobuf:"bytes,8,rep,name=evidence,proto3" json:"evidence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetApprovalResponse) Reset() {
@@ -501,6 +512,13 @@ func (x *GetApprovalResponse) GetMissingVotes() int32 {
 		return x.MissingVotes
 	}
 	return 0
+}
+
+func (x *GetApprovalResponse) GetEvidence() []*Evidence {
+	if x != nil {
+		return x.Evidence
+	}
+	return nil
 }
 
 type ApproveRequest struct {
@@ -920,8 +938,10 @@ func (x *SubmitPlanResponse) GetApproval() *Approval {
 }
 
 type IssueGrantRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Those that an earlier answer's `evidence` has named, from a fresh look.
+	Trials        []*Trial `protobuf:"bytes,2,rep,name=trials,proto3" json:"trials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -963,6 +983,13 @@ func (x *IssueGrantRequest) GetId() string {
 	return ""
 }
 
+func (x *IssueGrantRequest) GetTrials() []*Trial {
+	if x != nil {
+		return x.Trials
+	}
+	return nil
+}
+
 type IssueGrantResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Approval *Approval              `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`
@@ -971,6 +998,9 @@ type IssueGrantResponse struct {
 	// When it may be, and why not before.
 	NotBeforeTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=not_before_time,json=notBeforeTime,proto3" json:"not_before_time,omitempty"`
 	Message       string                 `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	Condition     Condition              `protobuf:"varint,5,opt,name=condition,proto3,enum=fleetlane.v1.Condition" json:"condition,omitempty"`
+	// What the grant rests on, or what is missing for it.
+	Evidence      *Evidence `protobuf:"bytes,6,opt,name=evidence,proto3" json:"evidence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1031,6 +1061,20 @@ func (x *IssueGrantResponse) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *IssueGrantResponse) GetCondition() Condition {
+	if x != nil {
+		return x.Condition
+	}
+	return Condition_CONDITION_UNSPECIFIED
+}
+
+func (x *IssueGrantResponse) GetEvidence() *Evidence {
+	if x != nil {
+		return x.Evidence
+	}
+	return nil
 }
 
 type CloseApprovalRequest struct {
@@ -1439,7 +1483,9 @@ type OverrideRequest struct {
 	// An action's or a release's.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Required. At most 2,000 bytes.
-	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Go on waiting for evidence.
+	KeepEvidence  bool `protobuf:"varint,3,opt,name=keep_evidence,json=keepEvidence,proto3" json:"keep_evidence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1488,6 +1534,13 @@ func (x *OverrideRequest) GetReason() string {
 	return ""
 }
 
+func (x *OverrideRequest) GetKeepEvidence() bool {
+	if x != nil {
+		return x.KeepEvidence
+	}
+	return false
+}
+
 type OverrideResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1524,6 +1577,210 @@ func (*OverrideResponse) Descriptor() ([]byte, []int) {
 	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{23}
 }
 
+type ReportCheckRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its image, digest, name and result are required.
+	Check         *Check `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportCheckRequest) Reset() {
+	*x = ReportCheckRequest{}
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportCheckRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportCheckRequest) ProtoMessage() {}
+
+func (x *ReportCheckRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportCheckRequest.ProtoReflect.Descriptor instead.
+func (*ReportCheckRequest) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ReportCheckRequest) GetCheck() *Check {
+	if x != nil {
+		return x.Check
+	}
+	return nil
+}
+
+type ReportCheckResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Check         *Check                 `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportCheckResponse) Reset() {
+	*x = ReportCheckResponse{}
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportCheckResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportCheckResponse) ProtoMessage() {}
+
+func (x *ReportCheckResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportCheckResponse.ProtoReflect.Descriptor instead.
+func (*ReportCheckResponse) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ReportCheckResponse) GetCheck() *Check {
+	if x != nil {
+		return x.Check
+	}
+	return nil
+}
+
+type ListChecksRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 50 by default, and at most 500.
+	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only those of this content.
+	Digest        string `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListChecksRequest) Reset() {
+	*x = ListChecksRequest{}
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListChecksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListChecksRequest) ProtoMessage() {}
+
+func (x *ListChecksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListChecksRequest.ProtoReflect.Descriptor instead.
+func (*ListChecksRequest) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *ListChecksRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListChecksRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListChecksRequest) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+type ListChecksResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Checks []*Check               `protobuf:"bytes,1,rep,name=checks,proto3" json:"checks,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListChecksResponse) Reset() {
+	*x = ListChecksResponse{}
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListChecksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListChecksResponse) ProtoMessage() {}
+
+func (x *ListChecksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListChecksResponse.ProtoReflect.Descriptor instead.
+func (*ListChecksResponse) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ListChecksResponse) GetChecks() []*Check {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+func (x *ListChecksResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type ListBlocksRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 50 by default, and at most 500.
@@ -1535,7 +1792,7 @@ type ListBlocksRequest struct {
 
 func (x *ListBlocksRequest) Reset() {
 	*x = ListBlocksRequest{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[24]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1547,7 +1804,7 @@ func (x *ListBlocksRequest) String() string {
 func (*ListBlocksRequest) ProtoMessage() {}
 
 func (x *ListBlocksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[24]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1560,7 +1817,7 @@ func (x *ListBlocksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBlocksRequest.ProtoReflect.Descriptor instead.
 func (*ListBlocksRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{24}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListBlocksRequest) GetPageSize() int32 {
@@ -1588,7 +1845,7 @@ type ListBlocksResponse struct {
 
 func (x *ListBlocksResponse) Reset() {
 	*x = ListBlocksResponse{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[25]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1857,7 @@ func (x *ListBlocksResponse) String() string {
 func (*ListBlocksResponse) ProtoMessage() {}
 
 func (x *ListBlocksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[25]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1870,7 @@ func (x *ListBlocksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListBlocksResponse.ProtoReflect.Descriptor instead.
 func (*ListBlocksResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{25}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListBlocksResponse) GetBlocks() []*Block {
@@ -1641,7 +1898,7 @@ type LiftBlockRequest struct {
 
 func (x *LiftBlockRequest) Reset() {
 	*x = LiftBlockRequest{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[26]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1653,7 +1910,7 @@ func (x *LiftBlockRequest) String() string {
 func (*LiftBlockRequest) ProtoMessage() {}
 
 func (x *LiftBlockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[26]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1666,7 +1923,7 @@ func (x *LiftBlockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftBlockRequest.ProtoReflect.Descriptor instead.
 func (*LiftBlockRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{26}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *LiftBlockRequest) GetImage() string {
@@ -1698,7 +1955,7 @@ type LiftBlockResponse struct {
 
 func (x *LiftBlockResponse) Reset() {
 	*x = LiftBlockResponse{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[27]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1710,7 +1967,7 @@ func (x *LiftBlockResponse) String() string {
 func (*LiftBlockResponse) ProtoMessage() {}
 
 func (x *LiftBlockResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[27]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1723,7 +1980,7 @@ func (x *LiftBlockResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftBlockResponse.ProtoReflect.Descriptor instead.
 func (*LiftBlockResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{27}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{31}
 }
 
 type OpenReleaseRequest struct {
@@ -1735,7 +1992,7 @@ type OpenReleaseRequest struct {
 
 func (x *OpenReleaseRequest) Reset() {
 	*x = OpenReleaseRequest{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[28]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1747,7 +2004,7 @@ func (x *OpenReleaseRequest) String() string {
 func (*OpenReleaseRequest) ProtoMessage() {}
 
 func (x *OpenReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[28]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1760,7 +2017,7 @@ func (x *OpenReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenReleaseRequest.ProtoReflect.Descriptor instead.
 func (*OpenReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{28}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *OpenReleaseRequest) GetRelease() *Release {
@@ -1778,7 +2035,7 @@ type OpenReleaseResponse struct {
 
 func (x *OpenReleaseResponse) Reset() {
 	*x = OpenReleaseResponse{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[29]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1790,7 +2047,7 @@ func (x *OpenReleaseResponse) String() string {
 func (*OpenReleaseResponse) ProtoMessage() {}
 
 func (x *OpenReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[29]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1803,7 +2060,7 @@ func (x *OpenReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenReleaseResponse.ProtoReflect.Descriptor instead.
 func (*OpenReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{29}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{33}
 }
 
 type SealReleaseRequest struct {
@@ -1815,7 +2072,7 @@ type SealReleaseRequest struct {
 
 func (x *SealReleaseRequest) Reset() {
 	*x = SealReleaseRequest{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[30]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1827,7 +2084,7 @@ func (x *SealReleaseRequest) String() string {
 func (*SealReleaseRequest) ProtoMessage() {}
 
 func (x *SealReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[30]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1840,7 +2097,7 @@ func (x *SealReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SealReleaseRequest.ProtoReflect.Descriptor instead.
 func (*SealReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{30}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SealReleaseRequest) GetId() string {
@@ -1859,7 +2116,7 @@ type SealReleaseResponse struct {
 
 func (x *SealReleaseResponse) Reset() {
 	*x = SealReleaseResponse{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[31]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +2128,7 @@ func (x *SealReleaseResponse) String() string {
 func (*SealReleaseResponse) ProtoMessage() {}
 
 func (x *SealReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[31]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +2141,7 @@ func (x *SealReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SealReleaseResponse.ProtoReflect.Descriptor instead.
 func (*SealReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{31}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SealReleaseResponse) GetApproval() *Approval {
@@ -1903,7 +2160,7 @@ type GetAssignmentRequest struct {
 
 func (x *GetAssignmentRequest) Reset() {
 	*x = GetAssignmentRequest{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[32]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2172,7 @@ func (x *GetAssignmentRequest) String() string {
 func (*GetAssignmentRequest) ProtoMessage() {}
 
 func (x *GetAssignmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[32]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2185,7 @@ func (x *GetAssignmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAssignmentRequest.ProtoReflect.Descriptor instead.
 func (*GetAssignmentRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{32}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetAssignmentRequest) GetOperator() string {
@@ -1947,7 +2204,7 @@ type GetAssignmentResponse struct {
 
 func (x *GetAssignmentResponse) Reset() {
 	*x = GetAssignmentResponse{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[33]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1959,7 +2216,7 @@ func (x *GetAssignmentResponse) String() string {
 func (*GetAssignmentResponse) ProtoMessage() {}
 
 func (x *GetAssignmentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[33]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1972,7 +2229,7 @@ func (x *GetAssignmentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAssignmentResponse.ProtoReflect.Descriptor instead.
 func (*GetAssignmentResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{33}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GetAssignmentResponse) GetAssignment() *Assignment {
@@ -1990,7 +2247,7 @@ type WatchAssignmentsRequest struct {
 
 func (x *WatchAssignmentsRequest) Reset() {
 	*x = WatchAssignmentsRequest{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[34]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2002,7 +2259,7 @@ func (x *WatchAssignmentsRequest) String() string {
 func (*WatchAssignmentsRequest) ProtoMessage() {}
 
 func (x *WatchAssignmentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[34]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2015,7 +2272,7 @@ func (x *WatchAssignmentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchAssignmentsRequest.ProtoReflect.Descriptor instead.
 func (*WatchAssignmentsRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{34}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{38}
 }
 
 type WatchAssignmentsResponse struct {
@@ -2026,7 +2283,7 @@ type WatchAssignmentsResponse struct {
 
 func (x *WatchAssignmentsResponse) Reset() {
 	*x = WatchAssignmentsResponse{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[35]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2038,7 +2295,7 @@ func (x *WatchAssignmentsResponse) String() string {
 func (*WatchAssignmentsResponse) ProtoMessage() {}
 
 func (x *WatchAssignmentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[35]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2051,7 +2308,7 @@ func (x *WatchAssignmentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchAssignmentsResponse.ProtoReflect.Descriptor instead.
 func (*WatchAssignmentsResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{35}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{39}
 }
 
 // An action or a release that waits for approval.
@@ -2071,7 +2328,7 @@ type Waiting struct {
 
 func (x *Waiting) Reset() {
 	*x = Waiting{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[36]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2083,7 +2340,7 @@ func (x *Waiting) String() string {
 func (*Waiting) ProtoMessage() {}
 
 func (x *Waiting) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[36]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2096,7 +2353,7 @@ func (x *Waiting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Waiting.ProtoReflect.Descriptor instead.
 func (*Waiting) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{36}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Waiting) GetId() string {
@@ -2168,7 +2425,7 @@ type ListWaitingRequest struct {
 
 func (x *ListWaitingRequest) Reset() {
 	*x = ListWaitingRequest{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[37]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2180,7 +2437,7 @@ func (x *ListWaitingRequest) String() string {
 func (*ListWaitingRequest) ProtoMessage() {}
 
 func (x *ListWaitingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[37]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2193,7 +2450,7 @@ func (x *ListWaitingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWaitingRequest.ProtoReflect.Descriptor instead.
 func (*ListWaitingRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{37}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListWaitingRequest) GetPageSize() int32 {
@@ -2232,7 +2489,7 @@ type ListWaitingResponse struct {
 
 func (x *ListWaitingResponse) Reset() {
 	*x = ListWaitingResponse{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[38]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2244,7 +2501,7 @@ func (x *ListWaitingResponse) String() string {
 func (*ListWaitingResponse) ProtoMessage() {}
 
 func (x *ListWaitingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[38]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2257,7 +2514,7 @@ func (x *ListWaitingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWaitingResponse.ProtoReflect.Descriptor instead.
 func (*ListWaitingResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{38}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ListWaitingResponse) GetWaiting() []*Waiting {
@@ -2303,7 +2560,7 @@ type WatchDecisionsRequest struct {
 
 func (x *WatchDecisionsRequest) Reset() {
 	*x = WatchDecisionsRequest{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[39]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2315,7 +2572,7 @@ func (x *WatchDecisionsRequest) String() string {
 func (*WatchDecisionsRequest) ProtoMessage() {}
 
 func (x *WatchDecisionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[39]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2328,7 +2585,7 @@ func (x *WatchDecisionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchDecisionsRequest.ProtoReflect.Descriptor instead.
 func (*WatchDecisionsRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{39}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{43}
 }
 
 type WatchDecisionsResponse struct {
@@ -2339,7 +2596,7 @@ type WatchDecisionsResponse struct {
 
 func (x *WatchDecisionsResponse) Reset() {
 	*x = WatchDecisionsResponse{}
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[40]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2351,7 +2608,7 @@ func (x *WatchDecisionsResponse) String() string {
 func (*WatchDecisionsResponse) ProtoMessage() {}
 
 func (x *WatchDecisionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_approval_proto_msgTypes[40]
+	mi := &file_fleetlane_v1_approval_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2364,14 +2621,14 @@ func (x *WatchDecisionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchDecisionsResponse.ProtoReflect.Descriptor instead.
 func (*WatchDecisionsResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{40}
+	return file_fleetlane_v1_approval_proto_rawDescGZIP(), []int{44}
 }
 
 var File_fleetlane_v1_approval_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\n" +
-	"\x1bfleetlane/v1/approval.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x86\x04\n" +
+	"\x1bfleetlane/v1/approval.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x86\x04\n" +
 	"\bApproval\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x121\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1b.fleetlane.v1.ApprovalStateR\x05state\x12\x18\n" +
@@ -2395,9 +2652,10 @@ const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\x04Vote\x12\x1a\n" +
 	"\bapprover\x18\x01 \x01(\tR\bapprover\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x120\n" +
-	"\x06signed\x18\x03 \x01(\v2\x18.fleetlane.v1.SignedVoteR\x06signed\"$\n" +
+	"\x06signed\x18\x03 \x01(\v2\x18.fleetlane.v1.SignedVoteR\x06signed\"I\n" +
 	"\x12GetApprovalRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xa6\x02\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12#\n" +
+	"\rwith_evidence\x18\x02 \x01(\bR\fwithEvidence\"\xda\x02\n" +
 	"\x13GetApprovalResponse\x122\n" +
 	"\bapproval\x18\x01 \x01(\v2\x16.fleetlane.v1.ApprovalR\bapproval\x12%\n" +
 	"\x0ecannot_approve\x18\x02 \x01(\tR\rcannotApprove\x12#\n" +
@@ -2405,7 +2663,8 @@ const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\bcautions\x18\x04 \x03(\tR\bcautions\x12\x18\n" +
 	"\amembers\x18\x05 \x01(\x05R\amembers\x124\n" +
 	"\x16members_without_quorum\x18\x06 \x01(\x05R\x14membersWithoutQuorum\x12#\n" +
-	"\rmissing_votes\x18\a \x01(\x05R\fmissingVotes\"s\n" +
+	"\rmissing_votes\x18\a \x01(\x05R\fmissingVotes\x122\n" +
+	"\bevidence\x18\b \x03(\v2\x16.fleetlane.v1.EvidenceR\bevidence\"s\n" +
 	"\x0eApproveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vplan_digest\x18\x02 \x01(\tR\n" +
@@ -2429,14 +2688,17 @@ const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\x06remote\x18\x05 \x01(\bR\x06remote\x12\x16\n" +
 	"\x06undoes\x18\x06 \x01(\tR\x06undoes\"H\n" +
 	"\x12SubmitPlanResponse\x122\n" +
-	"\bapproval\x18\x01 \x01(\v2\x16.fleetlane.v1.ApprovalR\bapproval\"#\n" +
+	"\bapproval\x18\x01 \x01(\v2\x16.fleetlane.v1.ApprovalR\bapproval\"P\n" +
 	"\x11IssueGrantRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xd1\x01\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
+	"\x06trials\x18\x02 \x03(\v2\x13.fleetlane.v1.TrialR\x06trials\"\xbc\x02\n" +
 	"\x12IssueGrantResponse\x122\n" +
 	"\bapproval\x18\x01 \x01(\v2\x16.fleetlane.v1.ApprovalR\bapproval\x12)\n" +
 	"\x05grant\x18\x02 \x01(\v2\x13.fleetlane.v1.GrantR\x05grant\x12B\n" +
 	"\x0fnot_before_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\rnotBeforeTime\x12\x18\n" +
-	"\amessage\x18\x04 \x01(\tR\amessage\"\x96\x01\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\x125\n" +
+	"\tcondition\x18\x05 \x01(\x0e2\x17.fleetlane.v1.ConditionR\tcondition\x122\n" +
+	"\bevidence\x18\x06 \x01(\v2\x16.fleetlane.v1.EvidenceR\bevidence\"\x96\x01\n" +
 	"\x14CloseApprovalRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x121\n" +
 	"\x06ending\x18\x02 \x01(\x0e2\x19.fleetlane.v1.ActionStateR\x06ending\x12\x18\n" +
@@ -2458,11 +2720,24 @@ const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"H\n" +
 	"\x15RejectReleaseResponse\x12/\n" +
-	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\"9\n" +
+	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\"^\n" +
 	"\x0fOverrideRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x12\n" +
-	"\x10OverrideResponse\"O\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12#\n" +
+	"\rkeep_evidence\x18\x03 \x01(\bR\fkeepEvidence\"\x12\n" +
+	"\x10OverrideResponse\"?\n" +
+	"\x12ReportCheckRequest\x12)\n" +
+	"\x05check\x18\x01 \x01(\v2\x13.fleetlane.v1.CheckR\x05check\"@\n" +
+	"\x13ReportCheckResponse\x12)\n" +
+	"\x05check\x18\x01 \x01(\v2\x13.fleetlane.v1.CheckR\x05check\"g\n" +
+	"\x11ListChecksRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x16\n" +
+	"\x06digest\x18\x03 \x01(\tR\x06digest\"i\n" +
+	"\x12ListChecksResponse\x12+\n" +
+	"\x06checks\x18\x01 \x03(\v2\x13.fleetlane.v1.CheckR\x06checks\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"O\n" +
 	"\x11ListBlocksRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -2527,7 +2802,7 @@ const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\x14STANDING_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eSTANDING_YOURS\x10\x01\x12\x12\n" +
 	"\x0eSTANDING_VOTED\x10\x02\x12\x13\n" +
-	"\x0fSTANDING_OTHERS\x10\x032\xdf\f\n" +
+	"\x0fSTANDING_OTHERS\x10\x032\x84\x0e\n" +
 	"\x0fApprovalService\x12R\n" +
 	"\vGetApproval\x12 .fleetlane.v1.GetApprovalRequest\x1a!.fleetlane.v1.GetApprovalResponse\x12R\n" +
 	"\vListWaiting\x12 .fleetlane.v1.ListWaitingRequest\x1a!.fleetlane.v1.ListWaitingResponse\x12]\n" +
@@ -2540,6 +2815,9 @@ const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\n" +
 	"ListBlocks\x12\x1f.fleetlane.v1.ListBlocksRequest\x1a .fleetlane.v1.ListBlocksResponse\x12L\n" +
 	"\tLiftBlock\x12\x1e.fleetlane.v1.LiftBlockRequest\x1a\x1f.fleetlane.v1.LiftBlockResponse\x12R\n" +
+	"\vReportCheck\x12 .fleetlane.v1.ReportCheckRequest\x1a!.fleetlane.v1.ReportCheckResponse\x12O\n" +
+	"\n" +
+	"ListChecks\x12\x1f.fleetlane.v1.ListChecksRequest\x1a .fleetlane.v1.ListChecksResponse\x12R\n" +
 	"\vOpenRelease\x12 .fleetlane.v1.OpenReleaseRequest\x1a!.fleetlane.v1.OpenReleaseResponse\x12R\n" +
 	"\vSealRelease\x12 .fleetlane.v1.SealReleaseRequest\x1a!.fleetlane.v1.SealReleaseResponse\x12U\n" +
 	"\fOpenApproval\x12!.fleetlane.v1.OpenApprovalRequest\x1a\".fleetlane.v1.OpenApprovalResponse\x12O\n" +
@@ -2565,7 +2843,7 @@ func file_fleetlane_v1_approval_proto_rawDescGZIP() []byte {
 }
 
 var file_fleetlane_v1_approval_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_fleetlane_v1_approval_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_fleetlane_v1_approval_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
 var file_fleetlane_v1_approval_proto_goTypes = []any{
 	(ApprovalState)(0),               // 0: fleetlane.v1.ApprovalState
 	(Standing)(0),                    // 1: fleetlane.v1.Standing
@@ -2593,110 +2871,129 @@ var file_fleetlane_v1_approval_proto_goTypes = []any{
 	(*RejectReleaseResponse)(nil),    // 23: fleetlane.v1.RejectReleaseResponse
 	(*OverrideRequest)(nil),          // 24: fleetlane.v1.OverrideRequest
 	(*OverrideResponse)(nil),         // 25: fleetlane.v1.OverrideResponse
-	(*ListBlocksRequest)(nil),        // 26: fleetlane.v1.ListBlocksRequest
-	(*ListBlocksResponse)(nil),       // 27: fleetlane.v1.ListBlocksResponse
-	(*LiftBlockRequest)(nil),         // 28: fleetlane.v1.LiftBlockRequest
-	(*LiftBlockResponse)(nil),        // 29: fleetlane.v1.LiftBlockResponse
-	(*OpenReleaseRequest)(nil),       // 30: fleetlane.v1.OpenReleaseRequest
-	(*OpenReleaseResponse)(nil),      // 31: fleetlane.v1.OpenReleaseResponse
-	(*SealReleaseRequest)(nil),       // 32: fleetlane.v1.SealReleaseRequest
-	(*SealReleaseResponse)(nil),      // 33: fleetlane.v1.SealReleaseResponse
-	(*GetAssignmentRequest)(nil),     // 34: fleetlane.v1.GetAssignmentRequest
-	(*GetAssignmentResponse)(nil),    // 35: fleetlane.v1.GetAssignmentResponse
-	(*WatchAssignmentsRequest)(nil),  // 36: fleetlane.v1.WatchAssignmentsRequest
-	(*WatchAssignmentsResponse)(nil), // 37: fleetlane.v1.WatchAssignmentsResponse
-	(*Waiting)(nil),                  // 38: fleetlane.v1.Waiting
-	(*ListWaitingRequest)(nil),       // 39: fleetlane.v1.ListWaitingRequest
-	(*ListWaitingResponse)(nil),      // 40: fleetlane.v1.ListWaitingResponse
-	(*WatchDecisionsRequest)(nil),    // 41: fleetlane.v1.WatchDecisionsRequest
-	(*WatchDecisionsResponse)(nil),   // 42: fleetlane.v1.WatchDecisionsResponse
-	(*Work)(nil),                     // 43: fleetlane.v1.Work
-	(*Plan)(nil),                     // 44: fleetlane.v1.Plan
-	(*timestamppb.Timestamp)(nil),    // 45: google.protobuf.Timestamp
-	(*Release)(nil),                  // 46: fleetlane.v1.Release
-	(*SignedVote)(nil),               // 47: fleetlane.v1.SignedVote
-	(*Grant)(nil),                    // 48: fleetlane.v1.Grant
-	(ActionState)(0),                 // 49: fleetlane.v1.ActionState
-	(*Block)(nil),                    // 50: fleetlane.v1.Block
-	(*Assignment)(nil),               // 51: fleetlane.v1.Assignment
+	(*ReportCheckRequest)(nil),       // 26: fleetlane.v1.ReportCheckRequest
+	(*ReportCheckResponse)(nil),      // 27: fleetlane.v1.ReportCheckResponse
+	(*ListChecksRequest)(nil),        // 28: fleetlane.v1.ListChecksRequest
+	(*ListChecksResponse)(nil),       // 29: fleetlane.v1.ListChecksResponse
+	(*ListBlocksRequest)(nil),        // 30: fleetlane.v1.ListBlocksRequest
+	(*ListBlocksResponse)(nil),       // 31: fleetlane.v1.ListBlocksResponse
+	(*LiftBlockRequest)(nil),         // 32: fleetlane.v1.LiftBlockRequest
+	(*LiftBlockResponse)(nil),        // 33: fleetlane.v1.LiftBlockResponse
+	(*OpenReleaseRequest)(nil),       // 34: fleetlane.v1.OpenReleaseRequest
+	(*OpenReleaseResponse)(nil),      // 35: fleetlane.v1.OpenReleaseResponse
+	(*SealReleaseRequest)(nil),       // 36: fleetlane.v1.SealReleaseRequest
+	(*SealReleaseResponse)(nil),      // 37: fleetlane.v1.SealReleaseResponse
+	(*GetAssignmentRequest)(nil),     // 38: fleetlane.v1.GetAssignmentRequest
+	(*GetAssignmentResponse)(nil),    // 39: fleetlane.v1.GetAssignmentResponse
+	(*WatchAssignmentsRequest)(nil),  // 40: fleetlane.v1.WatchAssignmentsRequest
+	(*WatchAssignmentsResponse)(nil), // 41: fleetlane.v1.WatchAssignmentsResponse
+	(*Waiting)(nil),                  // 42: fleetlane.v1.Waiting
+	(*ListWaitingRequest)(nil),       // 43: fleetlane.v1.ListWaitingRequest
+	(*ListWaitingResponse)(nil),      // 44: fleetlane.v1.ListWaitingResponse
+	(*WatchDecisionsRequest)(nil),    // 45: fleetlane.v1.WatchDecisionsRequest
+	(*WatchDecisionsResponse)(nil),   // 46: fleetlane.v1.WatchDecisionsResponse
+	(*Work)(nil),                     // 47: fleetlane.v1.Work
+	(*Plan)(nil),                     // 48: fleetlane.v1.Plan
+	(*timestamppb.Timestamp)(nil),    // 49: google.protobuf.Timestamp
+	(*Release)(nil),                  // 50: fleetlane.v1.Release
+	(*SignedVote)(nil),               // 51: fleetlane.v1.SignedVote
+	(*Evidence)(nil),                 // 52: fleetlane.v1.Evidence
+	(*Trial)(nil),                    // 53: fleetlane.v1.Trial
+	(*Grant)(nil),                    // 54: fleetlane.v1.Grant
+	(Condition)(0),                   // 55: fleetlane.v1.Condition
+	(ActionState)(0),                 // 56: fleetlane.v1.ActionState
+	(*Check)(nil),                    // 57: fleetlane.v1.Check
+	(*Block)(nil),                    // 58: fleetlane.v1.Block
+	(*Assignment)(nil),               // 59: fleetlane.v1.Assignment
 }
 var file_fleetlane_v1_approval_proto_depIdxs = []int32{
-	43, // 0: fleetlane.v1.Approval.work:type_name -> fleetlane.v1.Work
+	47, // 0: fleetlane.v1.Approval.work:type_name -> fleetlane.v1.Work
 	0,  // 1: fleetlane.v1.Approval.state:type_name -> fleetlane.v1.ApprovalState
-	44, // 2: fleetlane.v1.Approval.plan:type_name -> fleetlane.v1.Plan
+	48, // 2: fleetlane.v1.Approval.plan:type_name -> fleetlane.v1.Plan
 	3,  // 3: fleetlane.v1.Approval.votes:type_name -> fleetlane.v1.Vote
-	45, // 4: fleetlane.v1.Approval.expire_time:type_name -> google.protobuf.Timestamp
-	46, // 5: fleetlane.v1.Approval.release:type_name -> fleetlane.v1.Release
-	45, // 6: fleetlane.v1.Vote.time:type_name -> google.protobuf.Timestamp
-	47, // 7: fleetlane.v1.Vote.signed:type_name -> fleetlane.v1.SignedVote
+	49, // 4: fleetlane.v1.Approval.expire_time:type_name -> google.protobuf.Timestamp
+	50, // 5: fleetlane.v1.Approval.release:type_name -> fleetlane.v1.Release
+	49, // 6: fleetlane.v1.Vote.time:type_name -> google.protobuf.Timestamp
+	51, // 7: fleetlane.v1.Vote.signed:type_name -> fleetlane.v1.SignedVote
 	2,  // 8: fleetlane.v1.GetApprovalResponse.approval:type_name -> fleetlane.v1.Approval
-	47, // 9: fleetlane.v1.ApproveRequest.signed:type_name -> fleetlane.v1.SignedVote
-	2,  // 10: fleetlane.v1.ApproveResponse.approval:type_name -> fleetlane.v1.Approval
-	2,  // 11: fleetlane.v1.RejectResponse.approval:type_name -> fleetlane.v1.Approval
-	43, // 12: fleetlane.v1.OpenApprovalRequest.work:type_name -> fleetlane.v1.Work
-	43, // 13: fleetlane.v1.SubmitPlanRequest.work:type_name -> fleetlane.v1.Work
-	44, // 14: fleetlane.v1.SubmitPlanRequest.plan:type_name -> fleetlane.v1.Plan
-	2,  // 15: fleetlane.v1.SubmitPlanResponse.approval:type_name -> fleetlane.v1.Approval
-	2,  // 16: fleetlane.v1.IssueGrantResponse.approval:type_name -> fleetlane.v1.Approval
-	48, // 17: fleetlane.v1.IssueGrantResponse.grant:type_name -> fleetlane.v1.Grant
-	45, // 18: fleetlane.v1.IssueGrantResponse.not_before_time:type_name -> google.protobuf.Timestamp
-	49, // 19: fleetlane.v1.CloseApprovalRequest.ending:type_name -> fleetlane.v1.ActionState
-	2,  // 20: fleetlane.v1.CloseApprovalResponse.approval:type_name -> fleetlane.v1.Approval
-	2,  // 21: fleetlane.v1.WatchApprovalsResponse.approvals:type_name -> fleetlane.v1.Approval
-	47, // 22: fleetlane.v1.ApproveReleaseRequest.signed:type_name -> fleetlane.v1.SignedVote
-	46, // 23: fleetlane.v1.ApproveReleaseResponse.release:type_name -> fleetlane.v1.Release
-	46, // 24: fleetlane.v1.RejectReleaseResponse.release:type_name -> fleetlane.v1.Release
-	50, // 25: fleetlane.v1.ListBlocksResponse.blocks:type_name -> fleetlane.v1.Block
-	46, // 26: fleetlane.v1.OpenReleaseRequest.release:type_name -> fleetlane.v1.Release
-	2,  // 27: fleetlane.v1.SealReleaseResponse.approval:type_name -> fleetlane.v1.Approval
-	51, // 28: fleetlane.v1.GetAssignmentResponse.assignment:type_name -> fleetlane.v1.Assignment
-	45, // 29: fleetlane.v1.Waiting.expire_time:type_name -> google.protobuf.Timestamp
-	1,  // 30: fleetlane.v1.Waiting.standing:type_name -> fleetlane.v1.Standing
-	1,  // 31: fleetlane.v1.ListWaitingRequest.standing:type_name -> fleetlane.v1.Standing
-	38, // 32: fleetlane.v1.ListWaitingResponse.waiting:type_name -> fleetlane.v1.Waiting
-	4,  // 33: fleetlane.v1.ApprovalService.GetApproval:input_type -> fleetlane.v1.GetApprovalRequest
-	39, // 34: fleetlane.v1.ApprovalService.ListWaiting:input_type -> fleetlane.v1.ListWaitingRequest
-	41, // 35: fleetlane.v1.ApprovalService.WatchDecisions:input_type -> fleetlane.v1.WatchDecisionsRequest
-	6,  // 36: fleetlane.v1.ApprovalService.Approve:input_type -> fleetlane.v1.ApproveRequest
-	8,  // 37: fleetlane.v1.ApprovalService.Reject:input_type -> fleetlane.v1.RejectRequest
-	20, // 38: fleetlane.v1.ApprovalService.ApproveRelease:input_type -> fleetlane.v1.ApproveReleaseRequest
-	22, // 39: fleetlane.v1.ApprovalService.RejectRelease:input_type -> fleetlane.v1.RejectReleaseRequest
-	24, // 40: fleetlane.v1.ApprovalService.Override:input_type -> fleetlane.v1.OverrideRequest
-	26, // 41: fleetlane.v1.ApprovalService.ListBlocks:input_type -> fleetlane.v1.ListBlocksRequest
-	28, // 42: fleetlane.v1.ApprovalService.LiftBlock:input_type -> fleetlane.v1.LiftBlockRequest
-	30, // 43: fleetlane.v1.ApprovalService.OpenRelease:input_type -> fleetlane.v1.OpenReleaseRequest
-	32, // 44: fleetlane.v1.ApprovalService.SealRelease:input_type -> fleetlane.v1.SealReleaseRequest
-	10, // 45: fleetlane.v1.ApprovalService.OpenApproval:input_type -> fleetlane.v1.OpenApprovalRequest
-	12, // 46: fleetlane.v1.ApprovalService.SubmitPlan:input_type -> fleetlane.v1.SubmitPlanRequest
-	14, // 47: fleetlane.v1.ApprovalService.IssueGrant:input_type -> fleetlane.v1.IssueGrantRequest
-	16, // 48: fleetlane.v1.ApprovalService.CloseApproval:input_type -> fleetlane.v1.CloseApprovalRequest
-	18, // 49: fleetlane.v1.ApprovalService.WatchApprovals:input_type -> fleetlane.v1.WatchApprovalsRequest
-	34, // 50: fleetlane.v1.ApprovalService.GetAssignment:input_type -> fleetlane.v1.GetAssignmentRequest
-	36, // 51: fleetlane.v1.ApprovalService.WatchAssignments:input_type -> fleetlane.v1.WatchAssignmentsRequest
-	5,  // 52: fleetlane.v1.ApprovalService.GetApproval:output_type -> fleetlane.v1.GetApprovalResponse
-	40, // 53: fleetlane.v1.ApprovalService.ListWaiting:output_type -> fleetlane.v1.ListWaitingResponse
-	42, // 54: fleetlane.v1.ApprovalService.WatchDecisions:output_type -> fleetlane.v1.WatchDecisionsResponse
-	7,  // 55: fleetlane.v1.ApprovalService.Approve:output_type -> fleetlane.v1.ApproveResponse
-	9,  // 56: fleetlane.v1.ApprovalService.Reject:output_type -> fleetlane.v1.RejectResponse
-	21, // 57: fleetlane.v1.ApprovalService.ApproveRelease:output_type -> fleetlane.v1.ApproveReleaseResponse
-	23, // 58: fleetlane.v1.ApprovalService.RejectRelease:output_type -> fleetlane.v1.RejectReleaseResponse
-	25, // 59: fleetlane.v1.ApprovalService.Override:output_type -> fleetlane.v1.OverrideResponse
-	27, // 60: fleetlane.v1.ApprovalService.ListBlocks:output_type -> fleetlane.v1.ListBlocksResponse
-	29, // 61: fleetlane.v1.ApprovalService.LiftBlock:output_type -> fleetlane.v1.LiftBlockResponse
-	31, // 62: fleetlane.v1.ApprovalService.OpenRelease:output_type -> fleetlane.v1.OpenReleaseResponse
-	33, // 63: fleetlane.v1.ApprovalService.SealRelease:output_type -> fleetlane.v1.SealReleaseResponse
-	11, // 64: fleetlane.v1.ApprovalService.OpenApproval:output_type -> fleetlane.v1.OpenApprovalResponse
-	13, // 65: fleetlane.v1.ApprovalService.SubmitPlan:output_type -> fleetlane.v1.SubmitPlanResponse
-	15, // 66: fleetlane.v1.ApprovalService.IssueGrant:output_type -> fleetlane.v1.IssueGrantResponse
-	17, // 67: fleetlane.v1.ApprovalService.CloseApproval:output_type -> fleetlane.v1.CloseApprovalResponse
-	19, // 68: fleetlane.v1.ApprovalService.WatchApprovals:output_type -> fleetlane.v1.WatchApprovalsResponse
-	35, // 69: fleetlane.v1.ApprovalService.GetAssignment:output_type -> fleetlane.v1.GetAssignmentResponse
-	37, // 70: fleetlane.v1.ApprovalService.WatchAssignments:output_type -> fleetlane.v1.WatchAssignmentsResponse
-	52, // [52:71] is the sub-list for method output_type
-	33, // [33:52] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	52, // 9: fleetlane.v1.GetApprovalResponse.evidence:type_name -> fleetlane.v1.Evidence
+	51, // 10: fleetlane.v1.ApproveRequest.signed:type_name -> fleetlane.v1.SignedVote
+	2,  // 11: fleetlane.v1.ApproveResponse.approval:type_name -> fleetlane.v1.Approval
+	2,  // 12: fleetlane.v1.RejectResponse.approval:type_name -> fleetlane.v1.Approval
+	47, // 13: fleetlane.v1.OpenApprovalRequest.work:type_name -> fleetlane.v1.Work
+	47, // 14: fleetlane.v1.SubmitPlanRequest.work:type_name -> fleetlane.v1.Work
+	48, // 15: fleetlane.v1.SubmitPlanRequest.plan:type_name -> fleetlane.v1.Plan
+	2,  // 16: fleetlane.v1.SubmitPlanResponse.approval:type_name -> fleetlane.v1.Approval
+	53, // 17: fleetlane.v1.IssueGrantRequest.trials:type_name -> fleetlane.v1.Trial
+	2,  // 18: fleetlane.v1.IssueGrantResponse.approval:type_name -> fleetlane.v1.Approval
+	54, // 19: fleetlane.v1.IssueGrantResponse.grant:type_name -> fleetlane.v1.Grant
+	49, // 20: fleetlane.v1.IssueGrantResponse.not_before_time:type_name -> google.protobuf.Timestamp
+	55, // 21: fleetlane.v1.IssueGrantResponse.condition:type_name -> fleetlane.v1.Condition
+	52, // 22: fleetlane.v1.IssueGrantResponse.evidence:type_name -> fleetlane.v1.Evidence
+	56, // 23: fleetlane.v1.CloseApprovalRequest.ending:type_name -> fleetlane.v1.ActionState
+	2,  // 24: fleetlane.v1.CloseApprovalResponse.approval:type_name -> fleetlane.v1.Approval
+	2,  // 25: fleetlane.v1.WatchApprovalsResponse.approvals:type_name -> fleetlane.v1.Approval
+	51, // 26: fleetlane.v1.ApproveReleaseRequest.signed:type_name -> fleetlane.v1.SignedVote
+	50, // 27: fleetlane.v1.ApproveReleaseResponse.release:type_name -> fleetlane.v1.Release
+	50, // 28: fleetlane.v1.RejectReleaseResponse.release:type_name -> fleetlane.v1.Release
+	57, // 29: fleetlane.v1.ReportCheckRequest.check:type_name -> fleetlane.v1.Check
+	57, // 30: fleetlane.v1.ReportCheckResponse.check:type_name -> fleetlane.v1.Check
+	57, // 31: fleetlane.v1.ListChecksResponse.checks:type_name -> fleetlane.v1.Check
+	58, // 32: fleetlane.v1.ListBlocksResponse.blocks:type_name -> fleetlane.v1.Block
+	50, // 33: fleetlane.v1.OpenReleaseRequest.release:type_name -> fleetlane.v1.Release
+	2,  // 34: fleetlane.v1.SealReleaseResponse.approval:type_name -> fleetlane.v1.Approval
+	59, // 35: fleetlane.v1.GetAssignmentResponse.assignment:type_name -> fleetlane.v1.Assignment
+	49, // 36: fleetlane.v1.Waiting.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 37: fleetlane.v1.Waiting.standing:type_name -> fleetlane.v1.Standing
+	1,  // 38: fleetlane.v1.ListWaitingRequest.standing:type_name -> fleetlane.v1.Standing
+	42, // 39: fleetlane.v1.ListWaitingResponse.waiting:type_name -> fleetlane.v1.Waiting
+	4,  // 40: fleetlane.v1.ApprovalService.GetApproval:input_type -> fleetlane.v1.GetApprovalRequest
+	43, // 41: fleetlane.v1.ApprovalService.ListWaiting:input_type -> fleetlane.v1.ListWaitingRequest
+	45, // 42: fleetlane.v1.ApprovalService.WatchDecisions:input_type -> fleetlane.v1.WatchDecisionsRequest
+	6,  // 43: fleetlane.v1.ApprovalService.Approve:input_type -> fleetlane.v1.ApproveRequest
+	8,  // 44: fleetlane.v1.ApprovalService.Reject:input_type -> fleetlane.v1.RejectRequest
+	20, // 45: fleetlane.v1.ApprovalService.ApproveRelease:input_type -> fleetlane.v1.ApproveReleaseRequest
+	22, // 46: fleetlane.v1.ApprovalService.RejectRelease:input_type -> fleetlane.v1.RejectReleaseRequest
+	24, // 47: fleetlane.v1.ApprovalService.Override:input_type -> fleetlane.v1.OverrideRequest
+	30, // 48: fleetlane.v1.ApprovalService.ListBlocks:input_type -> fleetlane.v1.ListBlocksRequest
+	32, // 49: fleetlane.v1.ApprovalService.LiftBlock:input_type -> fleetlane.v1.LiftBlockRequest
+	26, // 50: fleetlane.v1.ApprovalService.ReportCheck:input_type -> fleetlane.v1.ReportCheckRequest
+	28, // 51: fleetlane.v1.ApprovalService.ListChecks:input_type -> fleetlane.v1.ListChecksRequest
+	34, // 52: fleetlane.v1.ApprovalService.OpenRelease:input_type -> fleetlane.v1.OpenReleaseRequest
+	36, // 53: fleetlane.v1.ApprovalService.SealRelease:input_type -> fleetlane.v1.SealReleaseRequest
+	10, // 54: fleetlane.v1.ApprovalService.OpenApproval:input_type -> fleetlane.v1.OpenApprovalRequest
+	12, // 55: fleetlane.v1.ApprovalService.SubmitPlan:input_type -> fleetlane.v1.SubmitPlanRequest
+	14, // 56: fleetlane.v1.ApprovalService.IssueGrant:input_type -> fleetlane.v1.IssueGrantRequest
+	16, // 57: fleetlane.v1.ApprovalService.CloseApproval:input_type -> fleetlane.v1.CloseApprovalRequest
+	18, // 58: fleetlane.v1.ApprovalService.WatchApprovals:input_type -> fleetlane.v1.WatchApprovalsRequest
+	38, // 59: fleetlane.v1.ApprovalService.GetAssignment:input_type -> fleetlane.v1.GetAssignmentRequest
+	40, // 60: fleetlane.v1.ApprovalService.WatchAssignments:input_type -> fleetlane.v1.WatchAssignmentsRequest
+	5,  // 61: fleetlane.v1.ApprovalService.GetApproval:output_type -> fleetlane.v1.GetApprovalResponse
+	44, // 62: fleetlane.v1.ApprovalService.ListWaiting:output_type -> fleetlane.v1.ListWaitingResponse
+	46, // 63: fleetlane.v1.ApprovalService.WatchDecisions:output_type -> fleetlane.v1.WatchDecisionsResponse
+	7,  // 64: fleetlane.v1.ApprovalService.Approve:output_type -> fleetlane.v1.ApproveResponse
+	9,  // 65: fleetlane.v1.ApprovalService.Reject:output_type -> fleetlane.v1.RejectResponse
+	21, // 66: fleetlane.v1.ApprovalService.ApproveRelease:output_type -> fleetlane.v1.ApproveReleaseResponse
+	23, // 67: fleetlane.v1.ApprovalService.RejectRelease:output_type -> fleetlane.v1.RejectReleaseResponse
+	25, // 68: fleetlane.v1.ApprovalService.Override:output_type -> fleetlane.v1.OverrideResponse
+	31, // 69: fleetlane.v1.ApprovalService.ListBlocks:output_type -> fleetlane.v1.ListBlocksResponse
+	33, // 70: fleetlane.v1.ApprovalService.LiftBlock:output_type -> fleetlane.v1.LiftBlockResponse
+	27, // 71: fleetlane.v1.ApprovalService.ReportCheck:output_type -> fleetlane.v1.ReportCheckResponse
+	29, // 72: fleetlane.v1.ApprovalService.ListChecks:output_type -> fleetlane.v1.ListChecksResponse
+	35, // 73: fleetlane.v1.ApprovalService.OpenRelease:output_type -> fleetlane.v1.OpenReleaseResponse
+	37, // 74: fleetlane.v1.ApprovalService.SealRelease:output_type -> fleetlane.v1.SealReleaseResponse
+	11, // 75: fleetlane.v1.ApprovalService.OpenApproval:output_type -> fleetlane.v1.OpenApprovalResponse
+	13, // 76: fleetlane.v1.ApprovalService.SubmitPlan:output_type -> fleetlane.v1.SubmitPlanResponse
+	15, // 77: fleetlane.v1.ApprovalService.IssueGrant:output_type -> fleetlane.v1.IssueGrantResponse
+	17, // 78: fleetlane.v1.ApprovalService.CloseApproval:output_type -> fleetlane.v1.CloseApprovalResponse
+	19, // 79: fleetlane.v1.ApprovalService.WatchApprovals:output_type -> fleetlane.v1.WatchApprovalsResponse
+	39, // 80: fleetlane.v1.ApprovalService.GetAssignment:output_type -> fleetlane.v1.GetAssignmentResponse
+	41, // 81: fleetlane.v1.ApprovalService.WatchAssignments:output_type -> fleetlane.v1.WatchAssignmentsResponse
+	61, // [61:82] is the sub-list for method output_type
+	40, // [40:61] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_approval_proto_init() }
@@ -2705,6 +3002,7 @@ func file_fleetlane_v1_approval_proto_init() {
 		return
 	}
 	file_fleetlane_v1_action_proto_init()
+	file_fleetlane_v1_evidence_proto_init()
 	file_fleetlane_v1_plan_proto_init()
 	file_fleetlane_v1_release_proto_init()
 	file_fleetlane_v1_remote_proto_init()
@@ -2714,7 +3012,7 @@ func file_fleetlane_v1_approval_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_approval_proto_rawDesc), len(file_fleetlane_v1_approval_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   41,
+			NumMessages:   45,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -29,6 +29,8 @@ const (
 	ApprovalService_Override_FullMethodName         = "/fleetlane.v1.ApprovalService/Override"
 	ApprovalService_ListBlocks_FullMethodName       = "/fleetlane.v1.ApprovalService/ListBlocks"
 	ApprovalService_LiftBlock_FullMethodName        = "/fleetlane.v1.ApprovalService/LiftBlock"
+	ApprovalService_ReportCheck_FullMethodName      = "/fleetlane.v1.ApprovalService/ReportCheck"
+	ApprovalService_ListChecks_FullMethodName       = "/fleetlane.v1.ApprovalService/ListChecks"
 	ApprovalService_OpenRelease_FullMethodName      = "/fleetlane.v1.ApprovalService/OpenRelease"
 	ApprovalService_SealRelease_FullMethodName      = "/fleetlane.v1.ApprovalService/SealRelease"
 	ApprovalService_OpenApproval_FullMethodName     = "/fleetlane.v1.ApprovalService/OpenApproval"
@@ -64,13 +66,17 @@ type ApprovalServiceClient interface {
 	// Ends a waiting release. If it has open members that the caller may not decide, only the
 	// caller's own are rejected, and the answer's message says so.
 	RejectRelease(ctx context.Context, in *RejectReleaseRequest, opts ...grpc.CallOption) (*RejectReleaseResponse, error)
-	// Lets an action, or a release's members, run outside windows and during
-	// freezes. It is no approval. Needs the admin role.
+	// Lets an action, or a release's members, run outside windows, during freezes, before the release's
+	// time and without evidence. The last opens a review. It is no approval. Needs the admin role.
 	Override(ctx context.Context, in *OverrideRequest, opts ...grpc.CallOption) (*OverrideResponse, error)
 	// Lists the blocked images.
 	ListBlocks(ctx context.Context, in *ListBlocksRequest, opts ...grpc.CallOption) (*ListBlocksResponse, error)
 	// Ends a block. Needs the approver role on all that it covers.
 	LiftBlock(ctx context.Context, in *LiftBlockRequest, opts ...grpc.CallOption) (*LiftBlockResponse, error)
+	// Reports the result of a check. The latest report counts. Needs the check's name under `checks` in access.yaml.
+	ReportCheck(ctx context.Context, in *ReportCheckRequest, opts ...grpc.CallOption) (*ReportCheckResponse, error)
+	// Lists each reporter's latest result of each check, in order of digest.
+	ListChecks(ctx context.Context, in *ListChecksRequest, opts ...grpc.CallOption) (*ListChecksResponse, error)
 	// Records who asks for a release and its members. Only the router calls it, passing on the requester's token.
 	OpenRelease(ctx context.Context, in *OpenReleaseRequest, opts ...grpc.CallOption) (*OpenReleaseResponse, error)
 	// Fixes a release's digest from its members' plans. Only the router calls it.
@@ -210,6 +216,26 @@ func (c *approvalServiceClient) LiftBlock(ctx context.Context, in *LiftBlockRequ
 	return out, nil
 }
 
+func (c *approvalServiceClient) ReportCheck(ctx context.Context, in *ReportCheckRequest, opts ...grpc.CallOption) (*ReportCheckResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReportCheckResponse)
+	err := c.cc.Invoke(ctx, ApprovalService_ReportCheck_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *approvalServiceClient) ListChecks(ctx context.Context, in *ListChecksRequest, opts ...grpc.CallOption) (*ListChecksResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListChecksResponse)
+	err := c.cc.Invoke(ctx, ApprovalService_ListChecks_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *approvalServiceClient) OpenRelease(ctx context.Context, in *OpenReleaseRequest, opts ...grpc.CallOption) (*OpenReleaseResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(OpenReleaseResponse)
@@ -342,13 +368,17 @@ type ApprovalServiceServer interface {
 	// Ends a waiting release. If it has open members that the caller may not decide, only the
 	// caller's own are rejected, and the answer's message says so.
 	RejectRelease(context.Context, *RejectReleaseRequest) (*RejectReleaseResponse, error)
-	// Lets an action, or a release's members, run outside windows and during
-	// freezes. It is no approval. Needs the admin role.
+	// Lets an action, or a release's members, run outside windows, during freezes, before the release's
+	// time and without evidence. The last opens a review. It is no approval. Needs the admin role.
 	Override(context.Context, *OverrideRequest) (*OverrideResponse, error)
 	// Lists the blocked images.
 	ListBlocks(context.Context, *ListBlocksRequest) (*ListBlocksResponse, error)
 	// Ends a block. Needs the approver role on all that it covers.
 	LiftBlock(context.Context, *LiftBlockRequest) (*LiftBlockResponse, error)
+	// Reports the result of a check. The latest report counts. Needs the check's name under `checks` in access.yaml.
+	ReportCheck(context.Context, *ReportCheckRequest) (*ReportCheckResponse, error)
+	// Lists each reporter's latest result of each check, in order of digest.
+	ListChecks(context.Context, *ListChecksRequest) (*ListChecksResponse, error)
 	// Records who asks for a release and its members. Only the router calls it, passing on the requester's token.
 	OpenRelease(context.Context, *OpenReleaseRequest) (*OpenReleaseResponse, error)
 	// Fixes a release's digest from its members' plans. Only the router calls it.
@@ -408,6 +438,12 @@ func (UnimplementedApprovalServiceServer) ListBlocks(context.Context, *ListBlock
 }
 func (UnimplementedApprovalServiceServer) LiftBlock(context.Context, *LiftBlockRequest) (*LiftBlockResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LiftBlock not implemented")
+}
+func (UnimplementedApprovalServiceServer) ReportCheck(context.Context, *ReportCheckRequest) (*ReportCheckResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReportCheck not implemented")
+}
+func (UnimplementedApprovalServiceServer) ListChecks(context.Context, *ListChecksRequest) (*ListChecksResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListChecks not implemented")
 }
 func (UnimplementedApprovalServiceServer) OpenRelease(context.Context, *OpenReleaseRequest) (*OpenReleaseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method OpenRelease not implemented")
@@ -630,6 +666,42 @@ func _ApprovalService_LiftBlock_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ApprovalService_ReportCheck_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReportCheckRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ApprovalServiceServer).ReportCheck(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ApprovalService_ReportCheck_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ApprovalServiceServer).ReportCheck(ctx, req.(*ReportCheckRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ApprovalService_ListChecks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListChecksRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ApprovalServiceServer).ListChecks(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ApprovalService_ListChecks_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ApprovalServiceServer).ListChecks(ctx, req.(*ListChecksRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ApprovalService_OpenRelease_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(OpenReleaseRequest)
 	if err := dec(in); err != nil {
@@ -820,6 +892,14 @@ var ApprovalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "LiftBlock",
 			Handler:    _ApprovalService_LiftBlock_Handler,
+		},
+		{
+			MethodName: "ReportCheck",
+			Handler:    _ApprovalService_ReportCheck_Handler,
+		},
+		{
+			MethodName: "ListChecks",
+			Handler:    _ApprovalService_ListChecks_Handler,
 		},
 		{
 			MethodName: "OpenRelease",

@@ -977,7 +977,7 @@ var File_fleetlane_v1_operator_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\x1bfleetlane/v1/operator.proto\x12\ffleetlane.v1\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Y\n" +
+	"\x1bfleetlane/v1/operator.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Y\n" +
 	"\x0ePlanRunRequest\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x12\x1f\n" +
 	"\vrecord_hash\x18\x02 \x01(\tR\n" +
@@ -1162,9 +1162,9 @@ func file_fleetlane_v1_operator_proto_init() {
 	if File_fleetlane_v1_operator_proto != nil {
 		return
 	}
-	file_fleetlane_v1_product_proto_init()
 	file_fleetlane_v1_action_proto_init()
 	file_fleetlane_v1_plan_proto_init()
+	file_fleetlane_v1_product_proto_init()
 	file_fleetlane_v1_remote_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

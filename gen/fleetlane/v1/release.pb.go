@@ -130,7 +130,7 @@ type Release struct {
 	TraceId    string                 `protobuf:"bytes,14,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	EndTime    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
-	// True while it is RUNNING, and all that is left of the wave waits for a window or a freeze. The message says until when.
+	// True while it is RUNNING, and all that is left of the wave waits for a window, a freeze, its time or evidence. The message says which.
 	Held bool `protobuf:"varint,17,opt,name=held,proto3" json:"held,omitempty"`
 	// Once it has ended: how many members are not rolled. The message names them. DONE with any is no full success.
 	NotRolled int32 `protobuf:"varint,18,opt,name=not_rolled,json=notRolled,proto3" json:"not_rolled,omitempty"`
@@ -168,7 +168,9 @@ type Release struct {
 	// How many installs no wave took, and one might have if it could be seen what they run.
 	Unseen int32 `protobuf:"varint,35,opt,name=unseen,proto3" json:"unseen,omitempty"`
 	// True for the moment between its end and the opening of its next leg.
-	LegDue        bool `protobuf:"varint,36,opt,name=leg_due,json=legDue,proto3" json:"leg_due,omitempty"`
+	LegDue bool `protobuf:"varint,36,opt,name=leg_due,json=legDue,proto3" json:"leg_due,omitempty"`
+	// No member starts before this time, however early the release is approved.
+	StartTime     *timestamppb.Timestamp `protobuf:"bytes,37,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -455,6 +457,13 @@ func (x *Release) GetLegDue() bool {
 	return false
 }
 
+func (x *Release) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
 // An install that releases leave out.
 type HeldInstall struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -531,7 +540,9 @@ type Wave struct {
 	// Takes only this share, rounded up, of all installs that its labels select. The same ones come first in every release.
 	Percent int32 `protobuf:"varint,9,opt,name=percent,proto3" json:"percent,omitempty"`
 	// The release pauses before this wave, until a person resumes it.
-	Gate          bool `protobuf:"varint,10,opt,name=gate,proto3" json:"gate,omitempty"`
+	Gate bool `protobuf:"varint,10,opt,name=gate,proto3" json:"gate,omitempty"`
+	// The members of this wave and of later ones wait until these checks have passed for their content.
+	GateChecks    []string `protobuf:"bytes,11,rep,name=gate_checks,json=gateChecks,proto3" json:"gate_checks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -634,6 +645,13 @@ func (x *Wave) GetGate() bool {
 		return x.Gate
 	}
 	return false
+}
+
+func (x *Wave) GetGateChecks() []string {
+	if x != nil {
+		return x.GateChecks
+	}
+	return nil
 }
 
 // A member is one install's action within a release.
@@ -921,7 +939,8 @@ var File_fleetlane_v1_release_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\n" +
-	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd7\t\n" +
+	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x92\n" +
+	"\n" +
 	"\aRelease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x1b\n" +
@@ -966,12 +985,14 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\tnext_legs\x18! \x03(\tR\bnextLegs\x12?\n" +
 	"\rversion_notes\x18\" \x03(\v2\x1a.fleetlane.v1.VersionNotesR\fversionNotes\x12\x16\n" +
 	"\x06unseen\x18# \x01(\x05R\x06unseen\x12\x17\n" +
-	"\aleg_due\x18$ \x01(\bR\x06legDue\"E\n" +
+	"\aleg_due\x18$ \x01(\bR\x06legDue\x129\n" +
+	"\n" +
+	"start_time\x18% \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\"E\n" +
 	"\vHeldInstall\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
 	"deployment\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xd1\x03\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xf2\x03\n" +
 	"\x04Wave\x12<\n" +
 	"\bselector\x18\x01 \x03(\v2 .fleetlane.v1.Wave.SelectorEntryR\bselector\x12 \n" +
 	"\vparallelism\x18\x02 \x01(\x05R\vparallelism\x12-\n" +
@@ -985,7 +1006,9 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"conditions\x12\x18\n" +
 	"\apercent\x18\t \x01(\x05R\apercent\x12\x12\n" +
 	"\x04gate\x18\n" +
-	" \x01(\bR\x04gate\x1a;\n" +
+	" \x01(\bR\x04gate\x12\x1f\n" +
+	"\vgate_checks\x18\v \x03(\tR\n" +
+	"gateChecks\x1a;\n" +
 	"\rSelectorEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x04\n" +
@@ -1079,21 +1102,22 @@ var file_fleetlane_v1_release_proto_depIdxs = []int32{
 	0,  // 5: fleetlane.v1.Release.revert_state:type_name -> fleetlane.v1.ReleaseState
 	2,  // 6: fleetlane.v1.Release.on_hold:type_name -> fleetlane.v1.HeldInstall
 	10, // 7: fleetlane.v1.Release.version_notes:type_name -> fleetlane.v1.VersionNotes
-	6,  // 8: fleetlane.v1.Wave.selector:type_name -> fleetlane.v1.Wave.SelectorEntry
-	11, // 9: fleetlane.v1.Wave.soak:type_name -> google.protobuf.Duration
-	4,  // 10: fleetlane.v1.Wave.members:type_name -> fleetlane.v1.Member
-	9,  // 11: fleetlane.v1.Wave.end_time:type_name -> google.protobuf.Timestamp
-	12, // 12: fleetlane.v1.Member.from:type_name -> fleetlane.v1.Version
-	12, // 13: fleetlane.v1.Member.to:type_name -> fleetlane.v1.Version
-	13, // 14: fleetlane.v1.Member.state:type_name -> fleetlane.v1.ActionState
-	14, // 15: fleetlane.v1.Member.differences:type_name -> fleetlane.v1.Difference
-	9,  // 16: fleetlane.v1.Block.create_time:type_name -> google.protobuf.Timestamp
-	7,  // 17: fleetlane.v1.Block.labels:type_name -> fleetlane.v1.Block.LabelsEntry
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	9,  // 8: fleetlane.v1.Release.start_time:type_name -> google.protobuf.Timestamp
+	6,  // 9: fleetlane.v1.Wave.selector:type_name -> fleetlane.v1.Wave.SelectorEntry
+	11, // 10: fleetlane.v1.Wave.soak:type_name -> google.protobuf.Duration
+	4,  // 11: fleetlane.v1.Wave.members:type_name -> fleetlane.v1.Member
+	9,  // 12: fleetlane.v1.Wave.end_time:type_name -> google.protobuf.Timestamp
+	12, // 13: fleetlane.v1.Member.from:type_name -> fleetlane.v1.Version
+	12, // 14: fleetlane.v1.Member.to:type_name -> fleetlane.v1.Version
+	13, // 15: fleetlane.v1.Member.state:type_name -> fleetlane.v1.ActionState
+	14, // 16: fleetlane.v1.Member.differences:type_name -> fleetlane.v1.Difference
+	9,  // 17: fleetlane.v1.Block.create_time:type_name -> google.protobuf.Timestamp
+	7,  // 18: fleetlane.v1.Block.labels:type_name -> fleetlane.v1.Block.LabelsEntry
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_release_proto_init() }
@@ -1101,9 +1125,9 @@ func file_fleetlane_v1_release_proto_init() {
 	if File_fleetlane_v1_release_proto != nil {
 		return
 	}
-	file_fleetlane_v1_product_proto_init()
 	file_fleetlane_v1_action_proto_init()
 	file_fleetlane_v1_plan_proto_init()
+	file_fleetlane_v1_product_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -2164,7 +2164,9 @@ type CreateReleaseRequest struct {
 	// A repeat of the request with the same key, by the same caller, answers the first one's release. At most 200 bytes.
 	IdempotencyKey string `protobuf:"bytes,9,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	// Run at once, on the word of a requester who may break the glass. Somebody else must then review it.
-	BreakGlass    bool `protobuf:"varint,10,opt,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	BreakGlass bool `protobuf:"varint,10,opt,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	// Start no member before this time, which is at most 90 days ahead. The digest binds it.
+	StartTime     *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2267,6 +2269,13 @@ func (x *CreateReleaseRequest) GetBreakGlass() bool {
 		return x.BreakGlass
 	}
 	return false
+}
+
+func (x *CreateReleaseRequest) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
 }
 
 type CreateReleaseResponse struct {
@@ -3063,7 +3072,7 @@ func (x *ChannelStatus) GetWaitingPins() []string {
 	return nil
 }
 
-// A review follows each use of break-glass.
+// A review follows each use of break-glass, and each Roll that an admin has let start without its evidence.
 type Review struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The action's or the release's.
@@ -3077,9 +3086,11 @@ type Review struct {
 	// From when it is overdue.
 	DueTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=due_time,json=dueTime,proto3" json:"due_time,omitempty"`
 	// In a list: whether the caller may close it.
-	MayClose      bool `protobuf:"varint,9,opt,name=may_close,json=mayClose,proto3" json:"may_close,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MayClose bool `protobuf:"varint,9,opt,name=may_close,json=mayClose,proto3" json:"may_close,omitempty"`
+	// Set if `requested_by` has overridden evidence: what was missing.
+	MissingEvidence string `protobuf:"bytes,10,opt,name=missing_evidence,json=missingEvidence,proto3" json:"missing_evidence,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Review) Reset() {
@@ -3173,6 +3184,13 @@ func (x *Review) GetMayClose() bool {
 		return x.MayClose
 	}
 	return false
+}
+
+func (x *Review) GetMissingEvidence() string {
+	if x != nil {
+		return x.MissingEvidence
+	}
+	return ""
 }
 
 type ListReviewsRequest struct {
@@ -3392,14 +3410,16 @@ type Change struct {
 	// `Done`, `Failed` or `Observed`.
 	Outcome string `protobuf:"bytes,14,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	Message string `protobuf:"bytes,15,opt,name=message,proto3" json:"message,omitempty"`
-	// Any of `unattended`, `self-approved`, `overridden`, `break-glass`, `signed`, `rolled-back`, `unseen` and `outside`.
+	// Any of `unattended`, `self-approved`, `overridden`, `without-evidence`, `break-glass`, `signed`, `rolled-back`, `unseen` and `outside`.
 	Marks []string `protobuf:"bytes,16,rep,name=marks,proto3" json:"marks,omitempty"`
 	// The fields that the journal does not have, as for an entry of an earlier release.
 	Unknown []string `protobuf:"bytes,17,rep,name=unknown,proto3" json:"unknown,omitempty"`
 	// That of its entry in the router's journal.
 	Sequence uint64 `protobuf:"varint,18,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// Those of each product version that it reached or passed, which may be cut short.
-	Notes         string `protobuf:"bytes,19,opt,name=notes,proto3" json:"notes,omitempty"`
+	Notes string `protobuf:"bytes,19,opt,name=notes,proto3" json:"notes,omitempty"`
+	// The trials and checks that it started on, in words, which may be cut short.
+	Evidence      string `protobuf:"bytes,20,opt,name=evidence,proto3" json:"evidence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3567,6 +3587,13 @@ func (x *Change) GetNotes() string {
 	return ""
 }
 
+func (x *Change) GetEvidence() string {
+	if x != nil {
+		return x.Evidence
+	}
+	return ""
+}
+
 type ListChangesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 50 by default, and at most 500.
@@ -3717,11 +3744,101 @@ func (x *ListChangesResponse) GetNextPageToken() string {
 	return ""
 }
 
+type GetEvidenceRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An action's or a release's.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetEvidenceRequest) Reset() {
+	*x = GetEvidenceRequest{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetEvidenceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetEvidenceRequest) ProtoMessage() {}
+
+func (x *GetEvidenceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetEvidenceRequest.ProtoReflect.Descriptor instead.
+func (*GetEvidenceRequest) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *GetEvidenceRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type GetEvidenceResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if none is needed, and once it has ended. Members that need the same share one entry. At most 20.
+	Evidence      []*Evidence `protobuf:"bytes,1,rep,name=evidence,proto3" json:"evidence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetEvidenceResponse) Reset() {
+	*x = GetEvidenceResponse{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetEvidenceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetEvidenceResponse) ProtoMessage() {}
+
+func (x *GetEvidenceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetEvidenceResponse.ProtoReflect.Descriptor instead.
+func (*GetEvidenceResponse) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{51}
+}
+
+func (x *GetEvidenceResponse) GetEvidence() []*Evidence {
+	if x != nil {
+		return x.Evidence
+	}
+	return nil
+}
+
 var File_fleetlane_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/router.proto\x12\ffleetlane.v1\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/action.proto\x1a\x1afleetlane/v1/release.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\t\n" +
+	"\x19fleetlane/v1/router.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1afleetlane/v1/release.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\t\n" +
 	"\n" +
 	"Deployment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -3932,7 +4049,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"deployment\x18\x01 \x01(\tR\n" +
 	"deployment\x12;\n" +
 	"\vremove_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"removeTime\"\xbe\x02\n" +
+	"removeTime\"\xf9\x02\n" +
 	"\x14CreateReleaseRequest\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x1b\n" +
 	"\timage_tag\x18\x02 \x01(\tR\bimageTag\x12\x16\n" +
@@ -3945,7 +4062,9 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x0fidempotency_key\x18\t \x01(\tR\x0eidempotencyKey\x12\x1f\n" +
 	"\vbreak_glass\x18\n" +
 	" \x01(\bR\n" +
-	"breakGlass\"h\n" +
+	"breakGlass\x129\n" +
+	"\n" +
+	"start_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\"h\n" +
 	"\x15CreateReleaseResponse\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\x12\x1e\n" +
 	"\n" +
@@ -4000,7 +4119,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"passedOver\x12)\n" +
 	"\x10unknown_installs\x18\x06 \x03(\tR\x0funknownInstalls\x122\n" +
 	"\x15unknown_install_count\x18\a \x01(\x05R\x13unknownInstallCount\x12!\n" +
-	"\fwaiting_pins\x18\b \x03(\tR\vwaitingPins\"\xbb\x02\n" +
+	"\fwaiting_pins\x18\b \x03(\tR\vwaitingPins\"\xe6\x02\n" +
 	"\x06Review\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -4012,7 +4131,9 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\vcreate_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x125\n" +
 	"\bdue_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\adueTime\x12\x1b\n" +
-	"\tmay_close\x18\t \x01(\bR\bmayClose\"P\n" +
+	"\tmay_close\x18\t \x01(\bR\bmayClose\x12)\n" +
+	"\x10missing_evidence\x18\n" +
+	" \x01(\tR\x0fmissingEvidence\"P\n" +
 	"\x12ListReviewsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -4023,7 +4144,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x12CloseReviewRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x15\n" +
-	"\x13CloseReviewResponse\"\xc9\x04\n" +
+	"\x13CloseReviewResponse\"\xe5\x04\n" +
 	"\x06Change\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1e\n" +
 	"\n" +
@@ -4049,7 +4170,8 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x05marks\x18\x10 \x03(\tR\x05marks\x12\x18\n" +
 	"\aunknown\x18\x11 \x03(\tR\aunknown\x12\x1a\n" +
 	"\bsequence\x18\x12 \x01(\x04R\bsequence\x12\x14\n" +
-	"\x05notes\x18\x13 \x01(\tR\x05notes\"\x98\x02\n" +
+	"\x05notes\x18\x13 \x01(\tR\x05notes\x12\x1a\n" +
+	"\bevidence\x18\x14 \x01(\tR\bevidence\"\x98\x02\n" +
 	"\x12ListChangesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -4064,7 +4186,11 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\bselector\x18\a \x01(\tR\bselector\"m\n" +
 	"\x13ListChangesResponse\x12.\n" +
 	"\achanges\x18\x01 \x03(\v2\x14.fleetlane.v1.ChangeR\achanges\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\x81\x0f\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"$\n" +
+	"\x12GetEvidenceRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"I\n" +
+	"\x13GetEvidenceResponse\x122\n" +
+	"\bevidence\x18\x01 \x03(\v2\x16.fleetlane.v1.EvidenceR\bevidence2\xd5\x0f\n" +
 	"\rRouterService\x12^\n" +
 	"\x0fListDeployments\x12$.fleetlane.v1.ListDeploymentsRequest\x1a%.fleetlane.v1.ListDeploymentsResponse\x12[\n" +
 	"\x0eSummarizeFleet\x12#.fleetlane.v1.SummarizeFleetRequest\x1a$.fleetlane.v1.SummarizeFleetResponse\x12W\n" +
@@ -4086,6 +4212,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\vDistrustKey\x12 .fleetlane.v1.DistrustKeyRequest\x1a!.fleetlane.v1.DistrustKeyResponse\x12U\n" +
 	"\fListRefusals\x12!.fleetlane.v1.ListRefusalsRequest\x1a\".fleetlane.v1.ListRefusalsResponse\x12L\n" +
 	"\tGetStatus\x12\x1e.fleetlane.v1.GetStatusRequest\x1a\x1f.fleetlane.v1.GetStatusResponse\x12R\n" +
+	"\vGetEvidence\x12 .fleetlane.v1.GetEvidenceRequest\x1a!.fleetlane.v1.GetEvidenceResponse\x12R\n" +
 	"\vListReviews\x12 .fleetlane.v1.ListReviewsRequest\x1a!.fleetlane.v1.ListReviewsResponse\x12R\n" +
 	"\vCloseReview\x12 .fleetlane.v1.CloseReviewRequest\x1a!.fleetlane.v1.CloseReviewResponse\x12R\n" +
 	"\vListChanges\x12 .fleetlane.v1.ListChangesRequest\x1a!.fleetlane.v1.ListChangesResponseB=Z;github.com/fleetlane/fleetlane/gen/fleetlane/v1;fleetlanev1b\x06proto3"
@@ -4102,7 +4229,7 @@ func file_fleetlane_v1_router_proto_rawDescGZIP() []byte {
 	return file_fleetlane_v1_router_proto_rawDescData
 }
 
-var file_fleetlane_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_fleetlane_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 56)
 var file_fleetlane_v1_router_proto_goTypes = []any{
 	(*Deployment)(nil),              // 0: fleetlane.v1.Deployment
 	(*Refusal)(nil),                 // 1: fleetlane.v1.Refusal
@@ -4154,115 +4281,122 @@ var file_fleetlane_v1_router_proto_goTypes = []any{
 	(*Change)(nil),                  // 47: fleetlane.v1.Change
 	(*ListChangesRequest)(nil),      // 48: fleetlane.v1.ListChangesRequest
 	(*ListChangesResponse)(nil),     // 49: fleetlane.v1.ListChangesResponse
-	nil,                             // 50: fleetlane.v1.Deployment.LabelsEntry
-	nil,                             // 51: fleetlane.v1.ListDeploymentsRequest.LabelsEntry
-	nil,                             // 52: fleetlane.v1.SummarizeFleetResponse.VersionsEntry
-	nil,                             // 53: fleetlane.v1.SummarizeFleetResponse.LabelsEntry
-	(*Version)(nil),                 // 54: fleetlane.v1.Version
-	(*timestamppb.Timestamp)(nil),   // 55: google.protobuf.Timestamp
-	(*Readiness)(nil),               // 56: fleetlane.v1.Readiness
-	(*Mismatch)(nil),                // 57: fleetlane.v1.Mismatch
-	(ActionState)(0),                // 58: fleetlane.v1.ActionState
-	(*Action)(nil),                  // 59: fleetlane.v1.Action
-	(*Wave)(nil),                    // 60: fleetlane.v1.Wave
-	(*Release)(nil),                 // 61: fleetlane.v1.Release
+	(*GetEvidenceRequest)(nil),      // 50: fleetlane.v1.GetEvidenceRequest
+	(*GetEvidenceResponse)(nil),     // 51: fleetlane.v1.GetEvidenceResponse
+	nil,                             // 52: fleetlane.v1.Deployment.LabelsEntry
+	nil,                             // 53: fleetlane.v1.ListDeploymentsRequest.LabelsEntry
+	nil,                             // 54: fleetlane.v1.SummarizeFleetResponse.VersionsEntry
+	nil,                             // 55: fleetlane.v1.SummarizeFleetResponse.LabelsEntry
+	(*Version)(nil),                 // 56: fleetlane.v1.Version
+	(*timestamppb.Timestamp)(nil),   // 57: google.protobuf.Timestamp
+	(*Readiness)(nil),               // 58: fleetlane.v1.Readiness
+	(*Mismatch)(nil),                // 59: fleetlane.v1.Mismatch
+	(ActionState)(0),                // 60: fleetlane.v1.ActionState
+	(*Action)(nil),                  // 61: fleetlane.v1.Action
+	(*Wave)(nil),                    // 62: fleetlane.v1.Wave
+	(*Release)(nil),                 // 63: fleetlane.v1.Release
+	(*Evidence)(nil),                // 64: fleetlane.v1.Evidence
 }
 var file_fleetlane_v1_router_proto_depIdxs = []int32{
-	50, // 0: fleetlane.v1.Deployment.labels:type_name -> fleetlane.v1.Deployment.LabelsEntry
-	54, // 1: fleetlane.v1.Deployment.running:type_name -> fleetlane.v1.Version
-	54, // 2: fleetlane.v1.Deployment.previous:type_name -> fleetlane.v1.Version
-	55, // 3: fleetlane.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
-	55, // 4: fleetlane.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
-	56, // 5: fleetlane.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
-	57, // 6: fleetlane.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
-	55, // 7: fleetlane.v1.Refusal.first_time:type_name -> google.protobuf.Timestamp
-	55, // 8: fleetlane.v1.Refusal.last_time:type_name -> google.protobuf.Timestamp
-	51, // 9: fleetlane.v1.ListDeploymentsRequest.labels:type_name -> fleetlane.v1.ListDeploymentsRequest.LabelsEntry
-	52, // 10: fleetlane.v1.SummarizeFleetResponse.versions:type_name -> fleetlane.v1.SummarizeFleetResponse.VersionsEntry
-	53, // 11: fleetlane.v1.SummarizeFleetResponse.labels:type_name -> fleetlane.v1.SummarizeFleetResponse.LabelsEntry
+	52, // 0: fleetlane.v1.Deployment.labels:type_name -> fleetlane.v1.Deployment.LabelsEntry
+	56, // 1: fleetlane.v1.Deployment.running:type_name -> fleetlane.v1.Version
+	56, // 2: fleetlane.v1.Deployment.previous:type_name -> fleetlane.v1.Version
+	57, // 3: fleetlane.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
+	57, // 4: fleetlane.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
+	58, // 5: fleetlane.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
+	59, // 6: fleetlane.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
+	57, // 7: fleetlane.v1.Refusal.first_time:type_name -> google.protobuf.Timestamp
+	57, // 8: fleetlane.v1.Refusal.last_time:type_name -> google.protobuf.Timestamp
+	53, // 9: fleetlane.v1.ListDeploymentsRequest.labels:type_name -> fleetlane.v1.ListDeploymentsRequest.LabelsEntry
+	54, // 10: fleetlane.v1.SummarizeFleetResponse.versions:type_name -> fleetlane.v1.SummarizeFleetResponse.VersionsEntry
+	55, // 11: fleetlane.v1.SummarizeFleetResponse.labels:type_name -> fleetlane.v1.SummarizeFleetResponse.LabelsEntry
 	0,  // 12: fleetlane.v1.ListDeploymentsResponse.deployments:type_name -> fleetlane.v1.Deployment
 	0,  // 13: fleetlane.v1.GetDeploymentResponse.deployment:type_name -> fleetlane.v1.Deployment
-	58, // 14: fleetlane.v1.ListActionsRequest.state:type_name -> fleetlane.v1.ActionState
-	55, // 15: fleetlane.v1.ListActionsRequest.from_time:type_name -> google.protobuf.Timestamp
-	55, // 16: fleetlane.v1.ListActionsRequest.until_time:type_name -> google.protobuf.Timestamp
-	55, // 17: fleetlane.v1.ListActionsRequest.ended_from_time:type_name -> google.protobuf.Timestamp
-	59, // 18: fleetlane.v1.ListActionsResponse.actions:type_name -> fleetlane.v1.Action
-	59, // 19: fleetlane.v1.GetActionResponse.action:type_name -> fleetlane.v1.Action
-	59, // 20: fleetlane.v1.WatchActionResponse.action:type_name -> fleetlane.v1.Action
-	59, // 21: fleetlane.v1.CreateActionResponse.action:type_name -> fleetlane.v1.Action
-	59, // 22: fleetlane.v1.CancelActionResponse.action:type_name -> fleetlane.v1.Action
-	55, // 23: fleetlane.v1.ListRefusalsRequest.current_from_time:type_name -> google.protobuf.Timestamp
+	60, // 14: fleetlane.v1.ListActionsRequest.state:type_name -> fleetlane.v1.ActionState
+	57, // 15: fleetlane.v1.ListActionsRequest.from_time:type_name -> google.protobuf.Timestamp
+	57, // 16: fleetlane.v1.ListActionsRequest.until_time:type_name -> google.protobuf.Timestamp
+	57, // 17: fleetlane.v1.ListActionsRequest.ended_from_time:type_name -> google.protobuf.Timestamp
+	61, // 18: fleetlane.v1.ListActionsResponse.actions:type_name -> fleetlane.v1.Action
+	61, // 19: fleetlane.v1.GetActionResponse.action:type_name -> fleetlane.v1.Action
+	61, // 20: fleetlane.v1.WatchActionResponse.action:type_name -> fleetlane.v1.Action
+	61, // 21: fleetlane.v1.CreateActionResponse.action:type_name -> fleetlane.v1.Action
+	61, // 22: fleetlane.v1.CancelActionResponse.action:type_name -> fleetlane.v1.Action
+	57, // 23: fleetlane.v1.ListRefusalsRequest.current_from_time:type_name -> google.protobuf.Timestamp
 	1,  // 24: fleetlane.v1.ListRefusalsResponse.refusals:type_name -> fleetlane.v1.Refusal
 	26, // 25: fleetlane.v1.GetStatusResponse.vanished_records:type_name -> fleetlane.v1.VanishedRecord
 	41, // 26: fleetlane.v1.GetStatusResponse.channels:type_name -> fleetlane.v1.ChannelStatus
-	55, // 27: fleetlane.v1.VanishedRecord.remove_time:type_name -> google.protobuf.Timestamp
-	60, // 28: fleetlane.v1.CreateReleaseRequest.waves:type_name -> fleetlane.v1.Wave
-	61, // 29: fleetlane.v1.CreateReleaseResponse.release:type_name -> fleetlane.v1.Release
-	61, // 30: fleetlane.v1.GetReleaseResponse.release:type_name -> fleetlane.v1.Release
-	61, // 31: fleetlane.v1.ListReleasesResponse.releases:type_name -> fleetlane.v1.Release
-	61, // 32: fleetlane.v1.PauseReleaseResponse.release:type_name -> fleetlane.v1.Release
-	61, // 33: fleetlane.v1.ResumeReleaseResponse.release:type_name -> fleetlane.v1.Release
-	61, // 34: fleetlane.v1.CancelReleaseResponse.release:type_name -> fleetlane.v1.Release
-	61, // 35: fleetlane.v1.RevertReleaseResponse.release:type_name -> fleetlane.v1.Release
-	55, // 36: fleetlane.v1.ChannelStatus.list_time:type_name -> google.protobuf.Timestamp
-	55, // 37: fleetlane.v1.Review.create_time:type_name -> google.protobuf.Timestamp
-	55, // 38: fleetlane.v1.Review.due_time:type_name -> google.protobuf.Timestamp
-	42, // 39: fleetlane.v1.ListReviewsResponse.reviews:type_name -> fleetlane.v1.Review
-	55, // 40: fleetlane.v1.Change.time:type_name -> google.protobuf.Timestamp
-	55, // 41: fleetlane.v1.Change.create_time:type_name -> google.protobuf.Timestamp
-	55, // 42: fleetlane.v1.Change.start_time:type_name -> google.protobuf.Timestamp
-	55, // 43: fleetlane.v1.ListChangesRequest.from_time:type_name -> google.protobuf.Timestamp
-	55, // 44: fleetlane.v1.ListChangesRequest.until_time:type_name -> google.protobuf.Timestamp
-	47, // 45: fleetlane.v1.ListChangesResponse.changes:type_name -> fleetlane.v1.Change
-	2,  // 46: fleetlane.v1.RouterService.ListDeployments:input_type -> fleetlane.v1.ListDeploymentsRequest
-	3,  // 47: fleetlane.v1.RouterService.SummarizeFleet:input_type -> fleetlane.v1.SummarizeFleetRequest
-	5,  // 48: fleetlane.v1.RouterService.WatchChanges:input_type -> fleetlane.v1.WatchChangesRequest
-	8,  // 49: fleetlane.v1.RouterService.GetDeployment:input_type -> fleetlane.v1.GetDeploymentRequest
-	10, // 50: fleetlane.v1.RouterService.ListActions:input_type -> fleetlane.v1.ListActionsRequest
-	12, // 51: fleetlane.v1.RouterService.GetAction:input_type -> fleetlane.v1.GetActionRequest
-	14, // 52: fleetlane.v1.RouterService.WatchAction:input_type -> fleetlane.v1.WatchActionRequest
-	16, // 53: fleetlane.v1.RouterService.CreateAction:input_type -> fleetlane.v1.CreateActionRequest
-	18, // 54: fleetlane.v1.RouterService.CancelAction:input_type -> fleetlane.v1.CancelActionRequest
-	27, // 55: fleetlane.v1.RouterService.CreateRelease:input_type -> fleetlane.v1.CreateReleaseRequest
-	29, // 56: fleetlane.v1.RouterService.GetRelease:input_type -> fleetlane.v1.GetReleaseRequest
-	31, // 57: fleetlane.v1.RouterService.ListReleases:input_type -> fleetlane.v1.ListReleasesRequest
-	33, // 58: fleetlane.v1.RouterService.PauseRelease:input_type -> fleetlane.v1.PauseReleaseRequest
-	35, // 59: fleetlane.v1.RouterService.ResumeRelease:input_type -> fleetlane.v1.ResumeReleaseRequest
-	37, // 60: fleetlane.v1.RouterService.CancelRelease:input_type -> fleetlane.v1.CancelReleaseRequest
-	39, // 61: fleetlane.v1.RouterService.RevertRelease:input_type -> fleetlane.v1.RevertReleaseRequest
-	20, // 62: fleetlane.v1.RouterService.DistrustKey:input_type -> fleetlane.v1.DistrustKeyRequest
-	22, // 63: fleetlane.v1.RouterService.ListRefusals:input_type -> fleetlane.v1.ListRefusalsRequest
-	24, // 64: fleetlane.v1.RouterService.GetStatus:input_type -> fleetlane.v1.GetStatusRequest
-	43, // 65: fleetlane.v1.RouterService.ListReviews:input_type -> fleetlane.v1.ListReviewsRequest
-	45, // 66: fleetlane.v1.RouterService.CloseReview:input_type -> fleetlane.v1.CloseReviewRequest
-	48, // 67: fleetlane.v1.RouterService.ListChanges:input_type -> fleetlane.v1.ListChangesRequest
-	7,  // 68: fleetlane.v1.RouterService.ListDeployments:output_type -> fleetlane.v1.ListDeploymentsResponse
-	4,  // 69: fleetlane.v1.RouterService.SummarizeFleet:output_type -> fleetlane.v1.SummarizeFleetResponse
-	6,  // 70: fleetlane.v1.RouterService.WatchChanges:output_type -> fleetlane.v1.WatchChangesResponse
-	9,  // 71: fleetlane.v1.RouterService.GetDeployment:output_type -> fleetlane.v1.GetDeploymentResponse
-	11, // 72: fleetlane.v1.RouterService.ListActions:output_type -> fleetlane.v1.ListActionsResponse
-	13, // 73: fleetlane.v1.RouterService.GetAction:output_type -> fleetlane.v1.GetActionResponse
-	15, // 74: fleetlane.v1.RouterService.WatchAction:output_type -> fleetlane.v1.WatchActionResponse
-	17, // 75: fleetlane.v1.RouterService.CreateAction:output_type -> fleetlane.v1.CreateActionResponse
-	19, // 76: fleetlane.v1.RouterService.CancelAction:output_type -> fleetlane.v1.CancelActionResponse
-	28, // 77: fleetlane.v1.RouterService.CreateRelease:output_type -> fleetlane.v1.CreateReleaseResponse
-	30, // 78: fleetlane.v1.RouterService.GetRelease:output_type -> fleetlane.v1.GetReleaseResponse
-	32, // 79: fleetlane.v1.RouterService.ListReleases:output_type -> fleetlane.v1.ListReleasesResponse
-	34, // 80: fleetlane.v1.RouterService.PauseRelease:output_type -> fleetlane.v1.PauseReleaseResponse
-	36, // 81: fleetlane.v1.RouterService.ResumeRelease:output_type -> fleetlane.v1.ResumeReleaseResponse
-	38, // 82: fleetlane.v1.RouterService.CancelRelease:output_type -> fleetlane.v1.CancelReleaseResponse
-	40, // 83: fleetlane.v1.RouterService.RevertRelease:output_type -> fleetlane.v1.RevertReleaseResponse
-	21, // 84: fleetlane.v1.RouterService.DistrustKey:output_type -> fleetlane.v1.DistrustKeyResponse
-	23, // 85: fleetlane.v1.RouterService.ListRefusals:output_type -> fleetlane.v1.ListRefusalsResponse
-	25, // 86: fleetlane.v1.RouterService.GetStatus:output_type -> fleetlane.v1.GetStatusResponse
-	44, // 87: fleetlane.v1.RouterService.ListReviews:output_type -> fleetlane.v1.ListReviewsResponse
-	46, // 88: fleetlane.v1.RouterService.CloseReview:output_type -> fleetlane.v1.CloseReviewResponse
-	49, // 89: fleetlane.v1.RouterService.ListChanges:output_type -> fleetlane.v1.ListChangesResponse
-	68, // [68:90] is the sub-list for method output_type
-	46, // [46:68] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	57, // 27: fleetlane.v1.VanishedRecord.remove_time:type_name -> google.protobuf.Timestamp
+	62, // 28: fleetlane.v1.CreateReleaseRequest.waves:type_name -> fleetlane.v1.Wave
+	57, // 29: fleetlane.v1.CreateReleaseRequest.start_time:type_name -> google.protobuf.Timestamp
+	63, // 30: fleetlane.v1.CreateReleaseResponse.release:type_name -> fleetlane.v1.Release
+	63, // 31: fleetlane.v1.GetReleaseResponse.release:type_name -> fleetlane.v1.Release
+	63, // 32: fleetlane.v1.ListReleasesResponse.releases:type_name -> fleetlane.v1.Release
+	63, // 33: fleetlane.v1.PauseReleaseResponse.release:type_name -> fleetlane.v1.Release
+	63, // 34: fleetlane.v1.ResumeReleaseResponse.release:type_name -> fleetlane.v1.Release
+	63, // 35: fleetlane.v1.CancelReleaseResponse.release:type_name -> fleetlane.v1.Release
+	63, // 36: fleetlane.v1.RevertReleaseResponse.release:type_name -> fleetlane.v1.Release
+	57, // 37: fleetlane.v1.ChannelStatus.list_time:type_name -> google.protobuf.Timestamp
+	57, // 38: fleetlane.v1.Review.create_time:type_name -> google.protobuf.Timestamp
+	57, // 39: fleetlane.v1.Review.due_time:type_name -> google.protobuf.Timestamp
+	42, // 40: fleetlane.v1.ListReviewsResponse.reviews:type_name -> fleetlane.v1.Review
+	57, // 41: fleetlane.v1.Change.time:type_name -> google.protobuf.Timestamp
+	57, // 42: fleetlane.v1.Change.create_time:type_name -> google.protobuf.Timestamp
+	57, // 43: fleetlane.v1.Change.start_time:type_name -> google.protobuf.Timestamp
+	57, // 44: fleetlane.v1.ListChangesRequest.from_time:type_name -> google.protobuf.Timestamp
+	57, // 45: fleetlane.v1.ListChangesRequest.until_time:type_name -> google.protobuf.Timestamp
+	47, // 46: fleetlane.v1.ListChangesResponse.changes:type_name -> fleetlane.v1.Change
+	64, // 47: fleetlane.v1.GetEvidenceResponse.evidence:type_name -> fleetlane.v1.Evidence
+	2,  // 48: fleetlane.v1.RouterService.ListDeployments:input_type -> fleetlane.v1.ListDeploymentsRequest
+	3,  // 49: fleetlane.v1.RouterService.SummarizeFleet:input_type -> fleetlane.v1.SummarizeFleetRequest
+	5,  // 50: fleetlane.v1.RouterService.WatchChanges:input_type -> fleetlane.v1.WatchChangesRequest
+	8,  // 51: fleetlane.v1.RouterService.GetDeployment:input_type -> fleetlane.v1.GetDeploymentRequest
+	10, // 52: fleetlane.v1.RouterService.ListActions:input_type -> fleetlane.v1.ListActionsRequest
+	12, // 53: fleetlane.v1.RouterService.GetAction:input_type -> fleetlane.v1.GetActionRequest
+	14, // 54: fleetlane.v1.RouterService.WatchAction:input_type -> fleetlane.v1.WatchActionRequest
+	16, // 55: fleetlane.v1.RouterService.CreateAction:input_type -> fleetlane.v1.CreateActionRequest
+	18, // 56: fleetlane.v1.RouterService.CancelAction:input_type -> fleetlane.v1.CancelActionRequest
+	27, // 57: fleetlane.v1.RouterService.CreateRelease:input_type -> fleetlane.v1.CreateReleaseRequest
+	29, // 58: fleetlane.v1.RouterService.GetRelease:input_type -> fleetlane.v1.GetReleaseRequest
+	31, // 59: fleetlane.v1.RouterService.ListReleases:input_type -> fleetlane.v1.ListReleasesRequest
+	33, // 60: fleetlane.v1.RouterService.PauseRelease:input_type -> fleetlane.v1.PauseReleaseRequest
+	35, // 61: fleetlane.v1.RouterService.ResumeRelease:input_type -> fleetlane.v1.ResumeReleaseRequest
+	37, // 62: fleetlane.v1.RouterService.CancelRelease:input_type -> fleetlane.v1.CancelReleaseRequest
+	39, // 63: fleetlane.v1.RouterService.RevertRelease:input_type -> fleetlane.v1.RevertReleaseRequest
+	20, // 64: fleetlane.v1.RouterService.DistrustKey:input_type -> fleetlane.v1.DistrustKeyRequest
+	22, // 65: fleetlane.v1.RouterService.ListRefusals:input_type -> fleetlane.v1.ListRefusalsRequest
+	24, // 66: fleetlane.v1.RouterService.GetStatus:input_type -> fleetlane.v1.GetStatusRequest
+	50, // 67: fleetlane.v1.RouterService.GetEvidence:input_type -> fleetlane.v1.GetEvidenceRequest
+	43, // 68: fleetlane.v1.RouterService.ListReviews:input_type -> fleetlane.v1.ListReviewsRequest
+	45, // 69: fleetlane.v1.RouterService.CloseReview:input_type -> fleetlane.v1.CloseReviewRequest
+	48, // 70: fleetlane.v1.RouterService.ListChanges:input_type -> fleetlane.v1.ListChangesRequest
+	7,  // 71: fleetlane.v1.RouterService.ListDeployments:output_type -> fleetlane.v1.ListDeploymentsResponse
+	4,  // 72: fleetlane.v1.RouterService.SummarizeFleet:output_type -> fleetlane.v1.SummarizeFleetResponse
+	6,  // 73: fleetlane.v1.RouterService.WatchChanges:output_type -> fleetlane.v1.WatchChangesResponse
+	9,  // 74: fleetlane.v1.RouterService.GetDeployment:output_type -> fleetlane.v1.GetDeploymentResponse
+	11, // 75: fleetlane.v1.RouterService.ListActions:output_type -> fleetlane.v1.ListActionsResponse
+	13, // 76: fleetlane.v1.RouterService.GetAction:output_type -> fleetlane.v1.GetActionResponse
+	15, // 77: fleetlane.v1.RouterService.WatchAction:output_type -> fleetlane.v1.WatchActionResponse
+	17, // 78: fleetlane.v1.RouterService.CreateAction:output_type -> fleetlane.v1.CreateActionResponse
+	19, // 79: fleetlane.v1.RouterService.CancelAction:output_type -> fleetlane.v1.CancelActionResponse
+	28, // 80: fleetlane.v1.RouterService.CreateRelease:output_type -> fleetlane.v1.CreateReleaseResponse
+	30, // 81: fleetlane.v1.RouterService.GetRelease:output_type -> fleetlane.v1.GetReleaseResponse
+	32, // 82: fleetlane.v1.RouterService.ListReleases:output_type -> fleetlane.v1.ListReleasesResponse
+	34, // 83: fleetlane.v1.RouterService.PauseRelease:output_type -> fleetlane.v1.PauseReleaseResponse
+	36, // 84: fleetlane.v1.RouterService.ResumeRelease:output_type -> fleetlane.v1.ResumeReleaseResponse
+	38, // 85: fleetlane.v1.RouterService.CancelRelease:output_type -> fleetlane.v1.CancelReleaseResponse
+	40, // 86: fleetlane.v1.RouterService.RevertRelease:output_type -> fleetlane.v1.RevertReleaseResponse
+	21, // 87: fleetlane.v1.RouterService.DistrustKey:output_type -> fleetlane.v1.DistrustKeyResponse
+	23, // 88: fleetlane.v1.RouterService.ListRefusals:output_type -> fleetlane.v1.ListRefusalsResponse
+	25, // 89: fleetlane.v1.RouterService.GetStatus:output_type -> fleetlane.v1.GetStatusResponse
+	51, // 90: fleetlane.v1.RouterService.GetEvidence:output_type -> fleetlane.v1.GetEvidenceResponse
+	44, // 91: fleetlane.v1.RouterService.ListReviews:output_type -> fleetlane.v1.ListReviewsResponse
+	46, // 92: fleetlane.v1.RouterService.CloseReview:output_type -> fleetlane.v1.CloseReviewResponse
+	49, // 93: fleetlane.v1.RouterService.ListChanges:output_type -> fleetlane.v1.ListChangesResponse
+	71, // [71:94] is the sub-list for method output_type
+	48, // [48:71] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_router_proto_init() }
@@ -4270,8 +4404,9 @@ func file_fleetlane_v1_router_proto_init() {
 	if File_fleetlane_v1_router_proto != nil {
 		return
 	}
-	file_fleetlane_v1_product_proto_init()
 	file_fleetlane_v1_action_proto_init()
+	file_fleetlane_v1_evidence_proto_init()
+	file_fleetlane_v1_product_proto_init()
 	file_fleetlane_v1_release_proto_init()
 	file_fleetlane_v1_router_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
@@ -4280,7 +4415,7 @@ func file_fleetlane_v1_router_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_router_proto_rawDesc), len(file_fleetlane_v1_router_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   54,
+			NumMessages:   56,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -38,6 +38,7 @@ const (
 	RouterService_DistrustKey_FullMethodName     = "/fleetlane.v1.RouterService/DistrustKey"
 	RouterService_ListRefusals_FullMethodName    = "/fleetlane.v1.RouterService/ListRefusals"
 	RouterService_GetStatus_FullMethodName       = "/fleetlane.v1.RouterService/GetStatus"
+	RouterService_GetEvidence_FullMethodName     = "/fleetlane.v1.RouterService/GetEvidence"
 	RouterService_ListReviews_FullMethodName     = "/fleetlane.v1.RouterService/ListReviews"
 	RouterService_CloseReview_FullMethodName     = "/fleetlane.v1.RouterService/CloseReview"
 	RouterService_ListChanges_FullMethodName     = "/fleetlane.v1.RouterService/ListChanges"
@@ -93,7 +94,9 @@ type RouterServiceClient interface {
 	ListRefusals(ctx context.Context, in *ListRefusalsRequest, opts ...grpc.CallOption) (*ListRefusalsResponse, error)
 	// Says which records and access rules are in force, and what is wrong with the files.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
-	// Lists the open reviews of break-glass, oldest first.
+	// Returns what an action, or a release's members, must show before they start, and how that stands.
+	GetEvidence(ctx context.Context, in *GetEvidenceRequest, opts ...grpc.CallOption) (*GetEvidenceResponse, error)
+	// Lists the open reviews of break-glass and of overridden evidence, oldest first.
 	ListReviews(ctx context.Context, in *ListReviewsRequest, opts ...grpc.CallOption) (*ListReviewsResponse, error)
 	// Closes a review. Needs an approver of all its installs, who is not the one who broke the glass.
 	CloseReview(ctx context.Context, in *CloseReviewRequest, opts ...grpc.CallOption) (*CloseReviewResponse, error)
@@ -317,6 +320,16 @@ func (c *routerServiceClient) GetStatus(ctx context.Context, in *GetStatusReques
 	return out, nil
 }
 
+func (c *routerServiceClient) GetEvidence(ctx context.Context, in *GetEvidenceRequest, opts ...grpc.CallOption) (*GetEvidenceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetEvidenceResponse)
+	err := c.cc.Invoke(ctx, RouterService_GetEvidence_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *routerServiceClient) ListReviews(ctx context.Context, in *ListReviewsRequest, opts ...grpc.CallOption) (*ListReviewsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListReviewsResponse)
@@ -397,7 +410,9 @@ type RouterServiceServer interface {
 	ListRefusals(context.Context, *ListRefusalsRequest) (*ListRefusalsResponse, error)
 	// Says which records and access rules are in force, and what is wrong with the files.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
-	// Lists the open reviews of break-glass, oldest first.
+	// Returns what an action, or a release's members, must show before they start, and how that stands.
+	GetEvidence(context.Context, *GetEvidenceRequest) (*GetEvidenceResponse, error)
+	// Lists the open reviews of break-glass and of overridden evidence, oldest first.
 	ListReviews(context.Context, *ListReviewsRequest) (*ListReviewsResponse, error)
 	// Closes a review. Needs an approver of all its installs, who is not the one who broke the glass.
 	CloseReview(context.Context, *CloseReviewRequest) (*CloseReviewResponse, error)
@@ -469,6 +484,9 @@ func (UnimplementedRouterServiceServer) ListRefusals(context.Context, *ListRefus
 }
 func (UnimplementedRouterServiceServer) GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStatus not implemented")
+}
+func (UnimplementedRouterServiceServer) GetEvidence(context.Context, *GetEvidenceRequest) (*GetEvidenceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetEvidence not implemented")
 }
 func (UnimplementedRouterServiceServer) ListReviews(context.Context, *ListReviewsRequest) (*ListReviewsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListReviews not implemented")
@@ -828,6 +846,24 @@ func _RouterService_GetStatus_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RouterService_GetEvidence_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetEvidenceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RouterServiceServer).GetEvidence(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RouterService_GetEvidence_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RouterServiceServer).GetEvidence(ctx, req.(*GetEvidenceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RouterService_ListReviews_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListReviewsRequest)
 	if err := dec(in); err != nil {
@@ -956,6 +992,10 @@ var RouterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetStatus",
 			Handler:    _RouterService_GetStatus_Handler,
+		},
+		{
+			MethodName: "GetEvidence",
+			Handler:    _RouterService_GetEvidence_Handler,
 		},
 		{
 			MethodName: "ListReviews",

@@ -77,28 +77,47 @@ func (a *App) FindServer() (server string, local bool, err error) {
 func (a *App) Client(ctx context.Context) (client.Client, error) {
 	server, local, err := a.FindServer()
 	c := client.Client{Server: server, Token: strings.TrimSpace(os.Getenv("FLEETLANE_TOKEN"))}
-	if err == nil && c.Token == "" {
-		c.Token, err = SavedLogin(server).Token(ctx)
-		if c.Token != "" {
-			c.Login = SavedLogin(server)
+	if err != nil || c.Token != "" {
+		return c, err
+	}
+	for _, login := range a.logins(server, local) {
+		if c.Token, err = login.Token(ctx); err != nil || c.Token != "" {
+			c.Login = login
+			return c, err
 		}
 	}
-	if err == nil && c.Token == "" && local {
-		c.Token, err = text.ReadValue(a.Home().AdminToken())
-		if errors.Is(err, os.ErrNotExist) {
-			err = nil
-		}
+	return c, status.Errorf(codes.Unauthenticated,
+		"there is no token for %s. "+
+			"For a local control plane, run `fleetlane up` or name its directory with --dir; "+
+			"for another, run `fleetlane login` or set FLEETLANE_TOKEN",
+		server)
+}
+
+// logins returns where a token may come from, in the order in which they are tried.
+func (a *App) logins(server string, local bool) []client.Login {
+	if path := os.Getenv("FLEETLANE_TOKEN_FILE"); path != "" {
+		return []client.Login{tokenFile(path)}
 	}
-	if err == nil && c.Token == "" {
-		err = status.Errorf(
-			codes.Unauthenticated,
-			"there is no token for %s. "+
-				"For a local control plane, run `fleetlane up` or name its directory with --dir; "+
-				"for another, run `fleetlane login` or set FLEETLANE_TOKEN",
-			server,
-		)
+	logins := []client.Login{SavedLogin(server)}
+	if local {
+		logins = append(logins, adminToken(a.Home().AdminToken()))
 	}
-	return c, err
+	if job := fromGitHubActions(); job != nil {
+		logins = append(logins, job)
+	}
+	return logins
+}
+
+// adminToken is the file that has the token of a directory's first admin.
+type adminToken string
+
+// Token implements [client.Login]. It returns "" if there is no such file.
+func (path adminToken) Token(context.Context) (string, error) {
+	token, err := text.ReadValue(string(path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return token, err
 }
 
 // Calling adapts a function that calls the control plane to cobra.

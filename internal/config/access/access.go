@@ -14,6 +14,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/fleetlane/fleetlane/internal/change/promotion"
 	"github.com/fleetlane/fleetlane/internal/config/revision"
 	"github.com/fleetlane/fleetlane/internal/config/yamlfile"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
@@ -49,6 +50,7 @@ type document struct {
 	People       []person         `yaml:"people"`
 	Certificates []entry          `yaml:"certificates"`
 	Groups       []entry          `yaml:"groups"`
+	Machines     []machine        `yaml:"machines"`
 	OIDC         *signin.Settings `yaml:"oidc"`
 }
 
@@ -57,6 +59,7 @@ type entry struct {
 	Role       Role              `yaml:"role"`
 	Labels     map[string]string `yaml:"labels"`
 	BreakGlass bool              `yaml:"breakGlass"`
+	Checks     []string          `yaml:"checks"`
 }
 
 type person struct {
@@ -64,6 +67,7 @@ type person struct {
 	Role       Role              `yaml:"role"`
 	Labels     map[string]string `yaml:"labels"`
 	BreakGlass bool              `yaml:"breakGlass"`
+	Checks     []string          `yaml:"checks"`
 	// SignIn has the names that the provider knows them by, where those differ.
 	SignIn []string `yaml:"signIn"`
 	Tokens []token  `yaml:"tokens"`
@@ -106,6 +110,9 @@ type Rules struct {
 	Uncommitted bool
 
 	people, certificates, groups map[string][]binding
+	// machineRoles is by the name without its prefix.
+	machineRoles map[string][]binding
+	machines     []machine
 	// aliases maps a sign-in name to a person's, and tokens is by hash.
 	aliases map[string]string
 	tokens  map[string]Token
@@ -152,6 +159,7 @@ func Load(path string) (*Rules, error) {
 		people:       map[string][]binding{},
 		certificates: map[string][]binding{},
 		groups:       map[string][]binding{},
+		machineRoles: map[string][]binding{},
 		aliases:      map[string]string{},
 		tokens:       map[string]Token{},
 		signers:      map[string]string{},
@@ -166,7 +174,7 @@ func Load(path string) (*Rules, error) {
 	people := root.At("people").Items()
 	certificates := root.At("certificates").Items()
 	for i, p := range doc.People {
-		note(people[i], enrol(r.people, entry{p.Name, p.Role, p.Labels, p.BreakGlass}))
+		note(people[i], enrol(r.people, entry{p.Name, p.Role, p.Labels, p.BreakGlass, p.Checks}))
 		for j, key := range p.SSHKeys {
 			note(people[i].At("sshKeys").Items()[j], r.addSigner(p.Name, key))
 		}
@@ -190,6 +198,9 @@ func Load(path string) (*Rules, error) {
 		if c.BreakGlass {
 			note(certificates[i], errors.New("breakGlass is for people and groups"))
 		}
+	}
+	for i, m := range doc.Machines {
+		note(root.At("machines").Items()[i], r.addMachine(m))
 	}
 	return r, errors.Join(problems...)
 }
@@ -222,7 +233,15 @@ func bind(roles map[string][]binding, e entry) error {
 	case e.Role == Admin && len(e.Labels) > 0:
 		return fmt.Errorf("%s is an admin, which labels cannot limit; use approver", e.Name)
 	}
-	roles[e.Name] = append(roles[e.Name], binding{e.Role, e.Labels, e.BreakGlass})
+	b := binding{role: e.Role, labels: e.Labels, breakGlass: e.BreakGlass}
+	for _, written := range e.Checks {
+		name, err := promotion.CheckName(written)
+		if err != nil {
+			return err
+		}
+		b.checks = append(b.checks, name)
+	}
+	roles[e.Name] = append(roles[e.Name], b)
 	return nil
 }
 

@@ -21,7 +21,10 @@ const (
 // None holds a secret.
 func (r *Rules) Facts() map[string]string {
 	facts := map[string]string{}
-	for list, holders := range map[string]map[string][]binding{"person": r.people, "group": r.groups, "certificate": r.certificates} {
+	lists := map[string]map[string][]binding{
+		"person": r.people, "group": r.groups, "certificate": r.certificates, "machine": r.machineRoles,
+	}
+	for list, holders := range lists {
 		for name, bindings := range holders {
 			var rights []string
 			for _, b := range bindings {
@@ -29,6 +32,9 @@ func (r *Rules) Facts() map[string]string {
 			}
 			facts[fmt.Sprint(FactRole, " ", list, " ", name)] = strings.Join(rights, "; ")
 		}
+	}
+	for _, m := range r.machines {
+		facts[FactRole+" machine "+m.Name] += ", by " + m.String()
 	}
 	for alias, name := range r.aliases {
 		facts[FactRole+" sign-in "+alias] = "that of " + name
@@ -51,6 +57,9 @@ func (b binding) String() string {
 	right := b.role.String()
 	if b.breakGlass {
 		right += " with break-glass"
+	}
+	if len(b.checks) > 0 {
+		right += " reporting " + strings.Join(b.checks, " and ")
 	}
 	if len(b.labels) > 0 {
 		right += " on " + label.Format(b.labels)

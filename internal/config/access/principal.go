@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/fleetlane/fleetlane/internal/config/label"
+	"github.com/fleetlane/fleetlane/internal/web/issuer"
 	"github.com/fleetlane/fleetlane/internal/web/signin"
 )
 
@@ -21,9 +22,11 @@ type binding struct {
 	role       Role
 	labels     map[string]string
 	breakGlass bool
+	// checks are those that its holder may report.
+	checks []string
 }
 
-// Principal is a person, or a team's own service. Names are in lower case, so
+// Principal is a person, a machine, or a team's own service. Names are in lower case, so
 // that one person cannot count as two.
 type Principal struct {
 	Name string
@@ -58,6 +61,18 @@ func (p Principal) MayBreakGlass(labels map[string]string) bool {
 // HasBreakGlass reports whether they may do so anywhere.
 func (p Principal) HasBreakGlass() bool {
 	return slices.ContainsFunc(p.bindings, func(b binding) bool { return b.breakGlass })
+}
+
+// MayReport reports whether their word on a check counts for an install with these labels.
+func (p Principal) MayReport(check string, labels map[string]string) bool {
+	return slices.ContainsFunc(p.bindings, func(b binding) bool {
+		return slices.Contains(b.checks, check) && label.Match(b.labels, labels)
+	})
+}
+
+// HasCheck reports whether it counts anywhere.
+func (p Principal) HasCheck(check string) bool {
+	return slices.ContainsFunc(p.bindings, func(b binding) bool { return slices.Contains(b.checks, check) })
 }
 
 // Scopes returns the selectors of the installs on which they hold a role.
@@ -107,6 +122,9 @@ func (r *Rules) Certificate(name string) (Principal, bool) {
 
 // Named returns what someone who was seen in these groups may do now.
 func (r *Rules) Named(name string, groups []string) Principal {
+	if machine, is := strings.CutPrefix(name, machinePrefix); is {
+		return principal(name, nil, r.machineRoles[machine])
+	}
 	return r.withGroups(name, groups, slices.Concat(r.people[name], r.certificates[name]))
 }
 
@@ -121,7 +139,7 @@ func (r *Rules) withGroups(name string, groups []string, bindings []binding) Pri
 	return principal(name, known, bindings)
 }
 
-// Authenticate returns the person whom an API token or an ID token belongs to, or a status.
+// Authenticate returns whom an API token, an ID token or a machine's token belongs to, or a status.
 func (r *Rules) Authenticate(ctx context.Context, token string) (Principal, error) {
 	if t, known := r.tokens[hash([]byte(token))]; known {
 		if !t.Expires.IsZero() && time.Now().After(t.Expires) {
@@ -129,6 +147,13 @@ func (r *Rules) Authenticate(ctx context.Context, token string) (Principal, erro
 				"this token expired at %s; `fleetlane token create` makes another", t.Expires.Format(time.RFC3339))
 		}
 		return principal(t.Owner, nil, r.people[t.Owner]), nil
+	}
+	if candidates := r.machinesFor(token); len(candidates) > 0 {
+		return r.authenticateMachine(ctx, candidates, token)
+	}
+	if r.isStray(token) {
+		return Principal{}, status.Error(codes.Unauthenticated,
+			"no entry in access.yaml has this token's issuer and audience")
 	}
 	if r.SignIn == nil || strings.Count(token, ".") != 2 {
 		return Principal{}, status.Error(codes.Unauthenticated,
@@ -151,6 +176,12 @@ func (r *Rules) Authenticate(ctx context.Context, token string) (Principal, erro
 			"so have it send only those assigned to the application, or app roles"
 	}
 	return p, nil
+}
+
+// isStray reports whether a token is of an issuer that people do not sign in with. Their provider need not be asked about it.
+func (r *Rules) isStray(token string) bool {
+	claimed := issuer.Claimed(token).Issuer // Google may leave out its scheme.
+	return len(r.machines) > 0 && claimed != "" && (r.SignIn == nil || !strings.HasSuffix(r.SignIn.Issuer, claimed))
 }
 
 // fold lowers ASCII only. Unicode would make the Kelvin sign a k, and one person another.

@@ -7,14 +7,16 @@
 package stored
 
 import (
-	v1 "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	reflect "reflect"
+	sync "sync"
+	unsafe "unsafe"
+
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
-	reflect "reflect"
-	sync "sync"
-	unsafe "unsafe"
+
+	v1 "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 )
 
 const (
@@ -44,8 +46,16 @@ type Approval struct {
 	Remote bool `protobuf:"varint,9,opt,name=remote,proto3" json:"remote,omitempty"`
 	// For a way back after a soak: who approved the Roll that it undoes.
 	InheritedApprovers []string `protobuf:"bytes,10,rep,name=inherited_approvers,json=inheritedApprovers,proto3" json:"inherited_approvers,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// What its release asks of it, even if it is then approved alone: a time, and the checks of gates.
+	StartTime  *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	GateChecks []string               `protobuf:"bytes,12,rep,name=gate_checks,json=gateChecks,proto3" json:"gate_checks,omitempty"`
+	// True for a member of a revert.
+	Reverts bool `protobuf:"varint,13,opt,name=reverts,proto3" json:"reverts,omitempty"`
+	// The admin who lets it start without evidence, and why.
+	EvidenceOverriddenBy   string `protobuf:"bytes,14,opt,name=evidence_overridden_by,json=evidenceOverriddenBy,proto3" json:"evidence_overridden_by,omitempty"`
+	EvidenceOverrideReason string `protobuf:"bytes,15,opt,name=evidence_override_reason,json=evidenceOverrideReason,proto3" json:"evidence_override_reason,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *Approval) Reset() {
@@ -148,6 +158,41 @@ func (x *Approval) GetInheritedApprovers() []string {
 	return nil
 }
 
+func (x *Approval) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Approval) GetGateChecks() []string {
+	if x != nil {
+		return x.GateChecks
+	}
+	return nil
+}
+
+func (x *Approval) GetReverts() bool {
+	if x != nil {
+		return x.Reverts
+	}
+	return false
+}
+
+func (x *Approval) GetEvidenceOverriddenBy() string {
+	if x != nil {
+		return x.EvidenceOverriddenBy
+	}
+	return ""
+}
+
+func (x *Approval) GetEvidenceOverrideReason() string {
+	if x != nil {
+		return x.EvidenceOverrideReason
+	}
+	return ""
+}
+
 // An approval's place in a release.
 type Member struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -161,7 +206,9 @@ type Member struct {
 	// True when later waves need not wait for it to start.
 	CatchUp bool `protobuf:"varint,6,opt,name=catch_up,json=catchUp,proto3" json:"catch_up,omitempty"`
 	// True in a release that follows moved pins.
-	FollowsPin    bool `protobuf:"varint,7,opt,name=follows_pin,json=followsPin,proto3" json:"follows_pin,omitempty"`
+	FollowsPin bool `protobuf:"varint,7,opt,name=follows_pin,json=followsPin,proto3" json:"follows_pin,omitempty"`
+	// True in any release that a channel has opened.
+	OfChannel     bool `protobuf:"varint,8,opt,name=of_channel,json=ofChannel,proto3" json:"of_channel,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -241,6 +288,13 @@ func (x *Member) GetCatchUp() bool {
 func (x *Member) GetFollowsPin() bool {
 	if x != nil {
 		return x.FollowsPin
+	}
+	return false
+}
+
+func (x *Member) GetOfChannel() bool {
+	if x != nil {
+		return x.OfChannel
 	}
 	return false
 }
@@ -380,11 +434,74 @@ func (x *History) GetBeforeGrant() *History {
 	return nil
 }
 
+// One reporter's latest result of a check.
+type Check struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Check *v1.Check              `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
+	// Those that the reporter was in.
+	Groups []string `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
+	// Orders the reports.
+	Sequence      uint64 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Check) Reset() {
+	*x = Check{}
+	mi := &file_fleetlane_stored_v1_approver_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Check) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Check) ProtoMessage() {}
+
+func (x *Check) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_approver_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Check.ProtoReflect.Descriptor instead.
+func (*Check) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_approver_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Check) GetCheck() *v1.Check {
+	if x != nil {
+		return x.Check
+	}
+	return nil
+}
+
+func (x *Check) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *Check) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
 var File_fleetlane_stored_v1_approver_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_approver_proto_rawDesc = "" +
 	"\n" +
-	"\"fleetlane/stored/v1/approver.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/approval.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xed\x03\n" +
+	"\"fleetlane/stored/v1/approver.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/approval.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd3\x05\n" +
 	"\bApproval\x122\n" +
 	"\bapproval\x18\x01 \x01(\v2\x16.fleetlane.v1.ApprovalR\bapproval\x12 \n" +
 	"\vtraceparent\x18\x02 \x01(\tR\vtraceparent\x12!\n" +
@@ -397,10 +514,17 @@ const file_fleetlane_stored_v1_approver_proto_rawDesc = "" +
 	"\x06member\x18\b \x01(\v2\x1b.fleetlane.stored.v1.MemberR\x06member\x12\x16\n" +
 	"\x06remote\x18\t \x01(\bR\x06remote\x12/\n" +
 	"\x13inherited_approvers\x18\n" +
-	" \x03(\tR\x12inheritedApprovers\x1aV\n" +
+	" \x03(\tR\x12inheritedApprovers\x129\n" +
+	"\n" +
+	"start_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x1f\n" +
+	"\vgate_checks\x18\f \x03(\tR\n" +
+	"gateChecks\x12\x18\n" +
+	"\areverts\x18\r \x01(\bR\areverts\x124\n" +
+	"\x16evidence_overridden_by\x18\x0e \x01(\tR\x14evidenceOverriddenBy\x128\n" +
+	"\x18evidence_override_reason\x18\x0f \x01(\tR\x16evidenceOverrideReason\x1aV\n" +
 	"\vGroupsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x121\n" +
-	"\x05value\x18\x02 \x01(\v2\x1b.fleetlane.stored.v1.GroupsR\x05value:\x028\x01\"\xe0\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x1b.fleetlane.stored.v1.GroupsR\x05value:\x028\x01\"\xff\x01\n" +
 	"\x06Member\x12\x18\n" +
 	"\arelease\x18\x01 \x01(\tR\arelease\x12\x12\n" +
 	"\x04wave\x18\x02 \x01(\x05R\x04wave\x12!\n" +
@@ -409,7 +533,9 @@ const file_fleetlane_stored_v1_approver_proto_rawDesc = "" +
 	"\x04soak\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04soak\x12\x19\n" +
 	"\bcatch_up\x18\x06 \x01(\bR\acatchUp\x12\x1f\n" +
 	"\vfollows_pin\x18\a \x01(\bR\n" +
-	"followsPin\"\x1e\n" +
+	"followsPin\x12\x1d\n" +
+	"\n" +
+	"of_channel\x18\b \x01(\bR\tofChannel\"\x1e\n" +
 	"\x06Groups\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\"\xa7\x02\n" +
 	"\aHistory\x12E\n" +
@@ -419,7 +545,11 @@ const file_fleetlane_stored_v1_approver_proto_rawDesc = "" +
 	"\x03ran\x18\x03 \x03(\v2\x15.fleetlane.v1.VersionR\x03ran\x12!\n" +
 	"\flast_granted\x18\x04 \x01(\tR\vlastGranted\x12)\n" +
 	"\x04left\x18\x05 \x03(\v2\x15.fleetlane.v1.VersionR\x04left\x12?\n" +
-	"\fbefore_grant\x18\x06 \x01(\v2\x1c.fleetlane.stored.v1.HistoryR\vbeforeGrantB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
+	"\fbefore_grant\x18\x06 \x01(\v2\x1c.fleetlane.stored.v1.HistoryR\vbeforeGrant\"f\n" +
+	"\x05Check\x12)\n" +
+	"\x05check\x18\x01 \x01(\v2\x13.fleetlane.v1.CheckR\x05check\x12\x16\n" +
+	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x1a\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequenceB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
 
 var (
 	file_fleetlane_stored_v1_approver_proto_rawDescOnce sync.Once
@@ -433,33 +563,37 @@ func file_fleetlane_stored_v1_approver_proto_rawDescGZIP() []byte {
 	return file_fleetlane_stored_v1_approver_proto_rawDescData
 }
 
-var file_fleetlane_stored_v1_approver_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_fleetlane_stored_v1_approver_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_fleetlane_stored_v1_approver_proto_goTypes = []any{
 	(*Approval)(nil),              // 0: fleetlane.stored.v1.Approval
 	(*Member)(nil),                // 1: fleetlane.stored.v1.Member
 	(*Groups)(nil),                // 2: fleetlane.stored.v1.Groups
 	(*History)(nil),               // 3: fleetlane.stored.v1.History
-	nil,                           // 4: fleetlane.stored.v1.Approval.GroupsEntry
-	(*v1.Approval)(nil),           // 5: fleetlane.v1.Approval
-	(*durationpb.Duration)(nil),   // 6: google.protobuf.Duration
+	(*Check)(nil),                 // 4: fleetlane.stored.v1.Check
+	nil,                           // 5: fleetlane.stored.v1.Approval.GroupsEntry
+	(*v1.Approval)(nil),           // 6: fleetlane.v1.Approval
 	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*v1.Version)(nil),            // 8: fleetlane.v1.Version
+	(*durationpb.Duration)(nil),   // 8: google.protobuf.Duration
+	(*v1.Version)(nil),            // 9: fleetlane.v1.Version
+	(*v1.Check)(nil),              // 10: fleetlane.v1.Check
 }
 var file_fleetlane_stored_v1_approver_proto_depIdxs = []int32{
-	5, // 0: fleetlane.stored.v1.Approval.approval:type_name -> fleetlane.v1.Approval
-	4, // 1: fleetlane.stored.v1.Approval.groups:type_name -> fleetlane.stored.v1.Approval.GroupsEntry
-	1, // 2: fleetlane.stored.v1.Approval.member:type_name -> fleetlane.stored.v1.Member
-	6, // 3: fleetlane.stored.v1.Member.soak:type_name -> google.protobuf.Duration
-	7, // 4: fleetlane.stored.v1.History.unattended_times:type_name -> google.protobuf.Timestamp
-	8, // 5: fleetlane.stored.v1.History.ran:type_name -> fleetlane.v1.Version
-	8, // 6: fleetlane.stored.v1.History.left:type_name -> fleetlane.v1.Version
-	3, // 7: fleetlane.stored.v1.History.before_grant:type_name -> fleetlane.stored.v1.History
-	2, // 8: fleetlane.stored.v1.Approval.GroupsEntry.value:type_name -> fleetlane.stored.v1.Groups
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	6,  // 0: fleetlane.stored.v1.Approval.approval:type_name -> fleetlane.v1.Approval
+	5,  // 1: fleetlane.stored.v1.Approval.groups:type_name -> fleetlane.stored.v1.Approval.GroupsEntry
+	1,  // 2: fleetlane.stored.v1.Approval.member:type_name -> fleetlane.stored.v1.Member
+	7,  // 3: fleetlane.stored.v1.Approval.start_time:type_name -> google.protobuf.Timestamp
+	8,  // 4: fleetlane.stored.v1.Member.soak:type_name -> google.protobuf.Duration
+	7,  // 5: fleetlane.stored.v1.History.unattended_times:type_name -> google.protobuf.Timestamp
+	9,  // 6: fleetlane.stored.v1.History.ran:type_name -> fleetlane.v1.Version
+	9,  // 7: fleetlane.stored.v1.History.left:type_name -> fleetlane.v1.Version
+	3,  // 8: fleetlane.stored.v1.History.before_grant:type_name -> fleetlane.stored.v1.History
+	10, // 9: fleetlane.stored.v1.Check.check:type_name -> fleetlane.v1.Check
+	2,  // 10: fleetlane.stored.v1.Approval.GroupsEntry.value:type_name -> fleetlane.stored.v1.Groups
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_approver_proto_init() }
@@ -473,7 +607,7 @@ func file_fleetlane_stored_v1_approver_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_stored_v1_approver_proto_rawDesc), len(file_fleetlane_stored_v1_approver_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

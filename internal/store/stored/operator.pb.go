@@ -7,13 +7,15 @@
 package stored
 
 import (
-	v1 "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 )
 
 const (
@@ -305,7 +307,7 @@ var File_fleetlane_stored_v1_operator_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x06\n" +
+	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x06\n" +
 	"\x03Run\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x12%\n" +
 	"\x0egranted_digest\x18\x02 \x01(\tR\rgrantedDigest\x12&\n" +

@@ -7,14 +7,16 @@
 package stored
 
 import (
-	v1 "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	reflect "reflect"
+	sync "sync"
+	unsafe "unsafe"
+
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
-	reflect "reflect"
-	sync "sync"
-	unsafe "unsafe"
+
+	v1 "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 )
 
 const (
@@ -685,7 +687,7 @@ type Notice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	// `action`, `release` or `deployment`.
+	// `action`, `release`, `member`, `review` or `deployment`.
 	Subject    string `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
 	Event      string `protobuf:"bytes,4,opt,name=event,proto3" json:"event,omitempty"`
 	Deployment string `protobuf:"bytes,5,opt,name=deployment,proto3" json:"deployment,omitempty"`
@@ -695,7 +697,18 @@ type Notice struct {
 	Message string `protobuf:"bytes,8,opt,name=message,proto3" json:"message,omitempty"`
 	Reason  string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Those of the product versions that it concerns, as one text.
-	Notes         string `protobuf:"bytes,10,opt,name=notes,proto3" json:"notes,omitempty"`
+	Notes string `protobuf:"bytes,10,opt,name=notes,proto3" json:"notes,omitempty"`
+	// The repository and the tag that it is about, and for an action the version that it leaves.
+	Image   string `protobuf:"bytes,11,opt,name=image,proto3" json:"image,omitempty"`
+	Tag     string `protobuf:"bytes,12,opt,name=tag,proto3" json:"tag,omitempty"`
+	FromTag string `protobuf:"bytes,13,opt,name=from_tag,json=fromTag,proto3" json:"from_tag,omitempty"`
+	// The release that an action is a member of.
+	Release string `protobuf:"bytes,14,opt,name=release,proto3" json:"release,omitempty"`
+	// Of a release: its first members, and how many there are. Only those count that the target's labels select.
+	Members     []*NoticeMember `protobuf:"bytes,15,rep,name=members,proto3" json:"members,omitempty"`
+	MemberCount int32           `protobuf:"varint,16,opt,name=member_count,json=memberCount,proto3" json:"member_count,omitempty"`
+	// The install's.
+	Labels        map[string]string `protobuf:"bytes,17,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -800,6 +813,291 @@ func (x *Notice) GetNotes() string {
 	return ""
 }
 
+func (x *Notice) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *Notice) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *Notice) GetFromTag() string {
+	if x != nil {
+		return x.FromTag
+	}
+	return ""
+}
+
+func (x *Notice) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
+}
+
+func (x *Notice) GetMembers() []*NoticeMember {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Notice) GetMemberCount() int32 {
+	if x != nil {
+		return x.MemberCount
+	}
+	return 0
+}
+
+func (x *Notice) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+// A release's member, as a notice names it.
+type NoticeMember struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Deployment    string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	ActionId      string                 `protobuf:"bytes,2,opt,name=action_id,json=actionId,proto3" json:"action_id,omitempty"`
+	Wave          int32                  `protobuf:"varint,3,opt,name=wave,proto3" json:"wave,omitempty"`
+	FromTag       string                 `protobuf:"bytes,4,opt,name=from_tag,json=fromTag,proto3" json:"from_tag,omitempty"`
+	ToTag         string                 `protobuf:"bytes,5,opt,name=to_tag,json=toTag,proto3" json:"to_tag,omitempty"`
+	State         v1.ActionState         `protobuf:"varint,6,opt,name=state,proto3,enum=fleetlane.v1.ActionState" json:"state,omitempty"`
+	Labels        map[string]string      `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NoticeMember) Reset() {
+	*x = NoticeMember{}
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NoticeMember) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NoticeMember) ProtoMessage() {}
+
+func (x *NoticeMember) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NoticeMember.ProtoReflect.Descriptor instead.
+func (*NoticeMember) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *NoticeMember) GetDeployment() string {
+	if x != nil {
+		return x.Deployment
+	}
+	return ""
+}
+
+func (x *NoticeMember) GetActionId() string {
+	if x != nil {
+		return x.ActionId
+	}
+	return ""
+}
+
+func (x *NoticeMember) GetWave() int32 {
+	if x != nil {
+		return x.Wave
+	}
+	return 0
+}
+
+func (x *NoticeMember) GetFromTag() string {
+	if x != nil {
+		return x.FromTag
+	}
+	return ""
+}
+
+func (x *NoticeMember) GetToTag() string {
+	if x != nil {
+		return x.ToTag
+	}
+	return ""
+}
+
+func (x *NoticeMember) GetState() v1.ActionState {
+	if x != nil {
+		return x.State
+	}
+	return v1.ActionState(0)
+}
+
+func (x *NoticeMember) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+// A trial, with what it takes to go on with it.
+type Trial struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Trial *v1.Trial              `protobuf:"bytes,1,opt,name=trial,proto3" json:"trial,omitempty"`
+	// Since when every look has found the install unwell.
+	UnwellTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=unwell_time,json=unwellTime,proto3" json:"unwell_time,omitempty"`
+	// When the install last took the content up, and when the action that did that ended.
+	StartTime  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	SettleTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=settle_time,json=settleTime,proto3" json:"settle_time,omitempty"`
+	// Each pod's count of restarts at the last look, and whether a look since `start_time` has found the install well.
+	Pods          map[string]int32 `protobuf:"bytes,5,rep,name=pods,proto3" json:"pods,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Settled       bool             `protobuf:"varint,6,opt,name=settled,proto3" json:"settled,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trial) Reset() {
+	*x = Trial{}
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trial) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trial) ProtoMessage() {}
+
+func (x *Trial) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trial.ProtoReflect.Descriptor instead.
+func (*Trial) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Trial) GetTrial() *v1.Trial {
+	if x != nil {
+		return x.Trial
+	}
+	return nil
+}
+
+func (x *Trial) GetUnwellTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UnwellTime
+	}
+	return nil
+}
+
+func (x *Trial) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Trial) GetSettleTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SettleTime
+	}
+	return nil
+}
+
+func (x *Trial) GetPods() map[string]int32 {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+func (x *Trial) GetSettled() bool {
+	if x != nil {
+		return x.Settled
+	}
+	return false
+}
+
+// What the router knows of an install that others take their evidence from.
+type Witness struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The key of the trial of what it runs.
+	Trial string `protobuf:"bytes,1,opt,name=trial,proto3" json:"trial,omitempty"`
+	// When it was last seen.
+	LookTime      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=look_time,json=lookTime,proto3" json:"look_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Witness) Reset() {
+	*x = Witness{}
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Witness) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Witness) ProtoMessage() {}
+
+func (x *Witness) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Witness.ProtoReflect.Descriptor instead.
+func (*Witness) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Witness) GetTrial() string {
+	if x != nil {
+		return x.Trial
+	}
+	return ""
+}
+
+func (x *Witness) GetLookTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LookTime
+	}
+	return nil
+}
+
 // A release, with what the router needs to resume it.
 type Release struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
@@ -828,14 +1126,16 @@ type Release struct {
 	// True when a restore ended it, so that it may have been approved and run unrecorded.
 	Restored bool `protobuf:"varint,15,opt,name=restored,proto3" json:"restored,omitempty"`
 	// In a draft that follows pins: why its members may not run unattended.
-	NeedsPerson   string `protobuf:"bytes,16,opt,name=needs_person,json=needsPerson,proto3" json:"needs_person,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	NeedsPerson string `protobuf:"bytes,16,opt,name=needs_person,json=needsPerson,proto3" json:"needs_person,omitempty"`
+	// Its message when it last notified that evidence was withdrawn.
+	ToldWithdrawal string `protobuf:"bytes,17,opt,name=told_withdrawal,json=toldWithdrawal,proto3" json:"told_withdrawal,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[5]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +1147,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[5]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +1160,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{5}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Release) GetRelease() *v1.Release {
@@ -975,6 +1275,13 @@ func (x *Release) GetNeedsPerson() string {
 	return ""
 }
 
+func (x *Release) GetToldWithdrawal() string {
+	if x != nil {
+		return x.ToldWithdrawal
+	}
+	return ""
+}
+
 // What the soak of a release's present wave has seen so far.
 type Soak struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -987,7 +1294,7 @@ type Soak struct {
 
 func (x *Soak) Reset() {
 	*x = Soak{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[6]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1306,7 @@ func (x *Soak) String() string {
 func (*Soak) ProtoMessage() {}
 
 func (x *Soak) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[6]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1319,7 @@ func (x *Soak) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Soak.ProtoReflect.Descriptor instead.
 func (*Soak) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{6}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Soak) GetWave() int32 {
@@ -1043,7 +1350,7 @@ type SoakedMember struct {
 
 func (x *SoakedMember) Reset() {
 	*x = SoakedMember{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[7]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1362,7 @@ func (x *SoakedMember) String() string {
 func (*SoakedMember) ProtoMessage() {}
 
 func (x *SoakedMember) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[7]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1375,7 @@ func (x *SoakedMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SoakedMember.ProtoReflect.Descriptor instead.
 func (*SoakedMember) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{7}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SoakedMember) GetWatched() *durationpb.Duration {
@@ -1109,7 +1416,7 @@ type ActionBrief struct {
 
 func (x *ActionBrief) Reset() {
 	*x = ActionBrief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[8]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1428,7 @@ func (x *ActionBrief) String() string {
 func (*ActionBrief) ProtoMessage() {}
 
 func (x *ActionBrief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[8]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1441,7 @@ func (x *ActionBrief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActionBrief.ProtoReflect.Descriptor instead.
 func (*ActionBrief) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{8}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ActionBrief) GetAction() *ActionBrief_Brief {
@@ -1154,7 +1461,7 @@ type ReleaseBrief struct {
 
 func (x *ReleaseBrief) Reset() {
 	*x = ReleaseBrief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[9]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1473,7 @@ func (x *ReleaseBrief) String() string {
 func (*ReleaseBrief) ProtoMessage() {}
 
 func (x *ReleaseBrief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[9]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1486,7 @@ func (x *ReleaseBrief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseBrief.ProtoReflect.Descriptor instead.
 func (*ReleaseBrief) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{9}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReleaseBrief) GetRelease() *ReleaseBrief_Brief {
@@ -1200,7 +1507,7 @@ type RefusalBudget struct {
 
 func (x *RefusalBudget) Reset() {
 	*x = RefusalBudget{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[10]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1212,7 +1519,7 @@ func (x *RefusalBudget) String() string {
 func (*RefusalBudget) ProtoMessage() {}
 
 func (x *RefusalBudget) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[10]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1225,7 +1532,7 @@ func (x *RefusalBudget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusalBudget.ProtoReflect.Descriptor instead.
 func (*RefusalBudget) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{10}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RefusalBudget) GetStartTime() *timestamppb.Timestamp {
@@ -1256,7 +1563,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[11]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1268,7 +1575,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[11]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1281,7 +1588,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{11}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Session) GetPerson() string {
@@ -1324,7 +1631,7 @@ type RemoteOperator struct {
 
 func (x *RemoteOperator) Reset() {
 	*x = RemoteOperator{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[12]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1643,7 @@ func (x *RemoteOperator) String() string {
 func (*RemoteOperator) ProtoMessage() {}
 
 func (x *RemoteOperator) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[12]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +1656,7 @@ func (x *RemoteOperator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoteOperator.ProtoReflect.Descriptor instead.
 func (*RemoteOperator) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{12}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RemoteOperator) GetOperator() *v1.RemoteOperator {
@@ -1383,7 +1690,7 @@ type ActionBrief_Brief struct {
 
 func (x *ActionBrief_Brief) Reset() {
 	*x = ActionBrief_Brief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[17]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1702,7 @@ func (x *ActionBrief_Brief) String() string {
 func (*ActionBrief_Brief) ProtoMessage() {}
 
 func (x *ActionBrief_Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[17]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1715,7 @@ func (x *ActionBrief_Brief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActionBrief_Brief.ProtoReflect.Descriptor instead.
 func (*ActionBrief_Brief) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{8, 0}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *ActionBrief_Brief) GetId() string {
@@ -1486,7 +1793,7 @@ type ReleaseBrief_Brief struct {
 
 func (x *ReleaseBrief_Brief) Reset() {
 	*x = ReleaseBrief_Brief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[18]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1498,7 +1805,7 @@ func (x *ReleaseBrief_Brief) String() string {
 func (*ReleaseBrief_Brief) ProtoMessage() {}
 
 func (x *ReleaseBrief_Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[18]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1511,7 +1818,7 @@ func (x *ReleaseBrief_Brief) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseBrief_Brief.ProtoReflect.Descriptor instead.
 func (*ReleaseBrief_Brief) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{9, 0}
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *ReleaseBrief_Brief) GetImageTag() string {
@@ -1546,7 +1853,7 @@ var File_fleetlane_stored_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\n" +
-	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/action.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x06\n" +
+	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x06\n" +
 	"\x06Action\x12,\n" +
 	"\x06action\x18\x01 \x01(\v2\x14.fleetlane.v1.ActionR\x06action\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12 \n" +
@@ -1628,7 +1935,7 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\arefusal\x18\x01 \x01(\v2\x15.fleetlane.v1.RefusalR\arefusal\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12!\n" +
 	"\funmended_key\x18\x03 \x01(\tR\vunmendedKey\x12\x14\n" +
-	"\x05event\x18\x04 \x01(\tR\x05event\"\x8a\x02\n" +
+	"\x05event\x18\x04 \x01(\tR\x05event\"\xc3\x04\n" +
 	"\x06Notice\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
@@ -1642,7 +1949,46 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\amessage\x18\b \x01(\tR\amessage\x12\x16\n" +
 	"\x06reason\x18\t \x01(\tR\x06reason\x12\x14\n" +
 	"\x05notes\x18\n" +
-	" \x01(\tR\x05notes\"\xa2\x04\n" +
+	" \x01(\tR\x05notes\x12\x14\n" +
+	"\x05image\x18\v \x01(\tR\x05image\x12\x10\n" +
+	"\x03tag\x18\f \x01(\tR\x03tag\x12\x19\n" +
+	"\bfrom_tag\x18\r \x01(\tR\afromTag\x12\x18\n" +
+	"\arelease\x18\x0e \x01(\tR\arelease\x12;\n" +
+	"\amembers\x18\x0f \x03(\v2!.fleetlane.stored.v1.NoticeMemberR\amembers\x12!\n" +
+	"\fmember_count\x18\x10 \x01(\x05R\vmemberCount\x12?\n" +
+	"\x06labels\x18\x11 \x03(\v2'.fleetlane.stored.v1.Notice.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc4\x02\n" +
+	"\fNoticeMember\x12\x1e\n" +
+	"\n" +
+	"deployment\x18\x01 \x01(\tR\n" +
+	"deployment\x12\x1b\n" +
+	"\taction_id\x18\x02 \x01(\tR\bactionId\x12\x12\n" +
+	"\x04wave\x18\x03 \x01(\x05R\x04wave\x12\x19\n" +
+	"\bfrom_tag\x18\x04 \x01(\tR\afromTag\x12\x15\n" +
+	"\x06to_tag\x18\x05 \x01(\tR\x05toTag\x12/\n" +
+	"\x05state\x18\x06 \x01(\x0e2\x19.fleetlane.v1.ActionStateR\x05state\x12E\n" +
+	"\x06labels\x18\a \x03(\v2-.fleetlane.stored.v1.NoticeMember.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf4\x02\n" +
+	"\x05Trial\x12)\n" +
+	"\x05trial\x18\x01 \x01(\v2\x13.fleetlane.v1.TrialR\x05trial\x12;\n" +
+	"\vunwell_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"unwellTime\x129\n" +
+	"\n" +
+	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12;\n" +
+	"\vsettle_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"settleTime\x128\n" +
+	"\x04pods\x18\x05 \x03(\v2$.fleetlane.stored.v1.Trial.PodsEntryR\x04pods\x12\x18\n" +
+	"\asettled\x18\x06 \x01(\bR\asettled\x1a7\n" +
+	"\tPodsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"X\n" +
+	"\aWitness\x12\x14\n" +
+	"\x05trial\x18\x01 \x01(\tR\x05trial\x127\n" +
+	"\tlook_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\blookTime\"\xcb\x04\n" +
 	"\aRelease\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12 \n" +
@@ -1660,7 +2006,8 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\roverrun_cause\x18\r \x01(\tR\foverrunCause\x12\x16\n" +
 	"\x06ending\x18\x0e \x01(\tR\x06ending\x12\x1a\n" +
 	"\brestored\x18\x0f \x01(\bR\brestored\x12!\n" +
-	"\fneeds_person\x18\x10 \x01(\tR\vneedsPerson\"\xbb\x01\n" +
+	"\fneeds_person\x18\x10 \x01(\tR\vneedsPerson\x12'\n" +
+	"\x0ftold_withdrawal\x18\x11 \x01(\tR\x0etoldWithdrawal\"\xbb\x01\n" +
 	"\x04Soak\x12\x12\n" +
 	"\x04wave\x18\x01 \x01(\x05R\x04wave\x12@\n" +
 	"\amembers\x18\x02 \x03(\v2&.fleetlane.stored.v1.Soak.MembersEntryR\amembers\x1a]\n" +
@@ -1721,80 +2068,97 @@ func file_fleetlane_stored_v1_router_proto_rawDescGZIP() []byte {
 	return file_fleetlane_stored_v1_router_proto_rawDescData
 }
 
-var file_fleetlane_stored_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_fleetlane_stored_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_fleetlane_stored_v1_router_proto_goTypes = []any{
 	(*Action)(nil),                // 0: fleetlane.stored.v1.Action
 	(*Deployment)(nil),            // 1: fleetlane.stored.v1.Deployment
 	(*Announcement)(nil),          // 2: fleetlane.stored.v1.Announcement
 	(*Refusal)(nil),               // 3: fleetlane.stored.v1.Refusal
 	(*Notice)(nil),                // 4: fleetlane.stored.v1.Notice
-	(*Release)(nil),               // 5: fleetlane.stored.v1.Release
-	(*Soak)(nil),                  // 6: fleetlane.stored.v1.Soak
-	(*SoakedMember)(nil),          // 7: fleetlane.stored.v1.SoakedMember
-	(*ActionBrief)(nil),           // 8: fleetlane.stored.v1.ActionBrief
-	(*ReleaseBrief)(nil),          // 9: fleetlane.stored.v1.ReleaseBrief
-	(*RefusalBudget)(nil),         // 10: fleetlane.stored.v1.RefusalBudget
-	(*Session)(nil),               // 11: fleetlane.stored.v1.Session
-	(*RemoteOperator)(nil),        // 12: fleetlane.stored.v1.RemoteOperator
-	nil,                           // 13: fleetlane.stored.v1.Deployment.FactsEntry
-	nil,                           // 14: fleetlane.stored.v1.Deployment.LeftFactsEntry
-	nil,                           // 15: fleetlane.stored.v1.Soak.MembersEntry
-	nil,                           // 16: fleetlane.stored.v1.SoakedMember.PodsEntry
-	(*ActionBrief_Brief)(nil),     // 17: fleetlane.stored.v1.ActionBrief.Brief
-	(*ReleaseBrief_Brief)(nil),    // 18: fleetlane.stored.v1.ReleaseBrief.Brief
-	(*v1.Action)(nil),             // 19: fleetlane.v1.Action
-	(*v1.Version)(nil),            // 20: fleetlane.v1.Version
-	(*v1.Signer)(nil),             // 21: fleetlane.v1.Signer
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*v1.Readiness)(nil),          // 23: fleetlane.v1.Readiness
-	(*v1.Mismatch)(nil),           // 24: fleetlane.v1.Mismatch
-	(*v1.Refusal)(nil),            // 25: fleetlane.v1.Refusal
-	(*v1.Release)(nil),            // 26: fleetlane.v1.Release
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*v1.RemoteOperator)(nil),     // 28: fleetlane.v1.RemoteOperator
-	(v1.ActionState)(0),           // 29: fleetlane.v1.ActionState
-	(v1.ReleaseState)(0),          // 30: fleetlane.v1.ReleaseState
+	(*NoticeMember)(nil),          // 5: fleetlane.stored.v1.NoticeMember
+	(*Trial)(nil),                 // 6: fleetlane.stored.v1.Trial
+	(*Witness)(nil),               // 7: fleetlane.stored.v1.Witness
+	(*Release)(nil),               // 8: fleetlane.stored.v1.Release
+	(*Soak)(nil),                  // 9: fleetlane.stored.v1.Soak
+	(*SoakedMember)(nil),          // 10: fleetlane.stored.v1.SoakedMember
+	(*ActionBrief)(nil),           // 11: fleetlane.stored.v1.ActionBrief
+	(*ReleaseBrief)(nil),          // 12: fleetlane.stored.v1.ReleaseBrief
+	(*RefusalBudget)(nil),         // 13: fleetlane.stored.v1.RefusalBudget
+	(*Session)(nil),               // 14: fleetlane.stored.v1.Session
+	(*RemoteOperator)(nil),        // 15: fleetlane.stored.v1.RemoteOperator
+	nil,                           // 16: fleetlane.stored.v1.Deployment.FactsEntry
+	nil,                           // 17: fleetlane.stored.v1.Deployment.LeftFactsEntry
+	nil,                           // 18: fleetlane.stored.v1.Notice.LabelsEntry
+	nil,                           // 19: fleetlane.stored.v1.NoticeMember.LabelsEntry
+	nil,                           // 20: fleetlane.stored.v1.Trial.PodsEntry
+	nil,                           // 21: fleetlane.stored.v1.Soak.MembersEntry
+	nil,                           // 22: fleetlane.stored.v1.SoakedMember.PodsEntry
+	(*ActionBrief_Brief)(nil),     // 23: fleetlane.stored.v1.ActionBrief.Brief
+	(*ReleaseBrief_Brief)(nil),    // 24: fleetlane.stored.v1.ReleaseBrief.Brief
+	(*v1.Action)(nil),             // 25: fleetlane.v1.Action
+	(*v1.Version)(nil),            // 26: fleetlane.v1.Version
+	(*v1.Signer)(nil),             // 27: fleetlane.v1.Signer
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*v1.Readiness)(nil),          // 29: fleetlane.v1.Readiness
+	(*v1.Mismatch)(nil),           // 30: fleetlane.v1.Mismatch
+	(*v1.Refusal)(nil),            // 31: fleetlane.v1.Refusal
+	(v1.ActionState)(0),           // 32: fleetlane.v1.ActionState
+	(*v1.Trial)(nil),              // 33: fleetlane.v1.Trial
+	(*v1.Release)(nil),            // 34: fleetlane.v1.Release
+	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
+	(*v1.RemoteOperator)(nil),     // 36: fleetlane.v1.RemoteOperator
+	(v1.ReleaseState)(0),          // 37: fleetlane.v1.ReleaseState
 }
 var file_fleetlane_stored_v1_router_proto_depIdxs = []int32{
-	19, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
-	20, // 1: fleetlane.stored.v1.Action.replaces:type_name -> fleetlane.v1.Version
-	21, // 2: fleetlane.stored.v1.Action.signer:type_name -> fleetlane.v1.Signer
-	20, // 3: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
-	20, // 4: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
-	22, // 5: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
-	22, // 6: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
-	22, // 7: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
-	22, // 8: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
-	22, // 9: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
-	23, // 10: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
-	13, // 11: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
-	22, // 12: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
-	14, // 13: fleetlane.stored.v1.Deployment.left_facts:type_name -> fleetlane.stored.v1.Deployment.LeftFactsEntry
-	22, // 14: fleetlane.stored.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
-	22, // 15: fleetlane.stored.v1.Deployment.down_told_time:type_name -> google.protobuf.Timestamp
-	24, // 16: fleetlane.stored.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
-	22, // 17: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
-	21, // 18: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
-	25, // 19: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
-	22, // 20: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	26, // 21: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
-	15, // 22: fleetlane.stored.v1.Soak.members:type_name -> fleetlane.stored.v1.Soak.MembersEntry
-	27, // 23: fleetlane.stored.v1.SoakedMember.watched:type_name -> google.protobuf.Duration
-	16, // 24: fleetlane.stored.v1.SoakedMember.pods:type_name -> fleetlane.stored.v1.SoakedMember.PodsEntry
-	17, // 25: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
-	18, // 26: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
-	22, // 27: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
-	22, // 28: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
-	22, // 29: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
-	28, // 30: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
-	7,  // 31: fleetlane.stored.v1.Soak.MembersEntry.value:type_name -> fleetlane.stored.v1.SoakedMember
-	29, // 32: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
-	30, // 33: fleetlane.stored.v1.ReleaseBrief.Brief.state:type_name -> fleetlane.v1.ReleaseState
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	25, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
+	26, // 1: fleetlane.stored.v1.Action.replaces:type_name -> fleetlane.v1.Version
+	27, // 2: fleetlane.stored.v1.Action.signer:type_name -> fleetlane.v1.Signer
+	26, // 3: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
+	26, // 4: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
+	28, // 5: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
+	28, // 6: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
+	28, // 7: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
+	28, // 8: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
+	28, // 9: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
+	29, // 10: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
+	16, // 11: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
+	28, // 12: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
+	17, // 13: fleetlane.stored.v1.Deployment.left_facts:type_name -> fleetlane.stored.v1.Deployment.LeftFactsEntry
+	28, // 14: fleetlane.stored.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
+	28, // 15: fleetlane.stored.v1.Deployment.down_told_time:type_name -> google.protobuf.Timestamp
+	30, // 16: fleetlane.stored.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
+	28, // 17: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
+	27, // 18: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
+	31, // 19: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
+	28, // 20: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	5,  // 21: fleetlane.stored.v1.Notice.members:type_name -> fleetlane.stored.v1.NoticeMember
+	18, // 22: fleetlane.stored.v1.Notice.labels:type_name -> fleetlane.stored.v1.Notice.LabelsEntry
+	32, // 23: fleetlane.stored.v1.NoticeMember.state:type_name -> fleetlane.v1.ActionState
+	19, // 24: fleetlane.stored.v1.NoticeMember.labels:type_name -> fleetlane.stored.v1.NoticeMember.LabelsEntry
+	33, // 25: fleetlane.stored.v1.Trial.trial:type_name -> fleetlane.v1.Trial
+	28, // 26: fleetlane.stored.v1.Trial.unwell_time:type_name -> google.protobuf.Timestamp
+	28, // 27: fleetlane.stored.v1.Trial.start_time:type_name -> google.protobuf.Timestamp
+	28, // 28: fleetlane.stored.v1.Trial.settle_time:type_name -> google.protobuf.Timestamp
+	20, // 29: fleetlane.stored.v1.Trial.pods:type_name -> fleetlane.stored.v1.Trial.PodsEntry
+	28, // 30: fleetlane.stored.v1.Witness.look_time:type_name -> google.protobuf.Timestamp
+	34, // 31: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
+	21, // 32: fleetlane.stored.v1.Soak.members:type_name -> fleetlane.stored.v1.Soak.MembersEntry
+	35, // 33: fleetlane.stored.v1.SoakedMember.watched:type_name -> google.protobuf.Duration
+	22, // 34: fleetlane.stored.v1.SoakedMember.pods:type_name -> fleetlane.stored.v1.SoakedMember.PodsEntry
+	23, // 35: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
+	24, // 36: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
+	28, // 37: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
+	28, // 38: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
+	28, // 39: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
+	36, // 40: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
+	10, // 41: fleetlane.stored.v1.Soak.MembersEntry.value:type_name -> fleetlane.stored.v1.SoakedMember
+	32, // 42: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
+	37, // 43: fleetlane.stored.v1.ReleaseBrief.Brief.state:type_name -> fleetlane.v1.ReleaseState
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_router_proto_init() }
@@ -1808,7 +2172,7 @@ func file_fleetlane_stored_v1_router_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_stored_v1_router_proto_rawDesc), len(file_fleetlane_stored_v1_router_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

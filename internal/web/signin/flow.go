@@ -14,6 +14,8 @@ import (
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
+
+	"github.com/fleetlane/fleetlane/internal/web/issuer"
 )
 
 // Flow is one client's way through the provider.
@@ -47,7 +49,7 @@ type abilities struct {
 
 func (f Flow) config(ctx context.Context) (*oauth2.Config, abilities, error) {
 	var able abilities
-	provider, err := f.provider(ctx)
+	provider, err := issuer.Discover(ctx, f.Issuer)
 	if err != nil {
 		return nil, able, err
 	}

@@ -12,15 +12,13 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/tidwall/gjson"
-	"golang.org/x/time/rate"
 
 	"github.com/fleetlane/fleetlane/internal/web"
+	"github.com/fleetlane/fleetlane/internal/web/issuer"
 	"github.com/fleetlane/fleetlane/internal/web/loopback"
 )
 
@@ -51,58 +49,29 @@ func (s Settings) Check() error {
 }
 
 // ErrUnreachable means that nothing is known about a token, because its provider does not answer.
-var ErrUnreachable = errors.New("the sign-in provider does not answer")
+var ErrUnreachable = issuer.ErrUnreachable
 
 // Patience is how long a provider may take to give a token.
 const Patience = 25 * time.Second
 
-// providers holds an *oidc.Provider, with its cache of keys, for each issuer.
-var providers sync.Map
+var exchange = &http.Client{CheckRedirect: web.Client.CheckRedirect, Timeout: Patience}
 
-// paced keeps forged tokens, each of which makes the keys look stale, from flooding the provider.
-type paced struct{ *rate.Limiter }
-
-func (p paced) RoundTrip(r *http.Request) (*http.Response, error) {
-	if !p.Allow() {
-		return nil, errors.New("it was asked a moment ago")
-	}
-	return http.DefaultTransport.RoundTrip(r)
+// isClient reports whether an audience is one of this product's clients.
+func (s Settings) isClient(audience string) bool {
+	return audience == s.ClientID || audience == cmp.Or(s.CLIClientID, s.ClientID)
 }
 
-var (
-	discovery = &http.Client{Transport: paced{rate.NewLimiter(1, 30)}, Timeout: 10 * time.Second}
-	exchange  = &http.Client{CheckRedirect: web.Client.CheckRedirect, Timeout: Patience}
-)
-
-func (s Settings) provider(ctx context.Context) (*oidc.Provider, error) {
-	if known, ok := providers.Load(s.Issuer); ok {
-		return known.(*oidc.Provider), nil
-	}
-	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, discovery), s.Issuer)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %.300v", ErrUnreachable, err) //nolint:errorlint // It may quote a whole page.
-	}
-	providers.Store(s.Issuer, provider)
-	return provider, nil
-}
+// Covers reports whether a token of this issuer and audience would be a person's sign-in.
+func (s Settings) Covers(url, audience string) bool { return url == s.Issuer && s.isClient(audience) }
 
 func (s Settings) verify(ctx context.Context, raw string) (*oidc.IDToken, error) {
-	provider, err := s.provider(ctx)
-	if err != nil {
+	token, err := issuer.Verify(ctx, s.Issuer, nil, raw)
+	switch {
+	case errors.Is(err, ErrUnreachable):
 		return nil, err
-	}
-	token, err := provider.Verifier(&oidc.Config{SkipClientIDCheck: true}).Verify(ctx, raw)
-	if _, expired := errors.AsType[*oidc.TokenExpiredError](err); expired {
+	case errors.Is(err, issuer.ErrExpired):
 		return nil, errors.New("the sign-in has expired")
-	}
-	if err != nil && strings.Contains(err.Error(), "fetching keys") { // The library keeps only the text.
-		return nil, fmt.Errorf("%w: its signing keys cannot be fetched", ErrUnreachable)
-	}
-	if err != nil ||
-		!slices.ContainsFunc(
-			token.Audience,
-			func(client string) bool { return client == s.ClientID || client == cmp.Or(s.CLIClientID, s.ClientID) },
-		) {
+	case err != nil || !slices.ContainsFunc(token.Audience, s.isClient):
 		return nil, errors.New("the token is not one that the provider signed for this client")
 	}
 	return token, nil
