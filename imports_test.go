@@ -57,6 +57,7 @@ var routerLayers = []string{
 	"routing slots steps waves calls txn",
 	"remotes sessions reviews",
 	"installs",
+	"trials",
 	"actions refusals",
 	"releases intake",
 	"runs channels",

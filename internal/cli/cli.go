@@ -84,8 +84,9 @@ func root(a *shell.App) *cobra.Command {
 		Short: "Plan, approve, make and record changes to a fleet of installs",
 		Long: `Fleetlane plans, approves, makes and records changes to a fleet of installs.
 
-Client commands use FLEETLANE_SERVER, and FLEETLANE_TOKEN or a login. Without
-them, they call the control plane that runs in --dir, as its first admin.
+Client commands use FLEETLANE_SERVER, and FLEETLANE_TOKEN, FLEETLANE_TOKEN_FILE,
+a login or a GitHub Actions job's own token. Without them, they call the control
+plane that runs in --dir, as its first admin.
 
 Exit codes: 1 failure, 2 bad usage or input, 3 not allowed, 4 not found,
 5 refused or did not finish, 6 control plane unreachable.`,
@@ -141,6 +142,7 @@ Exit codes: 1 failure, 2 bad usage or input, 3 not allowed, 4 not found,
 		actions.Cancel(a),
 		releases.Command(a),
 		versions.Command(a),
+		versions.Check(a),
 		actions.Override(a),
 		releases.Reviews(a),
 		releases.Blocks(a),

@@ -32,7 +32,8 @@ import (
 var readers = strings.Fields(`
 	GetApproval ListBlocks ListWaiting WatchDecisions GetAuditCheckpoint ListAuditEntries DumpLedger ListLaneRequests
 	GetDelivery ListDeliveries ListKeys ListOperators GetAction GetDeployment GetRelease GetStatus ListActions ListChanges
-	ListDeployments ListRefusals ListReleases ListReviews SummarizeFleet WatchAction WatchChanges`)
+	ListDeployments ListRefusals ListReleases ListReviews SummarizeFleet WatchAction WatchChanges
+	GetEvidence ListChecks`)
 
 // attempt is a call that changes something.
 type attempt struct {
@@ -134,6 +135,8 @@ var attempts = map[string][]attempt{
 	"Override": {
 		{prepare: func(c customers) proto.Message { return &pb.OverrideRequest{Id: c.frozen().Id, Reason: "r"} }},
 	},
+	// A report is about no install. Its own test shows that it counts only for those that its reporter covers.
+	"ReportCheck":     {},
 	"Subscribe":       forAdmins(&pb.SubscribeRequest{}),
 	"Acknowledge":     forAdmins(&pb.AcknowledgeRequest{}),
 	"GenerateKey":     forAdmins(&pb.GenerateKeyRequest{}),

@@ -55,6 +55,7 @@ var rules = map[string]rule{
 	pb.RouterService_CancelRelease_FullMethodName:   {role: access.Requester},
 	pb.RouterService_RevertRelease_FullMethodName:   {role: access.Requester},
 	pb.RouterService_ResumeRelease_FullMethodName:   {role: access.Approver},
+	pb.RouterService_GetEvidence_FullMethodName:     {role: access.Viewer},
 	pb.RouterService_ListReviews_FullMethodName:     {role: access.Viewer},
 	pb.RouterService_CloseReview_FullMethodName:     {role: access.Approver},
 	pb.RouterService_ListChanges_FullMethodName:     {role: access.Viewer},
@@ -65,7 +66,9 @@ var rules = map[string]rule{
 	pb.SessionService_UpdateSession_FullMethodName: {services: gateway},
 	pb.SessionService_DeleteSession_FullMethodName: {services: gateway},
 
-	pb.ApprovalService_GetApproval_FullMethodName:      {role: access.Viewer},
+	pb.ApprovalService_GetApproval_FullMethodName:      {services: router, role: access.Viewer},
+	pb.ApprovalService_ReportCheck_FullMethodName:      {role: access.Viewer},
+	pb.ApprovalService_ListChecks_FullMethodName:       {role: access.Viewer},
 	pb.ApprovalService_ListWaiting_FullMethodName:      {role: access.Viewer},
 	pb.ApprovalService_WatchDecisions_FullMethodName:   {role: access.Viewer},
 	pb.ApprovalService_Approve_FullMethodName:          {role: access.Approver},

@@ -23,21 +23,30 @@ func TestAFirstCallWaitsForAPeerThatIsStillStarting(t *testing.T) {
 	defer server.Stop()
 
 	var tries atomic.Int32
-	conn, err := grpc.NewClient("passthrough:///peer",
+	conn, err := grpc.NewClient(
+		"passthrough:///peer",
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{Multiplier: 1}, MinConnectTimeout: startupPatience}),
+		grpc.WithConnectParams(
+			grpc.ConnectParams{Backoff: backoff.Config{Multiplier: 1}, MinConnectTimeout: startupPatience},
+		),
 		grpc.WithChainUnaryInterceptor(awaitFirstConnection()),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			if tries.Add(1) < 3 {
 				return nil, errors.New("connection refused")
 			}
 			return listener.Dial()
-		}))
+		}),
+	)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	if _, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{}); err != nil {
+	if _, err := grpc_health_v1.NewHealthClient(
+		conn,
+	).Check(
+		t.Context(),
+		&grpc_health_v1.HealthCheckRequest{},
+	); err != nil {
 		t.Error(err)
 	}
 }

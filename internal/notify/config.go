@@ -10,9 +10,12 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/fleetlane/fleetlane/internal/config/keyring"
 	"github.com/fleetlane/fleetlane/internal/config/label"
 	"github.com/fleetlane/fleetlane/internal/config/yamlfile"
+	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/wire"
 )
 
@@ -26,9 +29,15 @@ const (
 	Changed    = "changed"
 	BreakGlass = "break-glass"
 	Down       = "down"
+	// Started and Cancelled are told only of members.
+	Started   = "started"
+	Cancelled = "cancelled"
 )
 
-var events = []string{Waiting, Refused, Failed, Done, Silent, Changed, BreakGlass, Down}
+// Member is the subject of the notices that only a target with `members` gets.
+const Member = "member"
+
+var events = []string{Waiting, Refused, Failed, Done, Silent, Changed, BreakGlass, Down, Started, Cancelled}
 
 // target is one receiver. Slack and Secret name files in the secret directory.
 type target struct {
@@ -38,6 +47,8 @@ type target struct {
 	Secret  string            `yaml:"secret"`
 	Events  []string          `yaml:"events"`
 	Labels  map[string]string `yaml:"labels"`
+	// Members adds a notice for each step of each member of a release.
+	Members bool `yaml:"members"`
 }
 
 // Config is one reading of notifications.yaml. It never changes.
@@ -82,6 +93,8 @@ func (c *Config) add(t target) error {
 		return errors.New("a target needs either slack, or webhook and secret")
 	case keyring.CheckName(t.Slack+t.Secret) != nil:
 		return errors.New("slack and secret name a file in notify/; the value does not belong here")
+	case t.Members && t.Webhook == "":
+		return errors.New("members needs a webhook, since a release may have thousands")
 	case t.Webhook != "" && !wire.ValidURL(t.Webhook):
 		return errors.New("webhook must be an http or https URL without a user name")
 	}
@@ -94,4 +107,18 @@ func (t target) wants(event string, labelSets []map[string]string) bool {
 	wanted := len(t.Events) == 0 || slices.Contains(t.Events, event) || alarming && slices.Contains(t.Events, Failed)
 	return wanted &&
 		slices.ContainsFunc(labelSets, func(labels map[string]string) bool { return label.Match(t.Labels, labels) })
+}
+
+// maxMembers bounds those that one notice names.
+const maxMembers = 1000
+
+// copyOf returns a notice as the target gets it: with the members that its labels select, if it is a webhook.
+func (t target) copyOf(n *stored.Notice) *stored.Notice {
+	own := proto.CloneOf(n)
+	own.Members = slices.DeleteFunc(own.Members, func(m *stored.NoticeMember) bool {
+		return t.Webhook == "" || !label.Match(t.Labels, m.Labels)
+	})
+	own.MemberCount = int32(len(own.Members))
+	own.Members = own.Members[:min(len(own.Members), maxMembers)]
+	return own
 }

@@ -13,6 +13,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/config/keyring"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
@@ -56,21 +57,49 @@ func slackMessage(n *stored.Notice, link string) []byte {
 	return body
 }
 
+// webhookMessage returns what docs/webhook.schema.json describes.
 func webhookMessage(n *stored.Notice, link string) []byte {
+	members := []object{}
+	for _, m := range n.Members {
+		members = append(members, object{
+			"deployment":  m.Deployment,
+			"action":      m.ActionId,
+			"wave":        m.Wave,
+			"fromVersion": m.FromTag,
+			"version":     m.ToTag,
+			"state":       action.Name(m.State),
+			"labels":      asObject(m.Labels),
+		})
+	}
 	body, _ := json.Marshal(object{
 		"type":      n.Subject + "." + n.Event,
 		"timestamp": n.Time.AsTime(),
 		"data": object{
-			"id":         path.Base(n.Path),
-			"deployment": n.Deployment,
-			"title":      n.Title,
-			"message":    n.Message,
-			"reason":     n.Reason,
-			"notes":      n.Notes,
-			"url":        link,
+			"id":          path.Base(n.Path),
+			"deployment":  n.Deployment,
+			"labels":      asObject(n.Labels),
+			"title":       n.Title,
+			"message":     n.Message,
+			"reason":      n.Reason,
+			"notes":       n.Notes,
+			"url":         link,
+			"image":       n.Image,
+			"fromVersion": n.FromTag,
+			"version":     n.Tag,
+			"release":     n.Release,
+			"members":     members,
+			"memberCount": n.MemberCount,
 		},
 	})
 	return body
+}
+
+// asObject keeps no labels from being written as null.
+func asObject(labels map[string]string) map[string]string {
+	if labels == nil {
+		return map[string]string{}
+	}
+	return labels
 }
 
 func sign(secret keyring.Secret, id string, body []byte) (http.Header, error) {

@@ -70,20 +70,25 @@ func New(l *ledger.Ledger, config *live.Value[*Config], secrets keyring.Dir, bas
 // Problem says why the file on disk is not in force.
 func (o *Outbox) Problem() error { return o.config.Problem() }
 
+// HasTargets reports whether anybody is notified.
+func (o *Outbox) HasTargets() bool { return len(o.config.Current().targets) > 0 }
+
 // Queue stores a notice for each target that wants it. It concerns installs with these labels.
 func (o *Outbox) Queue(tx *ledger.Tx, n *stored.Notice, labelSets ...map[string]string) {
 	queue := others
-	switch n.Event {
-	case Failed:
+	switch {
+	case n.Subject == Member: // A script must hear of one member's steps in their order.
+	case n.Event == Failed:
 		queue = failures
-	case BreakGlass:
+	case n.Event == BreakGlass:
 		queue = emergencies
 	}
 	for name, t := range o.config.Current().targets {
-		if t.wants(n.Event, labelSets) {
-			n.Id = "msg_" + rand.Text()
-			n.Time = timestamppb.Now()
-			queue.Put(tx, ledger.Key(name, ledger.Number(tx.Next(string(others)))), n)
+		if t.wants(n.Event, labelSets) && (t.Members || n.Subject != Member) {
+			own := t.copyOf(n)
+			own.Id = "msg_" + rand.Text()
+			own.Time = timestamppb.Now()
+			queue.Put(tx, ledger.Key(name, ledger.Number(tx.Next(string(others)))), own)
 			tx.OnCommit(func() { o.senders.Wake(name) })
 		}
 	}

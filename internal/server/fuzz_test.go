@@ -100,7 +100,10 @@ func FuzzTypedText(f *testing.F) {
 	f.Add("\x1b[2J\u202e\xff'")
 	f.Fuzz(func(t *testing.T, typed string) {
 		if wave, err := release.ParseWave(typed); err == nil {
-			if again, err := release.ParseWave(release.Terms(wave)); err != nil || !maps.Equal(again.Selector, wave.Selector) {
+			if again, err := release.ParseWave(
+				release.Terms(wave),
+			); err != nil ||
+				!maps.Equal(again.Selector, wave.Selector) {
 				t.Errorf("%v is read back as %v, %v", wave.Selector, again, err)
 			}
 		}

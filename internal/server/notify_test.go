@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/santhosh-tekuri/jsonschema/v6"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"github.com/tidwall/gjson"
 
@@ -139,5 +141,41 @@ func TestNotificationsOutlastOutagesAndRepeatNothing(t *testing.T) {
 	hooks := r.await(t, "/hook", `"type":"action.failed"`)
 	if len(hooks) != 1 || gjson.Get(hooks[0], "data.id").Str != waiting.Id {
 		t.Errorf("the webhook heard %s", hooks)
+	}
+}
+
+func TestAWebhookFollowsEachMemberAsItsSchemaSays(t *testing.T) {
+	t.Parallel()
+	p := Prepare(t, "[{id: harbour, labels: {ring: canary}}, {id: meadow, labels: {ring: canary}}, {id: orchard}]")
+	r := listen(p)
+	p.Write(
+		"notifications.yaml",
+		strings.Replace(ReadFile(t, p.Dir.Path("notifications.yaml")), "events: [Failed]", "members: true", 1),
+	)
+	p.Write("fail-meadow", "")
+	p.Up()
+	p.VoteRelease(p.Admin, p.Release("registry.test/portal:1.1.0", "tolerate:1 parallelism:1"))
+
+	schema := Must(jsonschema.NewCompiler().Compile("../../docs/webhook.schema.json"))(t)
+	steps := map[string]string{}
+	var last gjson.Result
+	for _, body := range r.await(t, "/hook", `"release.done"`) {
+		Check(t, schema.Validate(Must(jsonschema.UnmarshalJSON(strings.NewReader(body)))(t)))
+		last = gjson.Get(body, "data")
+		if event, isMember := strings.CutPrefix(gjson.Get(body, "type").Str, "member."); isMember {
+			steps[last.Get("deployment").Str+" "+last.Get("version").Str] += event + " "
+		}
+	}
+	want := map[string]string{"harbour 1.1.0": "waiting started done ", "meadow 1.1.0": "waiting started failed "}
+	if !maps.Equal(steps, want) {
+		t.Errorf("it heard %q", steps)
+	}
+	if got := last.Get(
+		"[version,memberCount,members.#.deployment,members.#.state]",
+	).Raw; got != `["1.1.0",2,["harbour","meadow"],["Done","Failed"]]` {
+		t.Errorf("the release's notice has %s", got)
+	}
+	if chat := r.await(t, "/slack", "incomplete"); len(chat) > 2 {
+		t.Errorf("a target without members heard %s", chat)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
@@ -45,7 +46,8 @@ func (t txn) cautions(a *stored.Approval, record *fleet.Record) (cautions []stri
 	if from, back := effects.GoesBack(record.Order()); back {
 		cautions = append(cautions, fmt.Sprintf("This goes backwards, from %s to %s.", from.Tag, work.ImageTag))
 	}
-	_, why := schedule.Next(record.Maintenance, t.records.Freezes, record.Labels, t.now)
+	start := slices.MaxFunc([]time.Time{t.now, a.StartTime.AsTime()}, time.Time.Compare)
+	_, why := schedule.Next(record.Maintenance, t.records.Freezes, record.Labels, start)
 	if why != "" && a.Approval.Override == "" {
 		cautions = append(cautions, "If it is approved now, it "+why+".")
 	}

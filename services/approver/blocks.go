@@ -70,7 +70,8 @@ func (t txn) block(revert *pb.Release, requester access.Principal) error {
 		// A remote operator could name the digest of a good image, and so block that for everybody.
 		// A required stop on the way is not what the release is about.
 		toTag := version.Of(m.To).SameName(version.Tagged(revert))
-		if digest := m.To.GetDigest(); digest != "" && toTag && !member.GetRemote() && !slices.Contains(b.Digests, digest) {
+		if digest := m.To.GetDigest(); digest != "" && toTag && !member.GetRemote() &&
+			!slices.Contains(b.Digests, digest) {
 			b.Digests = append(b.Digests, digest)
 		}
 	}

@@ -66,9 +66,7 @@ func (t txn) checkBreakGlass(a *stored.Approval, p *pb.Plan, record *fleet.Recor
 // beyondBreakGlass says how a plan does more than go back or restart, or "". It believes only the approver's own history.
 func beyondBreakGlass(work *pb.Work, p *pb.Plan, record *fleet.Record, history *stored.History) string {
 	effects := plan.EffectsOf(p)
-	asked := version.Asked(work)
 	moves := kind.TraitsOf(work).MovesVersion
-	ran := versionsOf(history.GetRan())
 	switch {
 	case moves && record.Migration != nil && record.Migration.Irreversible:
 		return "the record's migration is irreversible"
@@ -82,6 +80,13 @@ func beyondBreakGlass(work *pb.Work, p *pb.Plan, record *fleet.Record, history *
 		return "it runs a migration"
 	case effects.Reconfigures:
 		return "it is a Helm upgrade, with the record's present chart and values"
+	}
+	return whyNotBack(version.Asked(work), effects, record, history)
+}
+
+// whyNotBack says how a Roll does not go back to what its install has run, or "".
+func whyNotBack(asked version.Version, effects plan.Effects, record *fleet.Record, history *stored.History) string {
+	switch ran := versionsOf(history.GetRan()); {
 	case !effects.To.HasRun(ran, asked), asked.Revision != 0 && !slices.ContainsFunc(ran, asked.SameRevision):
 		return fmt.Sprintf("%s is not known to have run this content", record.ID)
 	case slices.ContainsFunc(versionsOf(history.Left), asked.SameRevision):

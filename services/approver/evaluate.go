@@ -52,7 +52,7 @@ func (t txn) evaluate(a *stored.Approval, record *fleet.Record, unattended bool)
 		a.Approval.Approvers = a.InheritedApprovers
 		t.move(a, approved, "approved as the way back in the plan that it undoes")
 	case unattended && why == "" && !waitsForRelease:
-		t.approveUnattended(a)
+		t.approveUnattended(a, record)
 	case why == "" && waitsForRelease:
 		t.waitForPerson(a, record, "it is part of release "+a.Member.Release)
 	default:
@@ -66,16 +66,19 @@ func (t txn) evaluate(a *stored.Approval, record *fleet.Record, unattended bool)
 	}
 }
 
-func (t txn) approveUnattended(a *stored.Approval) {
+func (t txn) approveUnattended(a *stored.Approval, record *fleet.Record) {
 	work := a.Approval.Work
-	if !a.Approval.Unattended {
+	if !a.Approval.Unattended && !isAutomatic(a, record) {
 		t.countUnattended(work.Deployment)
 	}
 	a.Approval.Unattended = true
 	a.Approval.Approvers = nil
-	if kind.TraitsOf(work).MovesVersion {
+	switch {
+	case isAutomatic(a, record):
+		t.move(a, approved, "runs unattended: the record sets approval.automatic")
+	case kind.TraitsOf(work).MovesVersion:
 		t.move(a, approved, "runs unattended: the record pins "+work.ImageTag)
-	} else {
+	default:
 		t.move(a, approved, "runs unattended: the install asked for a restart")
 	}
 }

@@ -3,14 +3,17 @@ package approver
 import (
 	"context"
 	"crypto/ed25519"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/grant"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/promotion"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/schedule"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
@@ -44,20 +47,50 @@ func (s *Service) IssueGrant(ctx context.Context, request *pb.IssueGrantRequest)
 			return err
 		}
 		t.noteSightings(a, record)
-		if from, applies := t.oldEnough(a, record); applies && t.now.Before(from) { // No override covers this.
-			response.NotBeforeTime = timestamppb.New(from)
-			response.Message = "waits until " + wire.Stamp(from) + ", when its images have the record's minimumAge"
+		var held *delay
+		if held = t.timeDelay(a, record); held == nil {
+			response.Evidence, held = t.weighEvidence(a, record, request.Trials)
+		}
+		if held != nil {
+			response.NotBeforeTime = timestamppb.New(held.until)
+			response.Message = held.why
+			response.Condition = held.condition
 			return nil
 		}
-		next, why := schedule.Next(record.Maintenance, t.records.Freezes, record.Labels, t.now)
-		if why != "" && a.Approval.Override == "" && !t.breaksGlass(a, record) {
-			response.NotBeforeTime = timestamppb.New(next)
-			response.Message = why
-			return nil
+		if response.Evidence != nil {
+			t.audit(a, "evidence", "", promotion.Summary(response.Evidence, action.MaxText))
 		}
 		response.Grant = t.grant(a, record, key)
 		return nil
 	})
+}
+
+// delay is why an approved action may not start yet, and when to ask again.
+type delay struct {
+	until     time.Time
+	why       string
+	condition pb.Condition
+}
+
+// timeDelay returns the first thing that holds a and that only time ends, or nil.
+func (t txn) timeDelay(a *stored.Approval, record *fleet.Record) *delay {
+	if from, applies := t.oldEnough(a, record); applies && t.now.Before(from) { // No override covers this.
+		return &delay{
+			until: from,
+			why:   "waits until " + wire.Stamp(from) + ", when its images have the record's minimumAge",
+		}
+	}
+	if a.Approval.Override != "" || t.breaksGlass(a, record) {
+		return nil
+	}
+	if start := a.StartTime.AsTime(); t.now.Before(start) {
+		why := "waits until " + wire.Stamp(start) + ", as its release was asked to"
+		return &delay{until: start, why: why, condition: pb.Condition_CONDITION_START_TIME}
+	}
+	if next, why := schedule.Next(record.Maintenance, t.records.Freezes, record.Labels, t.now); why != "" {
+		return &delay{until: next, why: why}
+	}
+	return nil
 }
 
 // recheck holds an approval against the present rules. It may send it back to waiting.
@@ -77,8 +110,13 @@ func (t txn) recheck(a *stored.Approval, record *fleet.Record) error {
 		}
 		return nil
 	}
-	if err := t.checkBlocks(record, plan.EffectsOf(a.Approval.Plan).To); err != nil {
+	to := plan.EffectsOf(a.Approval.Plan).To
+	if err := t.checkBlocks(record, to); err != nil {
 		return err
+	}
+	if len(a.GateChecks) > 0 && to.Digest == "" {
+		return status.Errorf(codes.FailedPrecondition,
+			"a gate waits for a check, which is of a digest, and the record of %s sets pinDigest to false", record.ID)
 	}
 	return t.checkWave(a)
 }
@@ -99,6 +137,6 @@ func (t txn) grant(a *stored.Approval, record *fleet.Record, key ed25519.Private
 	approvals.Put(t.tx, id, a)
 	g := grant.Proto(signed)
 	g.Votes = t.signatures(a)
-	grant.BindRecord(g, record.Hash, key)
+	grant.BindRecord(g, record.AssignedHash(), key)
 	return g
 }

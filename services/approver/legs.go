@@ -19,7 +19,10 @@ func (t txn) requesterOfLeg(r *pb.Release) (nobody access.Principal, err error) 
 		previous.Image == r.Image && version.Tagged(previous).SameName(version.Tagged(r)) &&
 		previous.RequestedBy == r.RequestedBy && release.TriggerOf(previous) == release.TriggerOf(r)
 	if !continues {
-		return nobody, status.Error(codes.FailedPrecondition, "the approver knows no approved release that this continues")
+		return nobody, status.Error(
+			codes.FailedPrecondition,
+			"the approver knows no approved release that this continues",
+		)
 	}
 	wentToStop := map[string]bool{}
 	for _, m := range release.Members(previous) {

@@ -29,6 +29,10 @@ func (s *Service) Override(ctx context.Context, request *pb.OverrideRequest) (*p
 		}
 		for _, a := range append(t.members(request.Id), named) {
 			a.Approval.Override = action.Because("windows and freezes overridden", admin, request.Reason)
+			if !request.KeepEvidence {
+				a.EvidenceOverriddenBy = admin
+				a.EvidenceOverrideReason = request.Reason
+			}
 			t.audit(a, "override", admin, request.Reason)
 			t.save(a)
 		}

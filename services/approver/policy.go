@@ -37,8 +37,9 @@ func whyPerson(a *stored.Approval, record *fleet.Record, history *stored.History
 	asked := version.Asked(work)
 	moves := kind.TraitsOf(work).MovesVersion
 	effects := withHistory(plan.EffectsOf(a.Approval.Plan), history)
+	automatic := isAutomatic(a, record)
 	switch {
-	case a.Member != nil && !a.Member.FollowsPin:
+	case a.Member != nil && !a.Member.FollowsPin && !automatic:
 		return "it is part of release " + a.Member.Release
 	case a.Member == nil && !announced(a):
 		return cmp.Or(work.RequestedBy, "a "+a.Approval.Origin) + " asked for it"
@@ -46,7 +47,7 @@ func whyPerson(a *stored.Approval, record *fleet.Record, history *stored.History
 		return a.NeedsPerson
 	case !kind.TraitsOf(work).Unattended:
 		return "only a Roll or Restart runs unattended"
-	case moves && !asked.SameName(record.Pin()):
+	case moves && !automatic && !asked.SameName(record.Pin()):
 		return fmt.Sprintf("the record does not pin %s", work.ImageTag)
 	case asked.Exact():
 		return "it names content by digest, which the pin does not vouch for"
@@ -58,6 +59,8 @@ func whyPerson(a *stored.Approval, record *fleet.Record, history *stored.History
 		return "the record is on hold: " + record.Hold
 	case effects.Destroys && record.Migration == nil:
 		return "its plan deletes something"
+	case effects.Destroys && moves && !asked.SameName(record.Pin()):
+		return "its plan has a step that cannot be undone"
 	case hold != "":
 		return hold
 	}
@@ -66,11 +69,16 @@ func whyPerson(a *stored.Approval, record *fleet.Record, history *stored.History
 			return doubt
 		}
 	}
-	// An action that is already unattended has had its share of the budget.
-	if !a.Approval.Unattended && len(recent(history, now)) >= budget {
+	// An action that is already unattended has had its share of the budget. An automatic one needs a new tag each time.
+	if !a.Approval.Unattended && !automatic && len(recent(history, now)) >= budget {
 		return fmt.Sprintf("%d actions already ran unattended within the hour", budget)
 	}
 	return ""
+}
+
+// isAutomatic reports whether a is a channel's Roll of an install that takes those without a vote.
+func isAutomatic(a *stored.Approval, record *fleet.Record) bool {
+	return record.Approval.Automatic && a.Member.GetOfChannel()
 }
 
 func recent(history *stored.History, now time.Time) []*timestamppb.Timestamp {

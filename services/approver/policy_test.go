@@ -2,6 +2,7 @@ package approver
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,6 +112,73 @@ func TestWhosePlanIsTaken(t *testing.T) {
 		change(s)
 		if got := fmt.Sprint(checkPlan(s.work(), s.plan(), s.record)); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestAutomaticApprovalKeepsTheOtherRules(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*situation)
+		want   string
+	}{
+		"a channel's Roll": {func(*situation) {}, ""},
+		"the fourth in an hour": {func(s *situation) {
+			s.history.UnattendedTimes = slices.Repeat([]*timestamppb.Timestamp{timestamppb.New(noon)}, 3)
+		}, ""},
+		"somebody's release": {func(s *situation) { s.Member.OfChannel = false }, "part of release"},
+		"an announcement":    {func(s *situation) { s.Member = nil }, "does not pin"},
+		"backwards":          {func(s *situation) { s.plan().Steps[0].GetSetImages().Changes[0].From = "r.test/web:2.0.0" }, "2.0.0"},
+		"undone":             {func(s *situation) { s.hold = "it was undone" }, "it was undone"},
+		"destructive":        {func(s *situation) { s.plan().Steps[0].Destructive = true }, "deletes something"},
+		"an irreversible migration": {func(s *situation) {
+			s.plan().Steps[0].Destructive = true
+			s.record.Migration = &fleet.Migration{Irreversible: true}
+		}, "cannot be undone"},
+	} {
+		s := newSituation()
+		s.record.PinnedImageTag = ""
+		s.record.Approval.Automatic = true
+		s.Member = &stored.Member{Release: "r", OfChannel: true}
+		c.change(s)
+		if why := whyPerson(
+			s.Approval,
+			s.record,
+			s.history,
+			s.hold,
+			noon,
+		); (why == "") != (c.want == "") ||
+			!strings.Contains(why, c.want) {
+			t.Errorf("%s needs a person because %q, want %q", name, why, c.want)
+		}
+	}
+}
+
+func TestOnlyGoingBackOrStayingNeedsNoEvidence(t *testing.T) {
+	from := func(reference string) func(*situation) {
+		return func(s *situation) { s.plan().Steps[0].GetSetImages().Changes[0].From = reference }
+	}
+	hasRun := func(s *situation) { s.history.Ran = []*pb.Version{{Tag: "1.1.0"}} }
+	hasLeft := func(s *situation) { s.history.Left = []*pb.Version{{Tag: "1.1.0"}} }
+	type changes = []func(*situation)
+	for name, c := range map[string]struct {
+		changes changes
+		exempt  bool
+	}{
+		"forwards":                       {nil, false},
+		"forwards again":                 {changes{hasRun}, false},
+		"back to what it ran":            {changes{from("r.test/web:2.0.0"), hasRun}, true},
+		"back to what it never ran":      {changes{from("r.test/web:2.0.0")}, false},
+		"back to what it went back from": {changes{from("r.test/web:2.0.0"), hasRun, hasLeft}, false},
+		"to what it runs":                {changes{from("r.test/web:1.1.0")}, true},
+		"other content under its tag":    {changes{from("r.test/web:1.1.0@sha256:" + strings.Repeat("a", 64))}, false},
+		"a revert":                       {changes{func(s *situation) { s.Reverts = true }}, true},
+	} {
+		s := newSituation()
+		for _, change := range c.changes {
+			change(s)
+		}
+		if got := bringsNothingNew(s.Approval, s.record, s.history); got != c.exempt {
+			t.Errorf("%s is exempt: %v", name, got)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fleetlane/fleetlane/internal/change/approval"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
@@ -23,11 +24,12 @@ func started(parent *stored.Approval) bool {
 }
 
 // evaluateRelease decides a sealed release under the present rules, and stores any change. It
-// is approved while someone has voted and each member that has yet to start has its quorum.
+// is approved while each member that has yet to start has its quorum, or needs none.
 func (t txn) evaluateRelease(parent *stored.Approval) {
 	before := proto.CloneOf(parent)
 	members := t.members(parent.Approval.Work.ActionId)
 	var short, voters []string
+	var anyUnattended bool
 	expiry := time.Duration(math.MaxInt64)
 	for _, a := range members {
 		record := t.recordOf(a)
@@ -38,8 +40,10 @@ func (t txn) evaluateRelease(parent *stored.Approval) {
 		}
 		voters = append(voters, counted...)
 		running := a.Granted && a.Approval.State == approved
-		pinned := a.Member.FollowsPin && whyPerson(a, record, histories.Get(t.tx, record.ID), t.hold(a), t.now) == ""
-		if len(counted) < record.Approval.Quorum && !running && !pinned && !alone {
+		unattended := mayBeUnattended(a, record) &&
+			whyPerson(a, record, histories.Get(t.tx, record.ID), t.hold(a), t.now) == ""
+		anyUnattended = anyUnattended || unattended
+		if len(counted) < record.Approval.Quorum && !running && !unattended && !alone {
 			short = append(short, record.ID)
 			expiry = min(expiry, record.Approval.ExpiresAfter)
 		}
@@ -54,7 +58,8 @@ func (t txn) evaluateRelease(parent *stored.Approval) {
 	parent.Approval.Approvers = slices.Compact(voters)
 
 	followsPins := release.TriggerOf(parent.Approval.Release) == release.MovedPins
-	if len(short) == 0 && (len(parent.Approval.Approvers) > 0 || followsPins) {
+	startedUnvoted := started(parent) && len(parent.Approval.Votes) == 0 && !parent.Approval.Release.BreakGlass
+	if len(short) == 0 && (len(parent.Approval.Approvers) > 0 || followsPins || anyUnattended || startedUnvoted) {
 		t.approveRelease(parent, members)
 	} else {
 		if parent.Approval.State == approved {
@@ -76,19 +81,28 @@ func (t txn) evaluateRelease(parent *stored.Approval) {
 	}
 }
 
+// mayBeUnattended reports whether a member is of a kind that can do without a vote.
+func mayBeUnattended(a *stored.Approval, record *fleet.Record) bool {
+	return a.Member.FollowsPin || isAutomatic(a, record)
+}
+
 func (t txn) approveRelease(parent *stored.Approval, members []*stored.Approval) {
 	for _, a := range members {
 		if a.Approval.State == waiting {
 			a.Member.Approved = true
-			t.evaluate(a, t.recordOf(a), a.Member.FollowsPin)
+			t.evaluate(a, t.recordOf(a), mayBeUnattended(a, t.recordOf(a)))
 		}
 	}
 	if parent.Approval.Release.BreakGlass && len(parent.Approval.Votes) == 0 {
 		t.move(parent, approved, parent.Approval.Work.RequestedBy+" broke the glass")
 		return
 	}
-	if len(parent.Approval.Approvers) == 0 {
+	if len(parent.Approval.Approvers) == 0 && release.TriggerOf(parent.Approval.Release) == release.MovedPins {
 		t.move(parent, approved, "runs unattended: the records pin "+parent.Approval.Work.ImageTag)
+		return
+	}
+	if len(parent.Approval.Approvers) == 0 {
+		t.move(parent, approved, "runs unattended: the records set approval.automatic")
 		return
 	}
 	t.move(parent, approved, "approved by "+strings.Join(parent.Approval.Approvers, ", "))

@@ -44,6 +44,8 @@ func (t txn) giveBackMembers(id string) {
 		if announced(a) {
 			unfinished.Delete(t.tx, memberKey(a))
 			a.Member = nil
+			a.StartTime = nil
+			a.GateChecks = nil
 			t.save(a)
 		}
 	}
@@ -132,6 +134,7 @@ func (s *Service) OpenRelease(ctx context.Context, request *pb.OpenReleaseReques
 				RequestedBy: r.RequestedBy,
 				CatchUp:     r.Waves[wave-1].CatchUp,
 				FollowsPin:  release.TriggerOf(r) == release.MovedPins,
+				OfChannel:   release.TriggerOf(r) != release.Request,
 			}
 			if wave > 1 {
 				place.Soak = r.Waves[wave-2].Soak
@@ -198,6 +201,9 @@ func (t txn) addMember(r *pb.Release, m *pb.Member, place *stored.Member, reques
 		return status.Errorf(codes.FailedPrecondition, "the Roll of %s has just been decided; ask again", record.ID)
 	}
 	a.Member = place
+	a.StartTime = r.StartTime
+	a.GateChecks = release.ChecksBefore(r, place.Wave)
+	a.Reverts = release.KindOf(r) == release.Revert
 	unfinished.Put(t.tx, memberKey(a), m.ActionId)
 	t.save(a)
 	if a.Approval.State == waiting {

@@ -19,6 +19,7 @@ func removeApproval(tx *ledger.Tx, id string) {
 // used after the backup. So may each pinned tag have been rolled back from.
 func (s *Service) Recover(tx *ledger.Tx) {
 	t := s.newTxn(tx)
+	t.forgetPassedChecks()
 	for _, a := range approvals.Scan(tx, ledger.Range{}) {
 		if a.Closed {
 			continue

@@ -49,6 +49,9 @@ func (s *Service) GetApproval(ctx context.Context, request *pb.GetApprovalReques
 		if a.Approval.State == waiting {
 			t.advise(a, response)
 		}
+		if request.WithEvidence {
+			response.Evidence = t.listEvidence(a)
+		}
 		return nil
 	})
 }

@@ -122,7 +122,10 @@ func (s *Service) planProduct(ctx context.Context, job executor.Job) (*pb.Produc
 		notes = append(notes, "Warning: its version is not known, since "+doubt+".")
 	}
 	for _, tag := range change.Irreversible {
-		notes = append(notes, fmt.Sprintf("Warning: %s is irreversible, so nothing takes this Roll back by itself.", tag))
+		notes = append(
+			notes,
+			fmt.Sprintf("Warning: %s is irreversible, so nothing takes this Roll back by itself.", tag),
+		)
 	}
 	for _, tag := range change.GoesBackAcross {
 		notes = append(notes, fmt.Sprintf("Warning: this goes back across %s, which is irreversible. "+
@@ -174,5 +177,8 @@ func (s *Service) listVersions(ctx context.Context, repository string) (*pb.List
 	if err != nil {
 		return nil, asStatus(err)
 	}
-	return &pb.ListTagsResponse{Tags: slices.Sorted(maps.Keys(catalog.Versions)), UpgradeFrom: catalog.Requirements()}, nil
+	return &pb.ListTagsResponse{
+		Tags:        slices.Sorted(maps.Keys(catalog.Versions)),
+		UpgradeFrom: catalog.Requirements(),
+	}, nil
 }

@@ -28,7 +28,12 @@ func Rehearser(cfg Config) func(context.Context, *fleet.Record) error {
 // Planner is like [Rehearser], and returns the plan too.
 func Planner(cfg Config) func(context.Context, *fleet.Record) (*pb.Plan, error) {
 	access := registry.Access{PlainHTTP: cfg.Connections.PlainHTTP}
-	s := &Service{cfg: cfg, executors: newExecutors(cfg, access), registry: access, catalogs: &products.Catalogs{Access: access}}
+	s := &Service{
+		cfg:       cfg,
+		executors: newExecutors(cfg, access),
+		registry:  access,
+		catalogs:  &products.Catalogs{Access: access},
+	}
 	return func(ctx context.Context, record *fleet.Record) (p *pb.Plan, err error) {
 		job := executor.Job{Record: record}
 		seen, err := s.look(ctx, job)

@@ -18,6 +18,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/remotes"
 	"github.com/fleetlane/fleetlane/services/router/internal/reviews"
 	"github.com/fleetlane/fleetlane/services/router/internal/sessions"
+	"github.com/fleetlane/fleetlane/services/router/internal/trials"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
@@ -38,6 +39,7 @@ func (s *Service) Recover(tx *ledger.Tx) {
 	actions.Recover(t)
 	releases.Recover(t)
 	intake.Recover(t)
+	trials.Recover(t)
 }
 
 // Run routes and drives until ctx ends.
@@ -49,7 +51,7 @@ func (s *Service) Run(ctx context.Context) error {
 	var group errgroup.Group
 	for _, run := range []func(context.Context) error{
 		s.remotes.Run, s.Board.Run, s.runInventory, s.Log.Run, s.Desk.Run, s.Manager.Run, s.Intake.Run,
-		s.channels.Run, s.driver.Run, s.sendNotices, s.followRecords, s.followAccess,
+		s.Witnesses.Run, s.channels.Run, s.driver.Run, s.sendNotices, s.followRecords, s.followAccess,
 	} {
 		group.Go(func() error { return run(ctx) })
 	}
@@ -68,6 +70,7 @@ func (s *Service) resume(tx *ledger.Tx) error {
 func (s *Service) runInventory(ctx context.Context) error {
 	return s.Inventory.Run(ctx, func(tx *ledger.Tx, id string) {
 		installs.Forget(tx, id)
+		trials.Forget(tx, id)
 		refusals.Forget(tx, id)
 		actions.Forget(tx, id)
 	})
@@ -87,6 +90,7 @@ func (s *Service) followRecords(ctx context.Context) error {
 func (s *Service) followAccess(ctx context.Context) error {
 	return audit.Follow(ctx, s.cfg.Ledger, s.cfg.Access, func(tx *ledger.Tx, rules *access.Rules) {
 		audit.AccessChanges(tx, rules, audit.Revision(s.cfg.Fleet.Current(), rules))
+		actions.RecheckWindows(s.env.In(tx)) // Another reporter's checks may count now.
 		tx.Wake(txn.TopicChange)
 	})
 }

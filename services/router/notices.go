@@ -17,7 +17,7 @@ func (s *Service) sendNotices(ctx context.Context) error { return s.cfg.Outbox.R
 
 // stale reports whether a notice asks for a decision that is no longer open.
 func stale(tx *ledger.Tx, n *stored.Notice) bool {
-	if n.Event != notify.Waiting {
+	if n.Event != notify.Waiting || n.Subject == notify.Member { // A script may open its ticket on a member's.
 		return false
 	}
 	id := path.Base(n.Path)

@@ -7,6 +7,7 @@
 //	runs, channels              drive actions; open releases for new tags and moved pins
 //	releases, intake            waves, soaks and reverts; deliveries and looks
 //	actions, refusals           the actions and their states; refused events
+//	trials                      what each content has shown on the installs that others go by
 //	installs                    what is known of each install
 //	remotes, reviews, sessions  operators that dial out; reviews of break-glass; the console's sessions
 //	txn, calls                  transactions and tasks; calls to other services
@@ -44,6 +45,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/reviews"
 	"github.com/fleetlane/fleetlane/services/router/internal/runs"
 	"github.com/fleetlane/fleetlane/services/router/internal/sessions"
+	"github.com/fleetlane/fleetlane/services/router/internal/trials"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
@@ -83,6 +85,7 @@ type Service struct {
 	*actions.Desk
 	*releases.Manager
 	*installs.Inventory
+	*trials.Witnesses
 	*reviews.Board
 	*refusals.Log
 	*intake.Intake
@@ -125,6 +128,9 @@ func New(cfg Config) *Service {
 	s.Inventory = installs.New(
 		installs.Config{Env: env, Approver: cfg.Approver, Operators: cfg.Operators, OpenActions: actions.OpenIDs},
 	)
+	s.Witnesses = trials.New(
+		trials.Config{Env: env, Approver: cfg.Approver, Operators: cfg.Operators, Replacing: actions.Replacing},
+	)
 	s.Log = refusals.New(refusals.Config{Env: env, Inbox: cfg.Inbox, Keep: cfg.Keep.Deliveries})
 	s.Desk = actions.New(actions.Config{Env: env, Approver: cfg.Approver, Keep: cfg.Keep.Actions})
 	s.Manager = releases.New(releases.Config{
@@ -152,6 +158,7 @@ func New(cfg Config) *Service {
 		Remotes:      s.remotes,
 		Releases:     s.Manager,
 		Inventory:    s.Inventory,
+		Witnesses:    s.Witnesses,
 		MaxProcesses: cfg.MaxProcesses,
 	})
 	return s

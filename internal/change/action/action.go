@@ -90,6 +90,7 @@ func Move(a *pb.Action, to pb.ActionState, message string, now time.Time) error 
 		a.EndTime = at
 		a.Held = false
 		a.NotBeforeTime = nil
+		a.Condition = 0
 		if a.State == Running {
 			settleSteps(a.Plan, to)
 		}

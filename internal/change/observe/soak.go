@@ -31,6 +31,9 @@ type Terms struct {
 	Started, Ended time.Time
 }
 
+// longestGap is the most time between two looks that counts as watched.
+func (t Terms) longestGap() time.Duration { return max(4*t.Interval, 2*time.Second) }
+
 // Watch is what a soak has seen of one member. Its exported fields must outlast the process.
 type Watch struct {
 	// Watched is the time between looks that saw it. Time in which nobody looked is no evidence.
@@ -87,7 +90,7 @@ func (w *Watch) Take(look Observation, terms Terms) Verdict {
 	}
 	if running && !before.IsZero() {
 		// A process that was frozen, or a slow answer, leaves a gap that nobody has seen.
-		w.Watched += max(min(look.At.Sub(before), max(4*terms.Interval, 2*time.Second)), 0)
+		w.Watched += max(min(look.At.Sub(before), terms.longestGap()), 0)
 	}
 	problem := look.problem()
 	if problem+unanswered == "" {

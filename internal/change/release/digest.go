@@ -2,6 +2,7 @@ package release
 
 import (
 	"fmt"
+	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/wire"
@@ -13,6 +14,9 @@ func Digest(r *pb.Release) string {
 	if !TraitsOf(r).AboutOneTag {
 		bound.work = fmt.Sprintf("%q %q", r.Kind, r.Target)
 	}
+	if r.StartTime != nil {
+		bound.work += " from " + r.StartTime.AsTime().Format(time.RFC3339Nano)
+	}
 	for _, wave := range r.Waves {
 		bound.waves = append(bound.waves, bindWave(wave))
 	}
@@ -22,7 +26,7 @@ func Digest(r *pb.Release) string {
 // binding is all that a release's digest covers. People have approved such digests, so no byte of it can change.
 type binding struct {
 	id, reverts, image string
-	// work is the kind and the target of a release that is not about one tag.
+	// work is the kind and the target of a release that is not about one tag, and any time at which it starts.
 	work  string
 	waves []waveBinding
 }
@@ -41,6 +45,9 @@ func bindWave(wave *pb.Wave) waveBinding {
 	}
 	if wave.CatchUp {
 		bound.limits += " catch-up"
+	}
+	for _, check := range wave.GateChecks {
+		bound.limits += " gate:" + check
 	}
 	for _, m := range wave.Members {
 		facts := []string{m.Deployment, m.ActionId, m.To.GetTag(), m.To.GetDigest(), m.PlanDigest}

@@ -33,7 +33,7 @@ type Trigger int
 const (
 	// Request is a person, or a team's own service.
 	Request Trigger = iota
-	// NewTag is a channel that found a tag in the registry.
+	// NewTag is a channel that found a tag in the registry. Such a release may run unattended where approval is automatic.
 	NewTag
 	// MovedPins is a channel that saw records' pins move. Such a release may run unattended.
 	MovedPins
@@ -109,7 +109,7 @@ func TriggerOf(r *pb.Release) Trigger {
 func NeedsCount(r *pb.Release) bool { return TraitsOf(r).MayDestroy && r.Kind != wire.Recycle }
 
 // NeedsNoVote reports whether r can be approved before anyone has voted.
-func NeedsNoVote(r *pb.Release) bool { return TriggerOf(r) == MovedPins || r.GetBreakGlass() }
+func NeedsNoVote(r *pb.Release) bool { return TriggerOf(r) != Request || r.GetBreakGlass() }
 
 // AskedBy names who or what opened r.
 func AskedBy(r *pb.Release) string {

@@ -16,6 +16,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/promotion"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
 	"github.com/fleetlane/fleetlane/internal/text"
@@ -80,7 +81,7 @@ func Action(r *pb.Release, m *pb.Member) *pb.Action {
 func Check(r *pb.Release) error {
 	members := Size(r)
 	for _, w := range r.GetWaves() {
-		if err := checkSelection(w); err != nil {
+		if err := cmp.Or(checkSelection(w), checkGate(w, KindOf(r))); err != nil {
 			return status.Errorf(codes.InvalidArgument, "in a wave, %v", err)
 		}
 		if w.Parallelism < 0 || w.ToleratedFailures < 0 || w.Soak.AsDuration() < 0 || w.Soak.AsDuration() > maxSoak {
@@ -101,6 +102,8 @@ func Check(r *pb.Release) error {
 		problem = "a release needs an image, which is a repository without a tag, and an imageTag"
 	case r.BreakGlass && !traits.BreakGlass:
 		problem = "break-glass is only for a revert, a rollback or a Restart"
+	case r.StartTime != nil && (r.BreakGlass || !r.StartTime.IsValid()):
+		problem = "startTime must be a time, and break-glass takes none, since it runs at once"
 	case text.Blank(r.Reason):
 		problem = "a release needs a reason, for its approvers and the audit journal"
 	case len(r.Waves) == 0 || len(r.Waves) > maxWaves || members > maxMembers:
@@ -120,6 +123,26 @@ func checkSelection(w *pb.Wave) error {
 	}
 	_, err := SelectorOf(w)
 	return err
+}
+
+func checkGate(w *pb.Wave, k Kind) error {
+	if len(w.GateChecks) > 0 && k != Roll || len(w.GateChecks) > promotion.MaxChecks {
+		return fmt.Errorf("only a Roll's gate can wait for checks, and for at most %d", promotion.MaxChecks)
+	}
+	for _, written := range w.GateChecks {
+		if name, err := promotion.CheckName(written); name != written || err != nil {
+			return cmp.Or(err, fmt.Errorf("write the check %s in lower case", written))
+		}
+	}
+	return nil
+}
+
+// ChecksBefore returns the checks of all gates up to a wave, counting from 1.
+func ChecksBefore(r *pb.Release, wave int32) (checks []string) {
+	for _, w := range r.Waves[:wave] {
+		checks = append(checks, w.GateChecks...)
+	}
+	return checks
 }
 
 // checkKind holds the kind and the target against what an action may have.

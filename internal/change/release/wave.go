@@ -21,7 +21,7 @@ import (
 )
 
 // WaveWords lists what a wave may say after its labels.
-const WaveWords = "N%, parallelism:N, soak:DURATION, tolerate:N, gate and catch-up"
+const WaveWords = "N%, parallelism:N, soak:DURATION, tolerate:N, gate, gate:CHECK and catch-up"
 
 // ParseWave reads a selector and limits, as in "ring=main region!=eu 25% soak:1d tolerate:1". "*" selects all the rest.
 func ParseWave(spec string) (*pb.Wave, error) {
@@ -59,6 +59,8 @@ func readLimit(wave *pb.Wave, word string) (known bool) {
 		wave.CatchUp = true
 	case word == "gate":
 		wave.Gate = true
+	case name == "gate":
+		wave.GateChecks = append(wave.GateChecks, value)
 	case strings.HasSuffix(word, "%") && notPercent == nil && percent >= 1 && percent <= 100:
 		wave.Percent = int32(percent)
 	case name == "parallelism" && notNumber == nil:
@@ -101,6 +103,9 @@ func Limits(w *pb.Wave) string {
 	}
 	if w.Gate {
 		parts = append(parts, "after a gate")
+	}
+	for _, check := range w.GateChecks {
+		parts = append(parts, "after the check "+check)
 	}
 	if w.CatchUp {
 		parts = append(parts, "without those that are away")

@@ -119,3 +119,17 @@ func (v Version) Includes(part Version) bool {
 	agree := func(a, b string) bool { return a == "" || b == "" || a == b }
 	return agree(seen.Tag, wanted.Tag) && agree(seen.Digest, wanted.Digest)
 }
+
+// HasContent reports whether v is known, by their digests, to have all of another's artifacts. Their tags do not count.
+func (v Version) HasContent(wanted Version) bool {
+	return !slices.ContainsFunc(wanted.Artifacts(), func(ref image.Ref) bool {
+		own, _ := ref.Find(v.Artifacts())
+		return ref.Digest == "" || own.Digest != ref.Digest
+	})
+}
+
+// TestedBy reports whether a check is of v. It names one digest, so where further images move with that, it must also name their tag.
+func (v Version) TestedBy(c *pb.Check) bool {
+	own := v.Artifacts()[0]
+	return own.In(c.Image) && own.Digest == c.Digest && (len(v.Further) == 0 || v.Tag == c.ImageTag)
+}

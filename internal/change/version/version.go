@@ -53,6 +53,14 @@ func OfImages(own image.Ref, further ...image.Ref) Version {
 	return Version{Repository: own.Repository, Tag: own.Tag, Digest: own.Digest, Further: further}
 }
 
+// OfReferences is like [OfImages], for a list of full references. An empty one gives a version that is not known.
+func OfReferences(references []string) Version {
+	if len(references) == 0 {
+		return Version{}
+	}
+	return OfImages(image.Parse(references[0]), image.ParseAll(references[1:])...)
+}
+
 // Of returns the version that the API or a ledger carries, which may be nil.
 func Of(v *pb.Version) Version {
 	return Version{

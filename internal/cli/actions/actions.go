@@ -80,6 +80,9 @@ func List(a *shell.App) *cobra.Command {
 		}
 		return a.Show(response, func() {
 			a.PrintAction(response.Action)
+			if state := response.Action.State; state == action.Awaiting || state == action.Queued {
+				a.ShowEvidence(ctx, c, response.Action.Id)
+			}
 			a.Say("")
 			for _, entry := range response.Action.Log {
 				a.PrintLog(entry)

@@ -74,6 +74,7 @@ func Approve(a *shell.App) *cobra.Command {
 		// The vote binds what is on the screen, whatever digest the server claims for it.
 		x.PlanDigest = plan.Digest(x.Plan)
 		a.PrintAction(x)
+		a.ShowEvidence(ctx, c, x.Id)
 		if err := voting.Agree(ctx, a, consent, x.PlanDigest); err != nil {
 			return err
 		}
@@ -152,16 +153,27 @@ func Override(a *shell.App) *cobra.Command {
 	request := &pb.OverrideRequest{}
 	cmd := &cobra.Command{
 		Use:   "override ID",
-		Short: "In an emergency, let an action or a release run outside windows and freezes",
+		Short: "In an emergency, let an action or a release run outside windows and freezes, and without evidence",
 		Args:  cobra.ExactArgs(1),
 	}
 	cmd.Flags().StringVarP(&request.Reason, "reason", "r", "", "why, for the audit journal")
+	cmd.Flags().BoolVar(
+		&request.KeepEvidence,
+		"keep-evidence",
+		false,
+		"go on waiting for promotion and for gates' checks",
+	)
 	cmd.RunE = a.Calling(func(ctx context.Context, c client.Client, args []string) error {
 		response := &pb.OverrideResponse{}
 		if err := c.Post(ctx, client.Path("/v1/approvals", args[0])+":override", request, response); err != nil {
 			return err
 		}
-		return a.Show(response, func() { a.Say("%s no longer waits for windows or freezes.", args[0]) })
+		return a.Show(response, func() {
+			a.Say("%s no longer waits for windows or freezes.", args[0])
+			if !request.KeepEvidence {
+				a.Say("If it lacks evidence, it starts all the same, and somebody else must review that.")
+			}
+		})
 	})
 	return cmd
 }

@@ -62,7 +62,13 @@ func List(a *shell.App) *cobra.Command {
 			})
 		}),
 	}
-	list.Flags().StringArrayVarP(&selectors, "selector", "l", nil, "only those that match, as in ring=canary,@version=1.8.*")
+	list.Flags().StringArrayVarP(
+		&selectors,
+		"selector",
+		"l",
+		nil,
+		"only those that match, as in ring=canary,@version=1.8.*",
+	)
 	show := &cobra.Command{Short: "Show an install", ValidArgsFunction: a.CompleteDeployment}
 	show.RunE = a.Calling(func(ctx context.Context, c client.Client, args []string) error {
 		response := &pb.GetDeploymentResponse{}

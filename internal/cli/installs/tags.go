@@ -32,7 +32,11 @@ func Tags(a *shell.App) *cobra.Command {
 	}
 	running := cmd.Flags().String("running", "", "the tag that the install runs")
 	pattern := cmd.Flags().String("pattern", "", "as in a record")
-	channel := cmd.Flags().String("policy", "", "Stable, Patch or Continuous (default Continuous with a pattern, else Stable)")
+	channel := cmd.Flags().String(
+		"policy",
+		"",
+		"Stable, Patch or Continuous (default Continuous with a pattern, else Stable)",
+	)
 	scheme := cmd.Flags().String("versioning", string(tags.Semver), "semver or meshweaver")
 	_ = cmd.MarkFlagRequired("running") // The flag exists.
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -93,7 +93,10 @@ func printChanges(ctx context.Context, a *shell.App, pager report.Pager, request
 		return nil
 	})
 	if err == nil {
-		a.Say("%s. With -o csv or -o json, each has its digests, its times and its versions' notes.", text.Count(count, "change"))
+		a.Say(
+			"%s. With -o csv or -o json, each has its digests, its times and its versions' notes.",
+			text.Count(count, "change"),
+		)
 	}
 	return err
 }

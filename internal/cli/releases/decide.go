@@ -50,7 +50,7 @@ func Approve(ctx context.Context, a *shell.App, c client.Client, r *pb.Release, 
 			release.Status(r))
 	}
 	r.PlanDigest = release.Digest(r)
-	printRelease(a, r)
+	printRelease(ctx, a, c, r)
 	if consent.KeyFile != "" {
 		if err := voting.ShowMemberPlans(ctx, a, c, r); err != nil {
 			return err

@@ -9,10 +9,12 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/cli/shell"
+	"github.com/fleetlane/fleetlane/internal/config/schedule"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/internal/web/client"
@@ -63,8 +65,8 @@ func Command(a *shell.App) *cobra.Command {
 		onRelease(
 			a, "show",
 			"Show a release with its members",
-			func(_ context.Context, _ client.Client, r *pb.Release) error {
-				return a.Show(&pb.GetReleaseResponse{Release: r}, func() { printRelease(a, r) })
+			func(ctx context.Context, c client.Client, r *pb.Release) error {
+				return a.Show(&pb.GetReleaseResponse{Release: r}, func() { printRelease(ctx, a, c, r) })
 			},
 		),
 		onRelease(
@@ -127,6 +129,7 @@ func createRelease(a *shell.App) *cobra.Command {
     --wave 'ring=canary soak:30m' --wave '* parallelism:20 tolerate:2'`,
 	}
 	specs := waveFlag(cmd)
+	start := startFlag(cmd)
 	cmd.Flags().StringVarP(&request.Reason, "reason", "r", "", "why, for the approvers and the audit journal")
 	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "only show each wave's members, and what would hold them")
 	cmd.Flags().StringVar(
@@ -140,6 +143,7 @@ func createRelease(a *shell.App) *cobra.Command {
 			return shell.Usage("a release needs a --wave; --wave '*' takes all installs at once")
 		}
 		ref := image.Parse(args[0])
+		request.StartTime = start.time
 		request.Image = ref.Repository
 		request.ImageTag = ref.Tag
 		if ref.Digest != "" {
@@ -156,6 +160,28 @@ func createRelease(a *shell.App) *cobra.Command {
 func waveFlag(cmd *cobra.Command) *[]string {
 	return cmd.Flags().StringArray("wave", nil,
 		"a wave's selector or *, then any of "+release.WaveWords)
+}
+
+// instant is a flag for a time with its offset.
+type instant struct{ time *timestamppb.Timestamp }
+
+func startFlag(cmd *cobra.Command) *instant {
+	start := &instant{}
+	cmd.Flags().Var(start, "at", "start the release no earlier than this, as in 2027-01-04T02:00:00+01:00")
+	return start
+}
+
+func (i *instant) String() string { return shell.When(i.time) }
+
+// Type implements [pflag.Value].
+func (i *instant) Type() string { return "time" }
+
+// Set implements [pflag.Value].
+func (i *instant) Set(text string) error {
+	var parsed schedule.Instant
+	err := parsed.UnmarshalText([]byte(text))
+	i.time = timestamppb.New(parsed.Time)
+	return err
 }
 
 func parseWaves(specs []string) (waves []*pb.Wave, err error) {

@@ -33,7 +33,7 @@ func BreaksGlass(cmd *cobra.Command) bool {
 func Reviews(a *shell.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reviews",
-		Short: "List the uses of break-glass that wait for a review",
+		Short: "List the uses of break-glass, and the overrides of evidence, that wait for a review",
 		Args:  cobra.NoArgs,
 		RunE: a.Calling(func(ctx context.Context, c client.Client, _ []string) error {
 			all := &pb.ListReviewsResponse{}
@@ -67,7 +67,7 @@ func closeReview(a *shell.App) *cobra.Command {
 	request := &pb.CloseReviewRequest{}
 	cmd := &cobra.Command{
 		Use:   "close ID",
-		Short: "Close the review of somebody else's use of break-glass",
+		Short: "Close the review of somebody else's break-glass or override",
 		Args:  cobra.ExactArgs(1),
 		RunE: a.Calling(func(ctx context.Context, c client.Client, args []string) error {
 			response := &pb.CloseReviewResponse{}

@@ -47,7 +47,7 @@ func presentRelease(ctx context.Context, a *shell.App, c client.Client, created 
 		return status.Errorf(status.Code(err), "release %s is open, but following it failed: %s",
 			created.Id, status.Convert(err).Message())
 	}
-	printRelease(a, r)
+	printRelease(ctx, a, c, r)
 	if r.State == release.Awaiting {
 		a.Say("")
 		a.Say("An approver can now run: fleetlane release approve %s", r.Id)
@@ -96,7 +96,7 @@ func concludeRelease(a *shell.App, r *pb.Release) error {
 		text.Line(r.Message))
 }
 
-func printRelease(a *shell.App, r *pb.Release) {
+func printRelease(ctx context.Context, a *shell.App, c client.Client, r *pb.Release) {
 	a.Details(
 		"Release", r.Id,
 		"What", release.Title(r),
@@ -105,6 +105,7 @@ func printRelease(a *shell.App, r *pb.Release) {
 		"Because", r.Message,
 		"Asked by", release.AskedBy(r),
 		"Reason", r.Reason,
+		"Starts at", shell.When(r.StartTime),
 		"Approved by", strings.Join(r.ApprovedBy, ", "),
 		"Digest", r.PlanDigest,
 		"Reverted by", revertedBy(r),
@@ -147,6 +148,9 @@ func printRelease(a *shell.App, r *pb.Release) {
 	}
 	printLeftOut(a, r)
 	a.PrintVersionNotes(r.VersionNotes)
+	if release.Open(r.State) {
+		a.ShowEvidence(ctx, c, r.Id)
+	}
 	switch r.State {
 	case release.Awaiting:
 		a.Say("")

@@ -3,6 +3,7 @@ package releases
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,7 @@ func InWaves(
 	fill func(context.Context, client.Client, *pb.CreateReleaseRequest, []string) error,
 ) *cobra.Command {
 	specs := waveFlag(cmd)
+	start := startFlag(cmd)
 	selector := cmd.Flags().StringP(
 		"selector",
 		"l",
@@ -35,6 +37,9 @@ func InWaves(
 		if many() {
 			return cobra.MaximumNArgs(most)(cmd, args)
 		}
+		if start.time != nil {
+			return errors.New("--at is for a release; for one install, write -l @id=NAME")
+		}
 		return argsOfOne(cmd, args)
 	}
 	toMany := a.Calling(func(ctx context.Context, c client.Client, args []string) (err error) {
@@ -44,6 +49,7 @@ func InWaves(
 		request := &pb.CreateReleaseRequest{
 			Reason:       cmd.Flag("reason").Value.String(),
 			Confirmation: cmd.Flag("confirm").Value.String(),
+			StartTime:    start.time,
 		}
 		request.DryRun, _ = cmd.Flags().GetBool("dry-run") // Every command that asks has it.
 		request.BreakGlass = BreaksGlass(cmd)

@@ -38,7 +38,12 @@ func Import(a *shell.App) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Image, "image", "", "the repository whose installs to find")
-	flags.StringVar(&cfg.Product, "product", "", "in its place, the repository of the product versions whose installs to find")
+	flags.StringVar(
+		&cfg.Product,
+		"product",
+		"",
+		"in its place, the repository of the product versions whose installs to find",
+	)
 	flags.StringVar(&cfg.Context, "context", "", "the kubeconfig context (default the current one)")
 	flags.StringVarP(&cfg.Namespace, "namespace", "n", "", "look in this namespace only")
 	flags.StringVar(

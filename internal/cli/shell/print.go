@@ -138,6 +138,9 @@ func (a *App) PrintAction(x *pb.Action) {
 	if x.Plan != nil {
 		a.PrintPlan(x.Plan)
 	}
+	if x.Evidence != nil {
+		a.printEvidence(x.Evidence)
+	}
 	if len(x.PlanDifference) > 0 {
 		a.Say("")
 		a.Say("What changed after the approval:")

@@ -32,7 +32,10 @@ func readDraft(path, tag string) (product.Version, error) {
 	}
 	chart, inRegistry := strings.CutPrefix(f.Chart, "oci://")
 	if f.Chart != "" && !inRegistry {
-		return product.Version{}, fmt.Errorf("%s: chart must be oci://REGISTRY/PATH:VERSION; `helm push` puts one there", path)
+		return product.Version{}, fmt.Errorf(
+			"%s: chart must be oci://REGISTRY/PATH:VERSION; `helm push` puts one there",
+			path,
+		)
 	}
 	chartRef := image.Parse(chart)
 	chartRef.Tag = image.ChartTag(chartRef.Tag)

@@ -1,4 +1,4 @@
-// Package versions has the commands for product versions. They need only the registry.
+// Package versions has the commands for product versions, which need only the registry, and for the checks of a version.
 package versions
 
 import (
@@ -29,7 +29,13 @@ const timeout = 5 * time.Minute
 
 // Command returns the command `fleetlane version`.
 func Command(a *shell.App) *cobra.Command {
-	cmd := shell.Parent("version", "Push and read product versions; --version shows this program's", push(a), show(a), list(a))
+	cmd := shell.Parent(
+		"version",
+		"Push and read product versions; --version shows this program's",
+		push(a),
+		show(a),
+		list(a),
+	)
 	cmd.Aliases = []string{"versions"}
 	return cmd
 }
@@ -96,13 +102,23 @@ func push(a *shell.App) *cobra.Command {
 	return cmd
 }
 
-func warnOfMissingStop(ctx context.Context, a *shell.App, access registry.Access, repository string, v product.Version) {
+func warnOfMissingStop(
+	ctx context.Context,
+	a *shell.App,
+	access registry.Access,
+	repository string,
+	v product.Version,
+) {
 	if v.UpgradeFrom == "" {
 		return
 	}
 	stop := image.Ref{Repository: repository, Tag: v.UpgradeFrom}
 	if _, err := access.Digest(ctx, stop); errors.Is(err, registry.ErrNotFound) {
-		a.Say("Warning: the required stop %s does not exist, so no older install can reach %s until it does.", stop, v.Tag)
+		a.Say(
+			"Warning: the required stop %s does not exist, so no older install can reach %s until it does.",
+			stop,
+			v.Tag,
+		)
 	}
 }
 

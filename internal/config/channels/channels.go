@@ -15,6 +15,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 	"github.com/fleetlane/fleetlane/internal/config/yamlfile"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -30,16 +31,21 @@ const (
 	leastInterval = 10 * time.Second
 )
 
-// Channel is one repository that is watched.
+// Channel is one repository that is watched, for some or all of its installs.
 type Channel struct {
-	Name  string        `yaml:"name"`
-	Image string        `yaml:"image"`
-	Every time.Duration `yaml:"every"`
-	Waves []Wave        `yaml:"waves"`
+	Name  string `yaml:"name"`
+	Image string `yaml:"image"`
+	// Select, unless empty, limits it to some of the repository's installs.
+	Select string        `yaml:"select"`
+	Every  time.Duration `yaml:"every"`
+	Waves  []Wave        `yaml:"waves"`
 	// FollowPins rolls a record whose pin moves.
 	FollowPins bool `yaml:"followPins"`
 	// Operator lists the repository, with its own credentials.
 	Operator string `yaml:"operator"`
+
+	// earlier are the channels before it that have the same repository.
+	earlier []Channel
 }
 
 // Wave is written as for --wave.
@@ -102,16 +108,21 @@ func (c *Channel) complete(earlier []Channel) error {
 	if loopback.Host((&url.URL{Host: registry}).Hostname()) {
 		least = time.Second
 	}
-	clashes := func(other Channel) bool {
-		return other.Name == c.Name || image.Ref{Repository: c.Image}.In(other.Image)
-	}
+	c.earlier = slices.DeleteFunc(slices.Clone(earlier), func(other Channel) bool {
+		return !image.Ref{Repository: c.Image}.In(other.Image)
+	})
+	_, malformed := selector.ParseStatic(c.Select)
 	switch {
 	case !validName.MatchString(c.Name):
 		return fmt.Errorf("name %q must be up to 63 letters, digits, '.', '_' and '-'", c.Name)
 	case !image.ValidRepository(c.Image):
 		return errors.New("image must be a repository without a tag")
-	case slices.ContainsFunc(earlier, clashes):
-		return errors.New("an earlier channel has this name or this image; keep one")
+	case slices.ContainsFunc(earlier, func(other Channel) bool { return other.Name == c.Name }):
+		return errors.New("an earlier channel has this name; keep one")
+	case slices.ContainsFunc(c.earlier, Channel.takesAll):
+		return errors.New("an earlier channel has this image, and takes all its installs; give that one a select")
+	case malformed != nil:
+		return fmt.Errorf("select is wrong: %w", malformed)
 	case c.Every < least:
 		return fmt.Errorf("every must be at least %s for this registry", least)
 	case service.Kind(c.Operator) != service.Operator:
@@ -125,9 +136,46 @@ func (c *Channel) complete(earlier []Channel) error {
 }
 
 // NewWaves returns the waves for a new release.
-func (c *Channel) NewWaves() (waves []*pb.Wave) {
+func (c Channel) NewWaves() (waves []*pb.Wave) {
 	for _, wave := range c.Waves {
 		waves = append(waves, proto.CloneOf(wave.Wave))
 	}
 	return waves
+}
+
+// Filter returns what tells the channel's own among the installs of its repository. Each belongs to
+// the first channel whose select and waves may take it. The result serves one goroutine.
+func (c Channel) Filter() func(selector.Install) bool {
+	own := c.mayTake()
+	var earlier []func(selector.Install) bool
+	for _, other := range c.earlier {
+		earlier = append(earlier, other.mayTake())
+	}
+	return func(in selector.Install) bool {
+		return own(in) &&
+			!slices.ContainsFunc(earlier, func(takes func(selector.Install) bool) bool { return takes(in) })
+	}
+}
+
+func (c Channel) mayTake() func(selector.Install) bool {
+	selection, waves := c.selectors()
+	return func(in selector.Install) bool {
+		return selection.Matches(in) &&
+			slices.ContainsFunc(waves, func(wave selector.Selector) bool { return wave.MayMatch(in) })
+	}
+}
+
+func (c Channel) takesAll() bool {
+	selection, waves := c.selectors()
+	return selection.IsEmpty() && slices.ContainsFunc(waves, selector.Selector.IsEmpty)
+}
+
+// selectors ignores errors, since all were checked when they were read.
+func (c Channel) selectors() (selection selector.Selector, waves []selector.Selector) {
+	selection, _ = selector.ParseStatic(c.Select)
+	for _, wave := range c.Waves {
+		s, _ := release.SelectorOf(wave.Wave)
+		waves = append(waves, s)
+	}
+	return selection, waves
 }

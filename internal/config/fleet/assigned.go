@@ -24,11 +24,19 @@ func (f *Fleet) Of(operator string) []*Record {
 	return f.byOperator[operator]
 }
 
-// Encode returns the record as a remote operator gets it. Its hash is that of these bytes.
+// Encode returns the record as a remote operator gets it: without what only the control plane decides by.
+// So its owner does not read why it is on hold, and an operator of an earlier release can use the rest.
 func (r *Record) Encode() []byte {
-	data, _ := json.Marshal(r) // It was encoded when it was read.
+	own := *r
+	own.Hold = ""
+	own.Promotion = nil
+	own.Approval.Automatic = false
+	data, _ := json.Marshal(&own) // It was encoded when it was read.
 	return data
 }
+
+// AssignedHash returns the hash that the record has at a remote operator.
+func (r *Record) AssignedHash() string { return hash(r.Encode()) }
 
 // Assigned returns the fleet of a remote operator. It checks the records as if it had read them from files.
 // A record that it cannot use is left out, and named in the error.

@@ -126,6 +126,7 @@ func (r *Record) check(defaults []yamlfile.Node, node yamlfile.Node) []error {
 	r.checkImages(c)
 	r.checkProduct(c)
 	r.checkGates(c)
+	r.checkPromotion(c)
 	r.Approval.check(c)
 	r.Executor.check(c)
 	return c.problems

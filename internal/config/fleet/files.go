@@ -247,6 +247,7 @@ func readRecord(defaults []yamlfile.Node, node yamlfile.Node) (*Record, error) {
 	}
 	r.Executor.dropUnchosen(node)
 	r.takeProduct(node)
+	r.takePromotion(node)
 	r.Hold = strings.TrimSpace(r.Hold)
 	r.AnnouncementKeySecret = strings.TrimSpace(r.AnnouncementKeySecret)
 	r.ControlLaneKeySecret = strings.TrimSpace(r.ControlLaneKeySecret)

@@ -32,6 +32,7 @@ type Fleet struct {
 	// byGitValue is too.
 	byGitValue     map[gitValue][]*Record
 	indexingValues sync.Once
+	witnesses      witnesses
 	// vanished has the records of earlier readings that have just gone.
 	vanished map[string]vanished
 	// shared are the paths of the files that hold settings for many records.

@@ -82,8 +82,12 @@ func (h *Helm) check(c *checker) {
 		h.Release,
 	)
 	leftToProduct := c.ofProduct && h.Chart == ""
-	c.require(leftToProduct || fileName.MatchString(h.Chart) || inRegistry && image.ValidRepository(repository), "executor.helm.chart",
-		"%q must be a name in charts/ or in the repository, or oci://REGISTRY/PATH without a tag", h.Chart)
+	c.require(
+		leftToProduct || fileName.MatchString(h.Chart) || inRegistry && image.ValidRepository(repository),
+		"executor.helm.chart",
+		"%q must be a name in charts/ or in the repository, or oci://REGISTRY/PATH without a tag",
+		h.Chart,
+	)
 	c.require(h.Repository == "" || !inRegistry && loopback.OrHTTPS(h.Repository), "executor.helm.repository",
 		"must be an https URL without a user name, and is not for an oci:// chart")
 	c.require(!remote || h.ByChart() || exactVersion.MatchString(h.Version), "executor.helm.version",

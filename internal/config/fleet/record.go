@@ -39,6 +39,7 @@ type Record struct {
 	Migration             *Migration                   `yaml:"migration"`
 	Soak                  *Soak                        `yaml:"soak" json:",omitzero"`
 	Verify                *Verify                      `yaml:"verify" json:",omitzero"`
+	Promotion             *Promotion                   `yaml:"promotion" json:",omitzero"`
 	Jobs                  map[string]workload.Template `yaml:"jobs" json:",omitzero"`
 	SilentAfter           time.Duration                `yaml:"silentAfter"`
 	Registry              Registry                     `yaml:"registry"`
@@ -96,7 +97,9 @@ type Approval struct {
 	// BreakGlass is nil unless set; see [Approval.AllowsBreakGlass].
 	BreakGlass *bool `yaml:"breakGlass" json:",omitzero"`
 	// Signed has only votes count that their voter has signed.
-	Signed       bool          `yaml:"signed" json:",omitzero"`
+	Signed bool `yaml:"signed" json:",omitzero"`
+	// Automatic has a channel's Roll run without a vote.
+	Automatic    bool          `yaml:"automatic" json:",omitzero"`
 	SelfApproval bool          `yaml:"selfApproval"`
 	Unattended   bool          `yaml:"unattended"`
 	ExpiresAfter time.Duration `yaml:"expiresAfter"`

@@ -47,6 +47,15 @@ func Parse(text string) (Selector, error) {
 	return Of(nil, terms)
 }
 
+// ParseStatic is like [Parse], for a choice that must not change with how installs fare.
+func ParseStatic(text string) (Selector, error) {
+	s, err := Parse(text)
+	if err == nil && s.NeedsSight() {
+		return Selector{}, errors.New("only labels, @id and @operator can be used here, and not what installs run")
+	}
+	return s, err
+}
+
 var errGrammar = errors.New("write terms as in ring=canary, region!=eu, @version=1.8.* or @id in (harbour,meadow)")
 
 // Of returns the selector for names with one value each, and further terms.

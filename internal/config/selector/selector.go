@@ -63,10 +63,8 @@ type Verdict struct {
 
 // Judge returns the verdict on an install. Where nothing is known, no term holds, not even a negative one.
 func (s Selector) Judge(in Install) Verdict {
-	for _, t := range s.terms {
-		if !t.needsSight() && !t.holdsFor(in) {
-			return Verdict{}
-		}
+	if !s.MayMatch(in) {
+		return Verdict{}
 	}
 	if !s.NeedsSight() {
 		return Verdict{Matches: true}
@@ -88,3 +86,16 @@ func (s Selector) Matches(in Install) bool { return s.Judge(in).Matches }
 
 // NeedsSight reports whether a term asks what installs run.
 func (s Selector) NeedsSight() bool { return slices.ContainsFunc(s.terms, term.needsSight) }
+
+// MayMatch reports whether the terms hold that do not ask what an install runs.
+func (s Selector) MayMatch(in Install) bool {
+	for _, t := range s.terms {
+		if !t.needsSight() && !t.holdsFor(in) {
+			return false
+		}
+	}
+	return true
+}
+
+// IsEmpty reports whether it has no term, and so selects all.
+func (s Selector) IsEmpty() bool { return len(s.terms) == 0 }

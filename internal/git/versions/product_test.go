@@ -52,7 +52,11 @@ func TestWhereAFileNamesAProductVersion(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		if written, _ := q.Identify(file, []product.Version{next, old}); written.Tag != old.Tag || NamesChart(places) != c.chart {
+		if written, _ := q.Identify(
+			file,
+			[]product.Version{next, old},
+		); written.Tag != old.Tag ||
+			NamesChart(places) != c.chart {
 			t.Errorf("%s names %q, in %v", name, written.Tag, places)
 		}
 		wanted := map[string]string{}

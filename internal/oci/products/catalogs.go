@@ -102,7 +102,9 @@ func (s *shelf) read(ctx context.Context, access registry.Access, repository str
 	for i, tag := range listed {
 		entries[i] = s.entries[tag]
 		if time.Since(entries[i].read) > trustFor {
-			reads.Go(func() error { return entries[i].refresh(ctx, access, image.Ref{Repository: repository, Tag: tag}) })
+			reads.Go(
+				func() error { return entries[i].refresh(ctx, access, image.Ref{Repository: repository, Tag: tag}) },
+			)
 		}
 	}
 	err = reads.Wait()

@@ -121,7 +121,11 @@ func objectToLine(tag, running string) string {
 	case len(current.numbers) < 2:
 		return "the policy is Patch, and it is not known which minor line runs"
 	case len(t.numbers) < 2 || !slices.Equal(t.numbers[:2], current.numbers[:2]):
-		return fmt.Sprintf("the policy is Patch, and it is not on the line %d.%d", current.numbers[0], current.numbers[1])
+		return fmt.Sprintf(
+			"the policy is Patch, and it is not on the line %d.%d",
+			current.numbers[0],
+			current.numbers[1],
+		)
 	}
 	return ""
 }

@@ -48,6 +48,8 @@ type decision struct {
 	Votes []vote
 	// Voted is true if the person has given a vote that counts.
 	Voted bool
+	// Evidence is what it must still show, or has started on.
+	Evidence []*pb.Evidence
 }
 
 type vote struct {
@@ -62,6 +64,10 @@ func (c *console) decision(v visit, id string) decision {
 		GetApprovalResponse: answer,
 		Down:                err != nil && status.Code(err) != codes.NotFound,
 		Voted:               slices.Contains(counted, v.Status.Caller),
+	}
+	if answer != nil {
+		found, _ := try(v, c.Router.GetEvidence, &pb.GetEvidenceRequest{Id: id}) // The grant checks it in any case.
+		d.Evidence = found.GetEvidence()
 	}
 	for _, given := range answer.GetApproval().GetVotes() {
 		d.Votes = append(d.Votes, vote{given, slices.Contains(counted, given.Approver)})
@@ -105,6 +111,9 @@ func (c *console) action(v visit) (string, any, error) {
 		MayRequest: deployment.GetMayRequest(),
 		CountTime:  countTime(a),
 	}
+	if a.Evidence != nil {
+		page.Decision.Evidence = []*pb.Evidence{a.Evidence}
+	}
 	if d := deployment.GetDeployment(); action.Open(a.State) {
 		page.From = d.GetRunning()
 		if page.From == nil && d.GetReportedVersion() != "" {
@@ -137,11 +146,19 @@ func (c *console) decide(v visit) (next string, err error) {
 	case "reject":
 		_, err = c.Approver.Reject(v.Context(), &pb.RejectRequest{Id: id, Reason: v.field("reason")})
 	case "override":
-		_, err = c.Approver.Override(v.Context(), &pb.OverrideRequest{Id: id, Reason: v.field("reason")})
+		_, err = c.Approver.Override(v.Context(), overrideRequest(v))
 	case "cancel":
 		_, err = c.Router.CancelAction(v.Context(), &pb.CancelActionRequest{Id: id, Reason: v.field("reason")})
 	default:
 		err = errNoPage
 	}
 	return client.Path("/actions", id), err
+}
+
+func overrideRequest(v visit) *pb.OverrideRequest {
+	return &pb.OverrideRequest{
+		Id:           v.PathValue("id"),
+		Reason:       v.field("reason"),
+		KeepEvidence: v.field("evidence") == "",
+	}
 }

@@ -92,7 +92,7 @@ func (c *console) controlRelease(v visit) (next string, err error) {
 	case "reject":
 		_, err = c.Approver.RejectRelease(ctx, &pb.RejectReleaseRequest{Id: id, Reason: reason})
 	case "override":
-		_, err = c.Approver.Override(ctx, &pb.OverrideRequest{Id: id, Reason: reason})
+		_, err = c.Approver.Override(ctx, overrideRequest(v))
 	case "pause":
 		_, err = c.Router.PauseRelease(ctx, &pb.PauseReleaseRequest{Id: id, Reason: reason})
 	case "resume":

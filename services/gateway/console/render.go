@@ -16,6 +16,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/product"
+	"github.com/fleetlane/fleetlane/internal/change/promotion"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/label"
@@ -77,6 +78,10 @@ var functions = template.FuncMap{
 	"labels":        label.Format,
 	"labelTerm":     selector.ForLabel,
 	"mismatch":      product.Explain,
+	"facts":         promotion.Facts,
+	"whom":          promotion.Whom,
+	"content":       promotion.Content,
+	"isEvidence":    promotion.IsEvidence,
 	"list":          func(items ...any) []any { return items },
 	"short":         shortenHashes,
 	"word":          word,

@@ -20,6 +20,7 @@ import (
 var columns = []string{
 	"time", "deployment", "kind", "target", "from", "to", "requested_by", "approved_by", "reason", "outcome", "marks",
 	"requested", "started", "action", "release", "message", "unknown", "sequence", "notes",
+	"evidence",
 }
 
 // WriteCSV streams a report. It writes nothing before the first page has come.
@@ -57,6 +58,7 @@ func row(c *pb.Change) []string {
 		strings.Join(c.Unknown, " "),
 		fmt.Sprint(c.Sequence),
 		c.Notes,
+		c.Evidence,
 	}
 	for i, cell := range cells {
 		cells[i] = asText(cell)

@@ -15,6 +15,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/product"
+	"github.com/fleetlane/fleetlane/internal/change/promotion"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
@@ -28,7 +29,7 @@ import (
 
 const outsideEvent = "deployment.changed"
 
-// maxNotes is about how many bytes of versions' notes a row keeps.
+// maxNotes is about how many bytes a row keeps of versions' notes, and of evidence.
 const maxNotes = 8 << 10
 
 // outcomes has the events that are changes.
@@ -56,6 +57,9 @@ func Describe(entry *pb.AuditEntry, ended *stored.Action, labels map[string]stri
 		entry.Details["furtherImages"] = strings.Join(image.Strings(product.Of(change.To).Artifacts()), " ")
 		entry.Details["notes"] = product.JoinNotes(change.Notes, maxNotes)
 	}
+	if a.Evidence != nil {
+		entry.Details["evidence"] = promotion.Summary(a.Evidence, maxNotes)
+	}
 	entry.Details["requestedBy"] = requester(ended)
 	entry.Details["approvedBy"] = strings.Join(a.ApprovedBy, ",")
 	entry.Details["reason"] = cmp.Or(ended.ReleaseReason, a.Reason)
@@ -81,6 +85,7 @@ func marks(ended *stored.Action) (all []string) {
 	mark("unattended", len(a.ApprovedBy) == 0 || a.Origin == action.OriginSoak)
 	mark("self-approved", !a.BreakGlass && slices.Contains(a.ApprovedBy, requester(ended)))
 	mark("overridden", ended.Overridden)
+	mark("without-evidence", promotion.Overridden(a.Evidence))
 	mark("break-glass", a.BreakGlass)
 	mark("signed", ended.Signed)
 	mark("rolled-back", a.RolledBack)
@@ -176,6 +181,7 @@ func changeOf(e *pb.AuditEntry) *pb.Change {
 		Release:     d["release"],
 		Message:     d["message"],
 		Notes:       d["notes"],
+		Evidence:    d["evidence"],
 		Marks:       strings.Fields(d["marks"]),
 	}
 	if kind.TraitsOf(c).MovesVersion && c.From == "" {

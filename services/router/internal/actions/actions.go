@@ -6,6 +6,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
@@ -20,6 +21,13 @@ func ApproverUntold(t txn.Txn, id string) bool {
 func AnyRuns(tx *ledger.Tx, deployment string) bool {
 	running := func(a *stored.ActionBrief_Brief) bool { return a.State == action.Running }
 	return slices.ContainsFunc(BriefsOf(tx, deployment), running)
+}
+
+// Replacing reports whether a running action is replacing an install's pods.
+func Replacing(tx *ledger.Tx, deployment string) bool {
+	return slices.ContainsFunc(BriefsOf(tx, deployment), func(a *stored.ActionBrief_Brief) bool {
+		return a.State == action.Running && kind.TraitsOf(a).ReplacesPods && !a.AwaitingMerge
+	})
 }
 
 const (

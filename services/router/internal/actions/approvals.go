@@ -4,6 +4,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/promotion"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/services/router/internal/reviews"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
@@ -34,6 +35,9 @@ func TakeApproval(t txn.Txn, approval *pb.Approval) {
 	}
 	a := Get(t.Tx, work.GetActionId())
 	to, decided := stateAfter[approval.GetState()]
+	if a.GetAction().GetAwaitingMerge() && a.Action.Evidence != nil { // A check may have failed.
+		t.Schedule(txn.RecheckEvidence, promotion.Content(a.Action.Evidence).Digest)
+	}
 	if !decided || a == nil || approval.Revision <= a.ApprovalRevision || !action.Open(a.Action.State) ||
 		a.Action.State == action.Running {
 		return
@@ -48,6 +52,10 @@ func TakeApproval(t txn.Txn, approval *pb.Approval) {
 		askAgain(t, a)
 		WakeOpen(t, a.Action.Deployment)
 	}
+	wasPostponed := a.Action.NotBeforeTime != nil
+	if promotion.IsEvidence(a.Action.Condition) { // A check has been reported, or an admin has overridden it.
+		askAgain(t, a)
+	}
 	if to == action.Queued && a.Action.BreakGlass && a.Action.Release == "" && a.Action.State != to {
 		reviews.Open(t, reviews.OfAction(a.Action))
 	}
@@ -57,7 +65,7 @@ func TakeApproval(t txn.Txn, approval *pb.Approval) {
 	switch {
 	case to != a.Action.State:
 		Move(t, a, to, "approver", approval.Message)
-	case approval.Message != a.Action.Message && a.Action.NotBeforeTime == nil:
+	case approval.Message != a.Action.Message && !wasPostponed:
 		a.Action.Message = approval.Message
 		action.Note(a.Action, 0, approval.Message, t.Now)
 	}

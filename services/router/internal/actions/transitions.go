@@ -15,6 +15,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/telemetry"
 	"github.com/fleetlane/fleetlane/services/router/internal/installs"
+	"github.com/fleetlane/fleetlane/services/router/internal/trials"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
@@ -90,6 +91,7 @@ func Move(t txn.Txn, a *stored.Action, to pb.ActionState, actor, message string)
 		open.Delete(t.Tx, ledger.Key(a.Action.Deployment, place))
 		unreported.Put(t.Tx, id, "")
 		installs.NoteEnding(t, a)
+		trials.NoteEnding(t, a)
 	}
 
 	WakeOpen(t, a.Action.Deployment)

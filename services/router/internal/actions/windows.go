@@ -3,9 +3,11 @@ package actions
 import (
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/promotion"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
@@ -15,16 +17,31 @@ import (
 const alarms ledger.Timers = "alarms"
 
 // Postpone holds a queued action until the time that the approver has named. Meanwhile it delays no other.
-func Postpone(t txn.Txn, a *stored.Action, until *timestamppb.Timestamp, why string) {
-	if a.Action.Message != why {
-		action.Note(a.Action, 0, why, t.Now)
+func Postpone(t txn.Txn, a *stored.Action, answer *pb.IssueGrantResponse) {
+	isNews := a.Action.Message != answer.Message
+	if isNews {
+		action.Note(a.Action, 0, answer.Message, t.Now)
 	}
-	a.Action.NotBeforeTime = until
-	a.Action.Message = why
-	alarms.Set(t.Tx, until.AsTime(), a.Action.Id)
+	a.Action.NotBeforeTime = answer.NotBeforeTime
+	a.Action.Message = answer.Message
+	a.Action.Condition = answer.Condition
+	if isNews && answer.Condition == pb.Condition_CONDITION_WITHDRAWN_EVIDENCE {
+		notifyOfWithdrawal(t, a)
+	}
+	alarms.Set(t.Tx, answer.NotBeforeTime.AsTime(), a.Action.Id)
 	Put(t, a)
 	SetHeld(t, a.Action.Id, true)
 	WakeRelease(t, a.Action)
+}
+
+// RecheckEvidence ends the postponement of each Roll to a digest that waits for evidence.
+func RecheckEvidence(t txn.Txn, digest string) {
+	for _, id := range InState(t.Tx, action.Queued) {
+		a := Get(t.Tx, id)
+		if promotion.IsEvidence(a.Action.Condition) && plan.EffectsOf(a.Action.Plan).To.Digest == digest {
+			askAgain(t, a)
+		}
+	}
 }
 
 // askAgain ends a postponement, because its time has come or its reason may have gone.
@@ -32,6 +49,7 @@ func askAgain(t txn.Txn, a *stored.Action) {
 	if until := a.GetAction().GetNotBeforeTime(); until != nil {
 		alarms.Unset(t.Tx, until.AsTime(), a.Action.Id)
 		a.Action.NotBeforeTime = nil
+		a.Action.Condition = 0
 		a.Action.Held = a.Action.Release != ""
 		Put(t, a)
 		WakeOpen(t, a.Action.Deployment)
@@ -47,7 +65,7 @@ func fireAlarm(t txn.Txn, id string) {
 	}
 }
 
-// RecheckWindows follows an edit to the records. The approver reads its own
+// RecheckWindows follows an edit to the records or to access.yaml. The approver reads its own
 // copy, which may lag, so a later alarm asks once more.
 func RecheckWindows(t txn.Txn) {
 	for _, id := range InState(t.Tx, action.Queued) {

@@ -130,7 +130,13 @@ type precedent struct {
 }
 
 // precedentOf makes edits that come one after another count as if they had come together.
-func precedentOf(t txn.Txn, c config.Channel, pin version.Version, moved []*fleet.Record, divided [][]*fleet.Record) (p precedent) {
+func precedentOf(
+	t txn.Txn,
+	c config.Channel,
+	pin version.Version,
+	moved []*fleet.Record,
+	divided [][]*fleet.Record,
+) (p precedent) {
 	isMoved := map[*fleet.Record]bool{}
 	for _, record := range moved {
 		isMoved[record] = true

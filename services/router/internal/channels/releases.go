@@ -30,8 +30,9 @@ const reofferAfter = 10 * time.Minute
 func followsPins(r *pb.Release) bool { return release.TriggerOf(r) == release.MovedPins }
 
 func recordsOf(c config.Channel, records *fleet.Fleet) []*fleet.Record {
+	isOwn := c.Filter()
 	return slices.DeleteFunc(slices.Clone(records.Records), func(r *fleet.Record) bool {
-		return !image.Ref{Repository: c.Image}.In(r.Image) || r.Executor.Name() == ""
+		return !image.Ref{Repository: c.Image}.In(r.Image) || r.Executor.Name() == "" || !isOwn(r.AsInstall())
 	})
 }
 
@@ -172,9 +173,7 @@ func (s *Watch) cancelUnvoted(ctx context.Context, r *pb.Release, why string) er
 		if current := releases.Get(t.Tx, r.Id); release.Open(current.Release.State) {
 			releases.Move(t, current, release.Cancelled, "", why)
 		}
-		if key := ledger.Key(r.Image, r.ImageTag); offeredTags.Get(t.Tx, key) == r.Id {
-			offeredTags.Delete(t.Tx, key)
-		}
+		forgetOffer(t, r)
 		return nil
 	})
 }

@@ -1,6 +1,7 @@
 package channels
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -22,9 +23,6 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
-// offeredTags holds, by repository and tag, the release that a channel opened. It outlives that release.
-const offeredTags ledger.Index = "offered-tags"
-
 // maxNamed bounds each list in a channel's status.
 const maxNamed = 20
 
@@ -39,7 +37,12 @@ func (s *Watch) releaseNewTags(
 ) error {
 	o := offer{channel: c, listed: listed, blocks: known.blocks, standing: standing}
 	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		o.survey(s.cfg.In(tx))
+		t := s.cfg.In(tx)
+		records := recordsOf(c, t.Records)
+		if slices.ContainsFunc(records, func(r *fleet.Record) bool { return r.Approval.Automatic }) {
+			o.ahead = goingAhead(s.divide(t, c, known).Waves)
+		}
+		o.survey(t, records)
 		return nil
 	})
 	if err == nil && o.unseen > 0 {
@@ -47,11 +50,13 @@ func (s *Watch) releaseNewTags(
 		time.AfterFunc(roundPause, func() { s.cfg.Wake(txn.CheckChannel, c.Name) })
 		return nil
 	}
-	for _, tag := range slices.Sorted(maps.Keys(o.due)) {
-		r := &pb.Release{ImageTag: tag, Reason: "the registry has the new tag " + tag}
-		err = errors.Join(err, s.openForChannel(ctx, c, &stored.Release{Release: r}, o.due[tag], known, func(t txn.Txn) {
-			offeredTags.Put(t.Tx, ledger.Key(c.Image, tag), r.Id)
-		}))
+	for _, stage := range []stage{ahead, rest} {
+		due := o.due[stage]
+		for _, tag := range slices.Sorted(maps.Keys(due)) {
+			r := &pb.Release{ImageTag: tag, Reason: "the registry has the new tag " + tag}
+			mark := func(t txn.Txn) { noteOffer(t, c, stage, r) }
+			err = errors.Join(err, s.openForChannel(ctx, c, &stored.Release{Release: r}, due[tag], known, mark))
+		}
 	}
 	return err
 }
@@ -63,14 +68,30 @@ type offer struct {
 	blocks   installs.Blocks
 	standing *pb.ChannelStatus
 
-	// due has the records by the tag that is their next. unseen counts those that have yet to be looked at, if any is due.
-	due    map[string][]*fleet.Record
+	// ahead has the records of the first stage.
+	ahead map[*fleet.Record]bool
+
+	// due has each stage's records by the tag that is their next. unseen counts those that have yet to be looked at, if any is due.
+	due    map[stage]map[string][]*fleet.Record
 	unseen int
-	// offered has the release of each tag that was asked about, or nil for one that is past retention.
-	offered map[string]*pb.Release
+	// offers has, for each tag that was asked about, the ids of its releases.
+	offers   map[string]map[stage]string
+	releases releaseCache
+	// verdicts has what the first stage has made of each tag that was asked about.
+	verdicts map[string]verdict
 }
 
-func (o *offer) survey(t txn.Txn) {
+// verdict is what the first stage has made of a tag.
+type verdict int
+
+const (
+	untried verdict = iota
+	beingTried
+	passed
+	failed
+)
+
+func (o *offer) survey(t txn.Txn, records []*fleet.Record) {
 	type question struct {
 		policy    tags.Policy
 		installed string
@@ -80,9 +101,13 @@ func (o *offer) survey(t txn.Txn) {
 		known      bool
 	}
 	answers := map[question]answer{} // Most of a fleet asks the same.
-	o.due = map[string][]*fleet.Record{}
-	o.offered = map[string]*pb.Release{}
-	for _, record := range recordsOf(o.channel, t.Records) {
+	o.due = map[stage]map[string][]*fleet.Record{ahead: {}, rest: {}}
+	o.offers = map[string]map[stage]string{}
+	o.releases = releaseCache{}
+	o.verdicts = map[string]verdict{}
+	// The rest go by what is due ahead of them.
+	slices.SortStableFunc(records, func(a, b *fleet.Record) int { return cmp.Compare(o.stageOf(a), o.stageOf(b)) })
+	for _, record := range records {
 		state := installs.State(t.Tx, record.ID)
 		unseen := installs.AwaitsFirstLook(record, state)
 		if unseen {
@@ -99,12 +124,57 @@ func (o *offer) survey(t txn.Txn) {
 			o.standing.UnknownInstalls = appendNamed(o.standing.UnknownInstalls, record.ID)
 		}
 		if tag := o.next(t, record, a.candidates); tag != "" {
-			o.due[tag] = append(o.due[tag], record)
+			due := o.due[o.stageOf(record)]
+			due[tag] = append(due[tag], record)
 		}
 	}
-	if len(o.due) == 0 {
+	if len(o.due[ahead])+len(o.due[rest]) == 0 {
 		o.unseen = 0
 	}
+}
+
+func (o *offer) stageOf(record *fleet.Record) stage {
+	if o.ahead[record] {
+		return ahead
+	}
+	return rest
+}
+
+func (o *offer) offersOf(t txn.Txn, tag string) map[stage]string {
+	if o.offers[tag] == nil {
+		o.offers[tag] = offersOf(t, o.channel, tag)
+	}
+	return o.offers[tag]
+}
+
+// offeredTo returns the id of the release of a tag that was meant for a record, or "".
+func (o *offer) offeredTo(t txn.Txn, record *fleet.Record, tag string) string {
+	offers := o.offersOf(t, tag)
+	return cmp.Or(offers[o.stageOf(record)], offers[rest]) // It may only just have become automatic.
+}
+
+func (o *offer) verdictOn(t txn.Txn, tag string) verdict {
+	if known, asked := o.verdicts[tag]; asked {
+		return known
+	}
+	id := o.offersOf(t, tag)[ahead]
+	isDue := slices.ContainsFunc(o.due[ahead][tag], func(r *fleet.Record) bool { return r.Hold == "" })
+	found := untried
+	if id != "" {
+		switch ended, succeeded := releases.Outcome(t, id); {
+		case !ended:
+			found = beingTried
+		case succeeded:
+			found = passed
+		default:
+			found = failed
+		}
+	}
+	if isDue {
+		found = beingTried
+	}
+	o.verdicts[tag] = found
+	return found
 }
 
 func appendNamed(list []string, name string) []string {
@@ -117,18 +187,27 @@ func appendNamed(list []string, name string) []string {
 // next returns the best of an install's candidates that nothing speaks against, unless that is in hand already.
 // A tag that was turned down must not hide a hotfix below it.
 func (o *offer) next(t txn.Txn, record *fleet.Record, candidates []string) string {
+	betterIsTried := false
 	for _, tag := range candidates {
-		id := offeredTags.Get(t.Tx, ledger.Key(o.channel.Image, tag))
-		if _, read := o.offered[tag]; !read && id != "" {
-			o.offered[tag] = releases.Get(t.Tx, id).GetRelease()
+		id := o.offeredTo(t, record, tag)
+		offered := o.releases.get(t, id)
+		why := o.turnedDown(t, record, tag, offered)
+		if why == "" && id == "" && !o.ahead[record] {
+			switch verdict := o.verdictOn(t, tag); {
+			case verdict == failed:
+				why = "has not come through on the installs that take it first"
+			case verdict == beingTried, verdict == untried && betterIsTried:
+				betterIsTried = true
+				continue
+			}
 		}
-		if why := o.turnedDown(t, record, tag); why != "" {
+		if why != "" {
 			o.standing.PassedOver = appendNamed(o.standing.PassedOver, tag+" "+why)
 			continue
 		}
 		wasHeld := func(held *pb.HeldInstall) bool { return held.Deployment == record.ID }
-		leftOut := slices.ContainsFunc(o.offered[tag].GetOnHold(), wasHeld)
-		inHand := id != "" && !dueAgain(t, o.offered[tag]) && !leftOut
+		leftOut := slices.ContainsFunc(offered.GetOnHold(), wasHeld)
+		inHand := id != "" && !dueAgain(t, offered) && !leftOut
 		if inHand || onItsWay(t, record, tag) {
 			return ""
 		}
@@ -138,9 +217,9 @@ func (o *offer) next(t txn.Txn, record *fleet.Record, candidates []string) strin
 }
 
 // turnedDown says why a tag is never offered to an install again, or returns "".
-func (o *offer) turnedDown(t txn.Txn, record *fleet.Record, tag string) string {
+func (o *offer) turnedDown(t txn.Txn, record *fleet.Record, tag string, offered *pb.Release) string {
 	last := installs.LastRoll(t.Tx, record.ID, tag).GetState()
-	switch state := o.offered[tag].GetState(); {
+	switch state := offered.GetState(); {
 	case o.blocks.Cover(record, version.Named(tag)):
 		return "is blocked"
 	case release.Open(state) || onItsWay(t, record, tag):

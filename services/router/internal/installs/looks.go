@@ -37,6 +37,9 @@ func TakeLook(t txn.Txn, id string, look Look) {
 	if record == nil || !look.LastRun.Equal(before.GetLastRunTime().AsTime()) {
 		return
 	}
+	if _, isWitness := t.Records.Demands()[id]; isWitness {
+		t.Schedule(txn.TryInstall, id)
+	}
 	seen := observe.Of(look.Answer, look.Problem, look.Asked)
 	observes := record.Executor.Abilities().Observe
 	news := seen.Running.Known() && !seen.Running.Equal(version.Of(before.GetRunning()))

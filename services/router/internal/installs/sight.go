@@ -38,7 +38,9 @@ func (y yardstick) sight(record *fleet.Record, state *stored.Deployment, now tim
 }
 
 func asInstall(record *fleet.Record, sight func() selector.Sight) selector.Install {
-	return selector.Install{ID: record.ID, Operator: record.Executor.Operator, Labels: record.Labels, Sight: sight}
+	install := record.AsInstall()
+	install.Sight = sight
+	return install
 }
 
 // Lookup returns what shows records to a selector, for as long as a transaction lasts.

@@ -14,6 +14,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/notify"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/telemetry"
 	"github.com/fleetlane/fleetlane/internal/text"
@@ -176,6 +177,10 @@ func (s *Manager) runWave(t txn.Txn, current *stored.Release) {
 		if message := fmt.Sprintf("wave %d waits: %s", r.Wave, move.Why); !r.Held || message != r.Message {
 			Move(t, current, release.Running, "", message)
 			r.Held = true
+			if move.Withdrawn && current.ToldWithdrawal != message {
+				current.ToldWithdrawal = message
+				tell(t, r, notify.Failed)
+			}
 			table.Put(t.Tx, r.Id, current)
 		}
 	case waves.Gate:

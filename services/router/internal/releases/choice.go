@@ -107,6 +107,9 @@ func (s *Manager) preview(t txn.Txn, r *pb.Release, c choice) {
 		for _, note := range policyNotes(t, r, m) {
 			m.Notes = append(m.Notes, note.Text)
 		}
+		if record.Promotion != nil && release.KindOf(r) == release.Roll {
+			m.Notes = append(m.Notes, "Its record asks for evidence.")
+		}
 		if _, why := schedule.Next(record.Maintenance, t.Records.Freezes, record.Labels, t.Now); why != "" {
 			m.Notes = append(m.Notes, "If it started now, it would be held: it "+why+".")
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -19,12 +20,16 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
+	"github.com/fleetlane/fleetlane/wire"
 )
 
 // idempotencyKeys leads to a release from its requester and their key.
 const idempotencyKeys ledger.Index = "idempotency-keys"
 
-const maxIdempotencyKey = 200
+const (
+	maxIdempotencyKey = 200
+	maxWaitForStart   = 90 * 24 * time.Hour
+)
 
 // CreateRelease implements [pb.RouterServiceServer].
 func (s *Manager) CreateRelease(
@@ -48,6 +53,9 @@ func (s *Manager) CreateRelease(
 	}
 	if first, err := s.repeated(ctx, draft); first != nil || err != nil {
 		return &pb.CreateReleaseResponse{Release: first}, err
+	}
+	if err := checkStart(r, s.cfg.Clock()); err != nil {
+		return nil, err
 	}
 	c, err := s.prepareChoice(ctx, r)
 	if err != nil {
@@ -101,6 +109,7 @@ func requested(request *pb.CreateReleaseRequest, by string) *pb.Release {
 		Reason:      request.Reason,
 		RequestedBy: by,
 		BreakGlass:  request.BreakGlass,
+		StartTime:   request.StartTime,
 		Waves:       blankWaves(request.Waves),
 	}
 	if kind.Of(request) != kind.Roll {
@@ -118,6 +127,16 @@ func blankWaves(waves []*pb.Wave) (blank []*pb.Wave) {
 		blank = append(blank, wave)
 	}
 	return blank
+}
+
+// checkStart refuses a time that must be a mistake. It allows a minute for a clock that is ahead.
+func checkStart(r *pb.Release, now time.Time) error {
+	ahead := r.StartTime.AsTime().Sub(now)
+	if r.StartTime != nil && (ahead < -time.Minute || ahead > maxWaitForStart) {
+		return status.Errorf(codes.InvalidArgument, "a release's start must be within the next 90 days, and %s is not",
+			wire.Stamp(r.StartTime.AsTime()))
+	}
+	return nil
 }
 
 func checkConfirmation(r *pb.Release, confirmation string) error {

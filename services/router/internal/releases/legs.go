@@ -174,3 +174,20 @@ func stopNextLegs(t txn.Txn, r *pb.Release, authority release.Authority, actor, 
 		stopNextLegs(t, next, authority, actor, why)
 	}
 }
+
+// Outcome says whether a release has ended together with its later legs, and whether all of them have succeeded.
+// One that is past retention has.
+func Outcome(t txn.Txn, id string) (ended, succeeded bool) {
+	r := table.Get(t.Tx, id).GetRelease()
+	if r == nil {
+		return true, true
+	}
+	ended = !release.Open(r.State) && !dueLegs.Has(t.Tx, id)
+	succeeded = release.Succeeded(r)
+	for _, next := range r.NextLegs {
+		nextEnded, nextSucceeded := Outcome(t, next)
+		ended = ended && nextEnded
+		succeeded = succeeded && nextSucceeded
+	}
+	return ended, succeeded
+}

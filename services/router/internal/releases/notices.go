@@ -1,6 +1,8 @@
 package releases
 
 import (
+	"google.golang.org/protobuf/proto"
+
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/notify"
@@ -16,24 +18,45 @@ var releaseEvents = map[pb.ReleaseState]string{
 	release.Done:     notify.Done,
 }
 
+// notifyOf notifies of a release's new state.
 func notifyOf(t txn.Txn, r *pb.Release) {
-	var labelSets []map[string]string
-	for _, m := range release.Members(r) {
-		labelSets = append(labelSets, t.Labels(m.Deployment))
-	}
-	event := releaseEvents[r.State]
 	if r.Gated {
-		event = notify.Waiting
+		tell(t, r, notify.Waiting)
+	} else if event := releaseEvents[r.State]; event != "" {
+		tell(t, r, event)
 	}
-	if event != "" {
-		t.Notify(&stored.Notice{
-			Subject: "release",
-			Event:   event,
-			Path:    "/releases/" + r.Id,
-			Title:   release.Title(r) + ": " + release.Status(r),
-			Message: r.Message,
-			Reason:  r.Reason,
-			Notes:   notify.VersionNotes(r.VersionNotes),
-		}, labelSets...)
+}
+
+func tell(t txn.Txn, r *pb.Release, event string) {
+	if !t.Notifies() { // That spares reading the members.
+		return
 	}
+	notice := &stored.Notice{
+		Subject: "release",
+		Event:   event,
+		Path:    "/releases/" + r.Id,
+		Title:   release.Title(r) + ": " + release.Status(r),
+		Message: r.Message,
+		Reason:  r.Reason,
+		Notes:   notify.VersionNotes(r.VersionNotes),
+		Image:   r.Image,
+		Tag:     r.ImageTag,
+	}
+	r = proto.CloneOf(r)
+	describeMembers(t.Tx, r)
+	var labelSets []map[string]string
+	for wave, m := range release.Members(r) {
+		labels := t.Labels(m.Deployment)
+		labelSets = append(labelSets, labels)
+		notice.Members = append(notice.Members, &stored.NoticeMember{
+			Deployment: m.Deployment,
+			ActionId:   m.ActionId,
+			Wave:       wave,
+			FromTag:    m.From.GetTag(),
+			ToTag:      m.To.GetTag(),
+			State:      release.StateOf(m),
+			Labels:     labels,
+		})
+	}
+	t.Notify(notice, labelSets...)
 }

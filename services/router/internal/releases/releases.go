@@ -16,6 +16,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/mesh"
+	"github.com/fleetlane/fleetlane/internal/notify"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/paging"
 	"github.com/fleetlane/fleetlane/internal/store/retention"
@@ -81,6 +82,7 @@ func (s *Manager) Open(ctx context.Context, draft *stored.Release, first func(tx
 				a.ReleaseReason = r.Reason
 				action.Note(a.Action, 0, "taken into release "+r.Id, t.Now)
 				actions.Put(t, a)
+				actions.NotifyOfMember(t, a, notify.Waiting, a.Action.Message)
 			} else {
 				a = &stored.Action{Action: release.Action(r, m), Traceparent: trace, NeedsPerson: draft.NeedsPerson}
 				a.RevertedStop = m.RevertedStop

@@ -28,7 +28,6 @@ import (
 )
 
 const (
-	probeTimeout   = 30 * time.Second
 	parallelProbes = 32
 	// keepEvery is how much of a soak's evidence a crash may cost.
 	keepEvery = 5 * time.Second
@@ -198,7 +197,7 @@ func (s *Manager) lookAt(ctx context.Context, m *soaked, watch *observe.Watch, l
 		return
 	}
 
-	look := s.probe(ctx, m.record)
+	look := installs.Probe(ctx, s.cfg.Operators, m.record, s.cfg.Clock)
 	if m.record.Executor.Abilities().Observe {
 		m.look = look
 	}
@@ -246,14 +245,3 @@ func (m *soaked) noteDeparture(look observe.Observation) {
 }
 
 func (m *soaked) failed() bool { return m.verdict.Evidence != "" || m.left != "" }
-
-func (s *Manager) probe(ctx context.Context, record *fleet.Record) observe.Observation {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	client, known := s.cfg.Operators.Lookup(record.Executor.Operator)
-	if !known {
-		return observe.Of(nil, fmt.Errorf("%s is not connected", record.Executor.Operator), s.cfg.Clock())
-	}
-	seen, err := client.Observe(ctx, &pb.ObserveRequest{Deployment: record.ID, Probe: true})
-	return observe.Of(seen, err, s.cfg.Clock())
-}

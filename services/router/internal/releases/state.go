@@ -50,8 +50,10 @@ func Move(t txn.Txn, current *stored.Release, to pb.ReleaseState, actor, message
 	if to != from {
 		notifyOf(t, r)
 	}
-	if release.TriggerOf(r) == release.MovedPins && to != from && to != release.Planning {
-		t.Schedule(txn.CheckChannel, r.Channel) // Later pins may have waited for it.
+	pinsMayGoOn := release.TriggerOf(r) == release.MovedPins && to != from && to != release.Planning
+	othersMayGoOn := release.TriggerOf(r) == release.NewTag && to == release.Done
+	if pinsMayGoOn || othersMayGoOn { // They may have waited for it.
+		t.Schedule(txn.CheckChannel, r.Channel)
 	}
 }
 

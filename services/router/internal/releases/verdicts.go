@@ -10,6 +10,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/notify"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
@@ -95,6 +96,7 @@ func failInSoak(t txn.Txn, current *stored.Release, id, evidence string, counts 
 		done := actions.Get(t.Tx, id)
 		action.Note(done.Action, 0, evidence, t.Now)
 		actions.Put(t, done)
+		actions.NotifyOfMember(t, done, notify.Failed, evidence)
 		t.Tx.Audit(&pb.AuditEntry{
 			Event:      "action.failed_in_soak",
 			Deployment: m.Deployment,

@@ -1,4 +1,4 @@
-// Package reviews owns the reviews that follow each use of break-glass.
+// Package reviews owns the reviews that follow each use of break-glass, and each override of evidence.
 package reviews
 
 import (
@@ -54,7 +54,7 @@ var openReviews = promauto.NewGaugeVec(prometheus.GaugeOpts{
 
 func reviewKey(r *pb.Review) string { return ledger.Key(ledger.Time(r.CreateTime.AsTime()), r.Id) }
 
-// OfAction returns the review of an action that broke the glass.
+// OfAction returns the review of an action, as if its requester had broken the glass.
 func OfAction(a *pb.Action) *pb.Review {
 	return &pb.Review{
 		Id:          a.Id,
@@ -65,7 +65,7 @@ func OfAction(a *pb.Action) *pb.Review {
 	}
 }
 
-// OfRelease returns the review of a release that broke the glass.
+// OfRelease is like [OfAction], for a release.
 func OfRelease(r *pb.Release) *pb.Review {
 	review := &pb.Review{
 		Id:          r.Id,
@@ -94,10 +94,18 @@ func Open(t txn.Txn, r *pb.Review) {
 			Event:    "review.opened",
 			Actor:    r.RequestedBy,
 			ActionId: r.Id,
-			Details:  map[string]string{"message": r.Title, "reason": r.Reason},
+			Details:  map[string]string{"message": r.Title, "reason": r.Reason, "missingEvidence": r.MissingEvidence},
 		},
 	)
-	notifyReview(t, r, r.RequestedBy+" broke the glass: "+r.Title)
+	notifyReview(t, r, deed(r)+": "+r.Title)
+}
+
+// deed says who has done what is to be reviewed.
+func deed(r *pb.Review) string {
+	if r.MissingEvidence != "" {
+		return r.RequestedBy + " overrode the evidence"
+	}
+	return r.RequestedBy + " broke the glass"
 }
 
 // Expect is stored before a call in which break-glass has its first effect. If the answer
@@ -190,7 +198,7 @@ func (s *Board) ListReviews(ctx context.Context, request *pb.ListReviewsRequest)
 
 func mayClose(t txn.Txn, caller access.Principal, r *pb.Review) error {
 	if caller.Is(r.RequestedBy) {
-		return status.Errorf(codes.PermissionDenied, "%s broke the glass, so someone else must review it", caller.Name)
+		return status.Errorf(codes.PermissionDenied, "%s, so someone else must review it", deed(r))
 	}
 	for _, id := range r.Deployments {
 		if err := caller.Need(access.Approver, id, t.Labels(id)); err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/releases"
 	"github.com/fleetlane/fleetlane/services/router/internal/remotes"
 	"github.com/fleetlane/fleetlane/services/router/internal/slots"
+	"github.com/fleetlane/fleetlane/services/router/internal/trials"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
@@ -32,6 +33,7 @@ type Config struct {
 	Remotes   *remotes.Remotes
 	Releases  *releases.Manager
 	Inventory *installs.Inventory
+	Witnesses *trials.Witnesses
 	// MaxProcesses bounds the runs of one operator that each take a process.
 	MaxProcesses int
 }
@@ -44,7 +46,9 @@ type Driver struct {
 	drivers, presences *workers.Pool
 	// stopper has one worker, which follows the blocks.
 	stopper *workers.Pool
-	slots   *slots.Pool
+	// recheckers has one for each digest whose evidence has changed.
+	recheckers *workers.Pool
+	slots      *slots.Pool
 }
 
 // New returns a driver.
@@ -53,11 +57,13 @@ func New(cfg Config) *Driver {
 	s.drivers = workers.New("driving action", s.drive)
 	s.presences = workers.New("following", s.followPresence)
 	s.stopper = workers.New("stopping Rolls to blocked images", s.stopBlocked)
+	s.recheckers = workers.New("following the evidence of", s.recheckEvidence)
 	s.slots = slots.New(cfg.MaxProcesses, s.drivers.Wake)
 	cfg.Handle(txn.DriveAction, txn.Handler{Wake: s.drivers.Wake})
 	cfg.Handle(txn.InterruptAction, txn.Handler{Wake: s.drivers.Interrupt})
 	cfg.Handle(txn.FollowPresence, txn.Handler{Wake: s.presences.Wake})
 	cfg.Handle(txn.StopBlocked, txn.Handler{Wake: s.stopper.Wake})
+	cfg.Handle(txn.RecheckEvidence, txn.Handler{Wake: s.recheckers.Wake})
 	return s
 }
 
@@ -81,6 +87,7 @@ func (s *Driver) Run(ctx context.Context) error {
 	group.Go(func() error { return s.drivers.Run(ctx) })
 	group.Go(func() error { return s.presences.Run(ctx) })
 	group.Go(func() error { return s.stopper.Run(ctx) })
+	group.Go(func() error { return s.recheckers.Run(ctx) })
 	retry.All(ctx, retry.Loops{
 		"following approvals": s.watchApprovals,
 		"keeping deadlines":   actions.OnDeadline(s.cfg.Env, s.overdue),

@@ -7,6 +7,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/promotion"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
@@ -19,6 +20,9 @@ import (
 func beginAwaitingMerge(t txn.Txn, a *stored.Action) {
 	actions.WakeOpen(t, a.Action.Deployment)
 	t.Schedule(txn.StopBlocked, "") // Its image may have been blocked since its grant.
+	if e := a.Action.Evidence; e != nil {
+		t.Schedule(txn.RecheckEvidence, promotion.Content(e).Digest)
+	}
 	if a.Action.Release == "" {
 		return
 	}

@@ -78,7 +78,7 @@ func eventsOf[A any, B batch[A]](stream grpc.ServerStreamingClient[A]) func() ([
 type operator struct{ client pb.OperatorServiceClient }
 
 func (o operator) plan(ctx context.Context, work *pb.Work, record *fleet.Record) (*pb.Plan, error) {
-	response, err := o.client.PlanRun(ctx, &pb.PlanRunRequest{Work: work, RecordHash: record.Hash})
+	response, err := o.client.PlanRun(ctx, &pb.PlanRunRequest{Work: work, RecordHash: record.AssignedHash()})
 	return response.GetPlan(), err
 }
 

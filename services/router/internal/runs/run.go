@@ -30,10 +30,22 @@ const (
 	withdrawTimeout = 70 * time.Second
 )
 
+// issueGrant asks twice if the approver first wants to hear of trials. So no witness delays what needs none, such as a way back.
 func (s *Driver) issueGrant(ctx context.Context, a *stored.Action) (*pb.IssueGrantResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, calls.Timeout)
-	defer cancel()
-	return s.cfg.Approver.IssueGrant(ctx, &pb.IssueGrantRequest{Id: a.Action.Id})
+	ask := func(trials []*pb.Trial) (*pb.IssueGrantResponse, error) {
+		ctx, cancel := context.WithTimeout(ctx, calls.Timeout)
+		defer cancel()
+		return s.cfg.Approver.IssueGrant(ctx, &pb.IssueGrantRequest{Id: a.Action.Id, Trials: trials})
+	}
+	issued, err := ask(nil)
+	if len(issued.GetEvidence().GetTrials()) == 0 {
+		return issued, err
+	}
+	trials, err := s.cfg.Witnesses.Gather(ctx, issued.Evidence)
+	if err != nil {
+		return nil, err
+	}
+	return ask(trials)
 }
 
 // dispatch starts a queued action. It is stored as Running before its executor hears of it.
@@ -56,8 +68,10 @@ func (s *Driver) dispatch(ctx context.Context, queued *stored.Action, record *fl
 	}
 	if issued.NotBeforeTime != nil {
 		return actions.Amend(ctx, s.cfg.Env, queued, func(t txn.Txn, a *stored.Action) {
-			if a.ApprovalRevision <= issued.Approval.Revision { // Or an override has just come, and woken the action.
-				actions.Postpone(t, a, issued.NotBeforeTime, issued.Message)
+			if a.ApprovalRevision > issued.Approval.Revision || isOutdated(t, issued.Evidence) {
+				t.Schedule(txn.DriveAction, a.Action.Id) // An override, a check or a look has come meanwhile.
+			} else {
+				actions.Postpone(t, a, issued)
 			}
 		})
 	}
@@ -72,6 +86,11 @@ func (s *Driver) dispatch(ctx context.Context, queued *stored.Action, record *fl
 		if reverting || record == nil || !action.Turn(a.Action, actions.OpenOf(t.Tx, record.ID)) {
 			return
 		}
+		if isOutdated(t, issued.Evidence) {
+			t.Schedule(txn.DriveAction, a.Action.Id)
+			return
+		}
+		startOn(t, a, issued.Evidence)
 		a.Executor = performerName(a.Action, record)
 		a.Action.ApprovedBy = issued.Grant.Approvers
 		a.Signed = len(issued.Grant.Votes) > 0 && len(issued.Grant.Votes) == len(issued.Grant.Approvers)

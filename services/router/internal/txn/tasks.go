@@ -22,6 +22,10 @@ const (
 	FollowPresence
 	// StopBlocked stops the Rolls that wait for people to merge a blocked image. It has no subject.
 	StopBlocked
+	// TryInstall looks at an install that others take their evidence from.
+	TryInstall
+	// RecheckEvidence takes up the Rolls to a digest whose evidence has changed.
+	RecheckEvidence
 
 	tasks = iota
 )

@@ -89,6 +89,9 @@ func (t Txn) Notify(notice *stored.Notice, labelSets ...map[string]string) {
 	t.env.Outbox.Queue(t.Tx, notice, labelSets...)
 }
 
+// Notifies reports whether there is any target.
+func (t Txn) Notifies() bool { return t.env.Outbox.HasTargets() }
+
 // Labels returns an install's labels, even if its record has just gone. One without a record has none.
 func (t Txn) Labels(install string) map[string]string {
 	return cmp.Or(t.Records.Recent(install), &fleet.Record{}).Labels

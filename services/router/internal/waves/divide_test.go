@@ -14,7 +14,11 @@ func TestAShareKeepsItsMembersAsTheFleetGrows(t *testing.T) {
 	var records, before []*fleet.Record
 	for i := range 200 {
 		records = append(records, &fleet.Record{ID: fmt.Sprint("i", i)})
-		d := Divide([]*pb.Wave{{Percent: 10}, {Percent: 50}}, records, func(*fleet.Record) selector.Install { return selector.Install{} })
+		d := Divide(
+			[]*pb.Wave{{Percent: 10}, {Percent: 50}},
+			records,
+			func(*fleet.Record) selector.Install { return selector.Install{} },
+		)
 		divided, rest := d.Waves, d.Rest
 		kept := slices.DeleteFunc(
 			slices.Clone(before),

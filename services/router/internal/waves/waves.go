@@ -9,8 +9,10 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/promotion"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/text"
+	"github.com/fleetlane/fleetlane/wire"
 )
 
 // NotResumed is [Situation.Accepted] for a wave that has never halted.
@@ -44,7 +46,7 @@ type Kind int
 const (
 	// Continue starts the members in [Move.Start], and waits for the wave.
 	Continue Kind = iota
-	// Hold waits, since all that is left of the wave is outside its window, or frozen.
+	// Hold waits, since all that is left of the wave is postponed or away.
 	Hold
 	// Halt stops the release until a person resumes it.
 	Halt
@@ -72,6 +74,8 @@ type Move struct {
 	Why   string
 	Wave  int32
 	Until time.Time
+	// Withdrawn is true if it is held because evidence was withdrawn, which no waiting mends.
+	Withdrawn bool
 }
 
 // Next returns the move that the situation calls for.
@@ -101,7 +105,8 @@ func Next(s Situation) Move {
 	case members.running == 0 && len(members.away) > 0 && members.unstarted == len(members.away)+len(members.postponed):
 		return Move{Kind: Hold, Why: whyAway(members.away)}
 	case members.running == 0 && members.unstarted > 0 && members.unstarted == len(members.postponed):
-		return Move{Kind: Hold, Why: members.whyHeld()}
+		why, withdrawn := members.whyHeld()
+		return Move{Kind: Hold, Why: why, Withdrawn: withdrawn}
 	case !members.ended() || s.Unreported:
 		due := members.due(wave.Parallelism)
 		return Move{Kind: Continue, Start: due, UnderWay: members.underWay, Later: members.ready[len(due):]}
@@ -131,7 +136,7 @@ type members struct {
 	underWay []*pb.Action
 	// ready are the unstarted ones that wait only for their turn.
 	ready []*pb.Action
-	// postponed are the unstarted ones that wait for a window or a freeze.
+	// postponed are the unstarted ones that wait for a window, a freeze, a time or evidence.
 	postponed []*pb.Action
 	// away are the unstarted ones whose operator is away. behind are those that the wave does not wait for, and are not counted as unstarted.
 	away, behind []*pb.Action
@@ -213,13 +218,30 @@ func whyAway(actions []*pb.Action) string {
 	return fmt.Sprintf("the operator of %s is away: %s", text.Count(len(names), "member"), text.List(names, 300))
 }
 
-// whyHeld describes the member that can start first.
-func (m members) whyHeld() string {
+// whyHeld describes a member whose evidence is withdrawn, or else the one that can start first.
+func (m members) whyHeld() (why string, withdrawn bool) {
 	first := slices.MinFunc(m.postponed, func(a, b *pb.Action) int {
 		return a.NotBeforeTime.AsTime().Compare(b.NotBeforeTime.AsTime())
 	})
-	return fmt.Sprintf("a window or freeze holds %s; the first, %s, %s",
-		text.Count(len(m.postponed), "member"), first.Deployment, first.Message)
+	// The time of one that waits for evidence says nothing, so the choice among those goes by their order.
+	for _, condition := range []pb.Condition{pb.Condition_CONDITION_WITHDRAWN_EVIDENCE, first.Condition} {
+		i := slices.IndexFunc(m.postponed, func(a *pb.Action) bool { return a.Condition == condition })
+		if i >= 0 && promotion.IsEvidence(condition) {
+			first = m.postponed[i]
+			break
+		}
+	}
+	count := text.Count(len(m.postponed), "member")
+	switch first.Condition {
+	case pb.Condition_CONDITION_UNSPECIFIED:
+		why = "a window or freeze holds " + count
+	case pb.Condition_CONDITION_START_TIME:
+		return "it was asked to start at " + wire.Stamp(first.NotBeforeTime.AsTime()), false
+	case pb.Condition_CONDITION_EVIDENCE, pb.Condition_CONDITION_WITHDRAWN_EVIDENCE:
+		why = count + " cannot start yet"
+	}
+	why = fmt.Sprintf("%s; the first, %s, %s", why, first.Deployment, first.Message)
+	return why, first.Condition == pb.Condition_CONDITION_WITHDRAWN_EVIDENCE
 }
 
 // judge says why the wave has failed, or "". A wave in which nothing was rolled, or stayed so, has proved nothing to the next.

@@ -81,7 +81,13 @@ func (c *committer) branch() (*branch, error) {
 }
 
 func (c *committer) query() versions.Query {
-	return versions.Query{File: c.settings.File, Document: c.settings.Document, Set: c.settings.Set, Images: c.Images(), Product: c.Product.To}
+	return versions.Query{
+		File:     c.settings.File,
+		Document: c.settings.Document,
+		Set:      c.settings.Set,
+		Images:   c.Images(),
+		Product:  c.Product.To,
+	}
 }
 
 func (c *committer) Run(ctx context.Context, step executor.Step) error {

@@ -29,7 +29,11 @@ func (u *upgrader) fetchChart(ctx context.Context, installed history.Chart) (*ch
 	}
 	read, err := chart.Read(archive)
 	if err != nil {
-		return nil, fmt.Errorf("the chart %s cannot be read: %w", cmp.Or(u.Product.To.Chart.Repository, u.settings.Chart), err)
+		return nil, fmt.Errorf(
+			"the chart %s cannot be read: %w",
+			cmp.Or(u.Product.To.Chart.Repository, u.settings.Chart),
+			err,
+		)
 	}
 	u.chart = read
 	return read, nil

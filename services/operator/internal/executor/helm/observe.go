@@ -39,7 +39,13 @@ func (u *upgrader) observe(
 	current rendering,
 ) (*pb.ObserveResponse, error) {
 	s := u.settings
-	seen, err := rollout.Observe(ctx, release.Namespace, s.Context, current.resources.Workloads(), u.Job, current.charts()...)
+	seen, err := rollout.Observe(
+		ctx,
+		release.Namespace,
+		s.Context,
+		current.resources.Workloads(),
+		u.Job,
+		current.charts()...)
 	if err != nil {
 		return nil, err
 	}

@@ -202,7 +202,9 @@ func (u *upgrader) describeStart(
 // runs reports whether going back to a revision would bring a tag back. It would not if a patch has changed the images since.
 func (u *upgrader) runs(revision rendering, tag string) bool {
 	if u.Record.FollowsProduct() {
-		return u.Product.Catalog.Versions[tag].IsSeenIn(product.Sight{Images: revision.images(), Charts: revision.charts()})
+		return u.Product.Catalog.Versions[tag].IsSeenIn(
+			product.Sight{Images: revision.images(), Charts: revision.charts()},
+		)
 	}
 	for _, r := range revision.resources {
 		if slices.ContainsFunc(

@@ -45,8 +45,13 @@ func (u *upgrader) checkProduct(current, target rendering, p *pb.Plan) error {
 		_, runs := ref.Find(current.allImages())
 		switch {
 		case isNamed && !product.IsArtifact(ref, wanted):
-			return fmt.Errorf("the chart would run %s, and %s names %s; have the version or the record set that value, "+
-				`as in {web.tag: "{tag:web}"}`, ref, to.Tag, wanted)
+			return fmt.Errorf(
+				"the chart would run %s, and %s names %s; have the version or the record set that value, "+
+					`as in {web.tag: "{tag:web}"}`,
+				ref,
+				to.Tag,
+				wanted,
+			)
 		case isNamed:
 			named = true
 			byTagAlone = byTagAlone || ref.Digest == ""
@@ -75,7 +80,8 @@ func (u *upgrader) isOwnChoice(current rendering, ref image.Ref) bool {
 	own := u.settings.Overlay().Lay(current.Values, nil, strings.NewReplacer())
 	for _, value := range values.Leaves(own) {
 		repository := image.Parse(fmt.Sprint(value)).Repository
-		if ref.In(repository) || strings.Contains(repository, "/") && strings.HasSuffix(ref.Repository, "/"+repository) {
+		if ref.In(repository) ||
+			strings.Contains(repository, "/") && strings.HasSuffix(ref.Repository, "/"+repository) {
 			return true
 		}
 	}
