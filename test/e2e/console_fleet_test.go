@@ -88,7 +88,7 @@ func TestTheConsoleFindsAndCountsInALargeFleet(t *testing.T) {
 
 	b.open("/deployments")
 	b.Press("[name=labels]", "canary"+kb.Enter)
-	b.Await("#problem", "must be NAME=VALUE")
+	b.Await("#problem", "is no selector")
 	b.follow("#problem a")
 	matches(100, "/v1/deployments", "deployments", "labels[ring]=canary")
 	b.follow("#next")

@@ -212,6 +212,7 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	r.env = append(r.env, "ROUTER="+Must(r.Dir.Endpoints())(t)[service.Router])
 	Contains(t, r.read("api.md"), `"deployments"`, "a fix", "ACTION_STATE_DONE")
 	Contains(t, r.read("people.md"), "deploy-bot")
+	r.read("promotion.md")
 	r.read("incident.md")
 	Contains(t, r.read("audit.md"), "form one chain")
 	r.read("records.md")

@@ -55,15 +55,29 @@ func (m *maker) push(exit int, tag, chart, web, worker string, more ...string) s
 // deploy has a new namespace run 1.8.0, without Helm.
 func (m *maker) deploy() peer.Namespace {
 	ns := m.ns.Cluster.Namespace(m.T)
-	ns.Deploy(web, fmt.Sprintf("{containers: [{name: web, image: '%s/web:3.8'}, {name: cache, image: 'redis:7.0.5'}]}", m.registry.Host))
+	ns.Deploy(
+		web,
+		fmt.Sprintf(
+			"{containers: [{name: web, image: '%s/web:3.8'}, {name: cache, image: 'redis:7.0.5'}]}",
+			m.registry.Host,
+		),
+	)
 	ns.Deploy(worker, fmt.Sprintf("{containers: [{name: worker, image: '%s/worker:0.6'}]}", m.registry.Host))
 	return ns
 }
 
 // record returns that of an install which is patched. It replaces the image of the defaults.
 func (m *maker) record(id string, ns peer.Namespace, operator, more string) string {
-	return fmt.Sprintf("- {id: %s, product: %s, executor: {operator: %s, kubernetes: {namespace: %s, workloads: [%s, %s]}}, %s}\n",
-		id, m.product, operator, ns.Name, web, worker, more)
+	return fmt.Sprintf(
+		"- {id: %s, product: %s, executor: {operator: %s, kubernetes: {namespace: %s, workloads: [%s, %s]}}, %s}\n",
+		id,
+		m.product,
+		operator,
+		ns.Name,
+		web,
+		worker,
+		more,
+	)
 }
 
 func (m *maker) awaitRunning(id, tag string) (d *pb.Deployment) {
@@ -82,7 +96,11 @@ func TestAVersionIsPushedOnceAndOnlyWhole(t *testing.T) {
 	Contains(t, m.push(5, "1.8.0", "4.0.0", "4.0", "0.6"), "a version is never replaced")
 	Contains(t, m.push(4, "4.0.0", "9.0.0", "9.0", "0.7"), "web:9.0: the registry has no such image", "portal:9.0.0")
 	Contains(t, m.push(2, "4.0.0", "5.0.0", "5.0", "0.7", "upgradeFrom: 5.0.0"), "not older than 4.0.0")
-	Contains(t, m.push(0, "4.0.0", "5.0.0", "5.0", "0.7", "upgradeFrom: 3.10", `notes: "a\e[2J\nb"`), "product:3.10 does not exist")
+	Contains(
+		t,
+		m.push(0, "4.0.0", "5.0.0", "5.0", "0.7", "upgradeFrom: 3.10", `notes: "a\e[2J\nb"`),
+		"product:3.10 does not exist",
+	)
 	Contains(t, m.wantExit(0, "version", "show", m.product+":4.0.0"), "web:5.0@sha256:", "  > a\\x1b[2J\n  > b")
 	Contains(t, m.wantExit(1, "version", "show", m.registry.Host+"/web:5.0"), "is no product version")
 
@@ -97,7 +115,12 @@ func TestAReleaseTakesEachMemberThroughItsStop(t *testing.T) {
 	old, fixed, held := m.deploy(), m.deploy(), m.deploy()
 	fixed.Kubectl("set", "image", worker, "worker="+m.registry.Host+"/worker:hotfix")
 	m.SetRecords(m.record("old", old, "operator", "rollback: auto, updatePolicy: Patch") +
-		m.record("fixed", fixed, "operator", "") + m.record("held", held, "operator", "hold: the contract is being renewed"))
+		m.record(
+			"fixed",
+			fixed,
+			"operator",
+			"",
+		) + m.record("held", held, "operator", "hold: the contract is being renewed"))
 	m.awaitRunning("old", "1.8.0")
 	m.awaitRunning("held", "1.8.0")
 	m.awaitRunning("fixed", "")
@@ -111,14 +134,24 @@ func TestAReleaseTakesEachMemberThroughItsStop(t *testing.T) {
 
 	heard, _ := m.listen("")
 	first := m.Release(m.product+":3.0.0", "*")
-	Contains(t, m.Succeed("release", "show", first.Id), "The version changes the image worker: 0.6 -> 0.7.",
-		"its version is not known", "Notes of 2.0.0:\n  > New <b>tables</b>", "Its own updatePolicy would not admit 3.0.0")
+	Contains(
+		t,
+		m.Succeed("release", "show", first.Id),
+		"The version changes the image worker: 0.6 -> 0.7.",
+		"its version is not known",
+		"Notes of 2.0.0:\n  > New <b>tables</b>",
+		"Its own updatePolicy would not admit 3.0.0",
+	)
 	Contains(t, m.page("/releases/"+first.Id), "New &lt;b&gt;tables&lt;/b&gt;", "is on hold: the contract")
 	Contains(t, <-heard, "2.0.0: New")
 	m.VoteRelease(m.Admin, first)
 	m.AwaitRelease(first.Id, release.Done)
 	m.services[service.Router].Crash()
-	Eventually(t, "the next leg is open", func() bool { return len(m.AwaitRelease(first.Id, release.Done).NextLegs) > 0 })
+	Eventually(
+		t,
+		"the next leg is open",
+		func() bool { return len(m.AwaitRelease(first.Id, release.Done).NextLegs) > 0 },
+	)
 	second := m.AwaitRelease(m.AwaitRelease(first.Id, release.Done).NextLegs[0], release.Awaiting)
 	Contains(t, second.Message+second.RequestedBy, "waits for a person", "releaser")
 	planned := m.Await(second.Waves[0].Members[0].ActionId, action.Awaiting).Plan
@@ -184,7 +217,10 @@ func TestAnOwnersLimitsAndKeyCoverEveryArtifact(t *testing.T) {
 	ns := m.deploy()
 	far := newRemote(t, "operator-far")
 	allow := func(repositories, more string) {
-		far.write("limits.yaml", fmt.Sprintf("{repositories: [%s], %s}", strings.ReplaceAll(repositories, "~", m.registry.Host), more))
+		far.write(
+			"limits.yaml",
+			fmt.Sprintf("{repositories: [%s], %s}", strings.ReplaceAll(repositories, "~", m.registry.Host), more),
+		)
 	}
 	allow("~/product, ~/web, ~/worker", "")
 	far.Process = peer.Run(t, append(m.env, "FLEETLANE_INVITE="+m.invite(far.name)), far.args(m.Admin.Server)...)

@@ -194,6 +194,9 @@ func TestARemoteOperatorOfTheLastReleaseWorksAndKeepsItsDirectory(t *testing.T) 
 	p.replace(fleetlane(t), service.All...)
 	far.remove("hold")
 	p.Await(running.Id, action.Done)
+	p.SetRecords(
+		remoteRecord("far", "operator-far", "hold: a setting that it does not know, approval: {automatic: true}"),
+	)
 	p.roll("far", "1.2.0", action.Done)
 
 	far.Stop(syscall.SIGTERM)

@@ -40,6 +40,7 @@ func TestOnANode(t *testing.T) {
 				"a rollout waits for a secret":      rolloutWaits,
 				"a remote install goes down":        remoteInstallGoesDown,
 				"a hook fails":                      hookFails,
+				"a version is promoted on evidence": aVersionIsPromotedOnEvidence,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, s.of(t)) })
 			}

@@ -95,7 +95,11 @@ func (v *vendor) install(id string, p parts) string {
 	}
 	for name, tag := range map[string]string{"web": p.web, "worker": p.worker} {
 		v.installs[id].Deploy("deployment/"+name, fmt.Sprintf(
-			"{terminationGracePeriodSeconds: 0, containers: [{name: %s, image: '%s/%[1]s:%[3]s'}]}", name, peer.NodeRegistry, tag))
+			"{terminationGracePeriodSeconds: 0, containers: [{name: %s, image: '%s/%[1]s:%[3]s'}]}",
+			name,
+			peer.NodeRegistry,
+			tag,
+		))
 	}
 	return workloads
 }
@@ -200,7 +204,10 @@ func aDozenInstallsFollowAProduct(t *testing.T, s *site) {
 
 	reverted := &pb.RevertReleaseResponse{}
 	request := &pb.RevertReleaseRequest{Reason: "invoices are wrong"}
-	Check(t, v.Person("night", access.Approver).Post(t.Context(), "/v1/releases/"+second.Id+":revert", request, reverted))
+	Check(
+		t,
+		v.Person("night", access.Approver).Post(t.Context(), "/v1/releases/"+second.Id+":revert", request, reverted),
+	)
 	v.finish(reverted.Release.Id)
 	v.want(map[string]string{"1.8.0": "2.0.0", "1.9.0": "2.0.0", "2.0.0": "3.0.0"})
 }

@@ -24,10 +24,11 @@ import (
 
 // Addresses in a node's own network.
 const (
-	nodeAddress = "10.244.0.1"
+	// NodeAddress is where pods reach the test's own process.
+	NodeAddress = "10.244.0.1"
 	podNetwork  = "10.244.0.0/24"
 	// NodeRegistry is the host of a node's registry, for tests and pods alike.
-	NodeRegistry = nodeAddress + ":5000"
+	NodeRegistry = NodeAddress + ":5000"
 	// ServiceAddress is free for a test's Service, and is in the node's certificate.
 	ServiceAddress = "10.96.0.80"
 )
@@ -59,7 +60,7 @@ func OnNode(t *testing.T, test func(*Node)) {
 	}
 	fence(t, dir)
 	n := &Node{
-		Cluster:     &Cluster{dir: dir, address: nodeAddress + ":6443"},
+		Cluster:     &Cluster{dir: dir, address: NodeAddress + ":6443"},
 		Certificate: filepath.Join(dir, "tls.crt"),
 		Key:         filepath.Join(dir, "tls.key"),
 		Image:       NodeRegistry + "/fleetlane",
@@ -76,7 +77,7 @@ func writeCertificate(t testing.TB, dir string) {
 		NotAfter:              time.Now().Add(24 * time.Hour),
 		IsCA:                  true,
 		BasicConstraintsValid: true,
-		IPAddresses:           []net.IP{net.ParseIP(nodeAddress), net.ParseIP(ServiceAddress)},
+		IPAddresses:           []net.IP{net.ParseIP(NodeAddress), net.ParseIP(ServiceAddress)},
 	}
 	for name, block := range map[string]*pem.Block{
 		"tls.crt": {Type: "CERTIFICATE", Bytes: Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))(t)},
@@ -101,7 +102,7 @@ func (n *Node) start(t testing.TB) {
 	n.run("kube-scheduler", kubeconfig, "--secure-port=0", "--leader-elect=false")
 	n.run("kube-proxy", "--config="+n.config(t, "proxy.yaml"))
 	n.run("coredns", "-conf", n.config(t, "Corefile"))
-	kubelet := n.run("kubelet", kubeconfig, "--config="+n.config(t, "kubelet.yaml"), "--node-ip="+nodeAddress)
+	kubelet := n.run("kubelet", kubeconfig, "--config="+n.config(t, "kubelet.yaml"), "--node-ip="+NodeAddress)
 	kubelet.Await(t, func() bool {
 		_, code := Exec(t, nil, "kubectl", kubeconfig, "wait", "node/node", "--for=condition=Ready", "--timeout=5s")
 		return code == 0
@@ -121,7 +122,7 @@ var nodeFiles embed.FS
 
 // config fills in one of the files in node/, and returns the path of the result.
 func (n *Node) config(t testing.TB, name string) string {
-	values := map[string]string{"DIR": n.dir, "ADDRESS": nodeAddress, "PODS": podNetwork, "KUBECONFIG": n.Kubeconfig}
+	values := map[string]string{"DIR": n.dir, "ADDRESS": NodeAddress, "PODS": podNetwork, "KUBECONFIG": n.Kubeconfig}
 	template := Must(nodeFiles.ReadFile("node/" + name))(t)
 	return n.write(t, name, os.Expand(string(template), func(name string) string { return values[name] }))
 }

@@ -33,8 +33,10 @@ spec:
 {{- end }}`
 	dir := t.TempDir()
 	Check(t, os.CopyFS(dir, fstest.MapFS{
-		"portal/Chart.yaml":         {Data: fmt.Appendf(nil, "{apiVersion: v2, name: portal, version: %s}", version)},
-		"portal/values.yaml":        {Data: fmt.Appendf(nil, "{registry: %q, web: {tag: none}, worker: {tag: none}}", registry)},
+		"portal/Chart.yaml": {Data: fmt.Appendf(nil, "{apiVersion: v2, name: portal, version: %s}", version)},
+		"portal/values.yaml": {
+			Data: fmt.Appendf(nil, "{registry: %q, web: {tag: none}, worker: {tag: none}}", registry),
+		},
 		"portal/templates/all.yaml": {Data: []byte(strings.Join(append([]string{deployments}, more...), "\n---\n"))},
 	}))
 	Succeed(t, nil, Helm4(t), "package", filepath.Join(dir, "portal"), "--destination", dir)

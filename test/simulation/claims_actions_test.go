@@ -90,14 +90,18 @@ func (w *world) checkPatches() {
 		}
 		voted := w.voted[a.Id] || w.voted[a.Release]
 		alone := !voted && !a.BreakGlass && a.Origin != action.OriginSoak
-		w.claim("a Roll has a vote, a pin or broken glass", !alone || w.pinned[[2]string{a.Deployment, p.to.Tag}],
-			"%s", describe(a))
+		automatic := p.install.isAutomatic() && a.Release != "" && w.release(a.Release).Channel != ""
+		w.claim("a Roll has a vote, a pin, automatic approval or broken glass",
+			!alone || automatic || w.pinned[[2]string{a.Deployment, p.to.Tag}], "%s", describe(a))
 		started := a.StartTime.AsTime()
 		w.claim("no Roll starts to a blocked tag", !w.blockOf(p.to.Tag).always(started.Add(-lag), started, holds),
 			"%s", describe(a))
 		first := !slices.ContainsFunc(all[:w.patches], func(earlier patch) bool { return earlier.action == a.Id })
+		if first && p.install.promotes && !p.install.isAutomatic() {
+			w.checkEvidence(a, p)
+		}
 		if a.Release != "" && first {
-			w.checkMemberStart(a, p, alone)
+			w.checkMemberStart(a, p, alone && w.release(a.Release).FollowsPins)
 		}
 	}
 }
@@ -106,8 +110,14 @@ func (w *world) checkPatches() {
 func (w *world) checkMemberStart(a *pb.Action, p patch, unattended bool) {
 	r := w.release(a.Release)
 	if r.Reverts != "" {
-		w.claim("a revert leaves alone what has moved on", p.before.has(revertedFrom(r, a.Deployment)) || p.before.wholly(p.to.Tag),
-			"%s was on %s; %s", a.Deployment, p.before, describe(a))
+		w.claim(
+			"a revert leaves alone what has moved on",
+			p.before.has(revertedFrom(r, a.Deployment)) || p.before.wholly(p.to.Tag),
+			"%s was on %s; %s",
+			a.Deployment,
+			p.before,
+			describe(a),
+		)
 		return
 	}
 	started := a.StartTime.AsTime()

@@ -6,6 +6,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/promotion"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
 	"github.com/fleetlane/fleetlane/internal/text"
@@ -117,7 +118,7 @@ func (w *world) heal() {
 	}
 }
 
-// moveOn approves and resumes whatever waits for that, and describes what is open.
+// moveOn approves, resumes and overrides whatever waits for that, and describes what is open.
 func (w *world) moveOn() (open []string) {
 	for _, waiting := range Must(w.approver.ListWaiting(w.approving, &pb.ListWaitingRequest{}))(w.t).Waiting {
 		w.approve(waiting.Id)
@@ -132,7 +133,11 @@ func (w *world) moveOn() (open []string) {
 	}
 	for _, d := range w.installs() {
 		for _, id := range d.OpenActions {
-			open = append(open, describe(w.action(id)))
+			a := w.action(id)
+			if promotion.IsEvidence(a.Condition) {
+				w.override(id)
+			}
+			open = append(open, describe(a))
 		}
 	}
 	return open

@@ -29,6 +29,11 @@ type install struct {
 	// held has whether its record is on hold.
 	held timeline[bool]
 
+	// promotes is true if its fleet has promotion: the canaries are automatic, and the others go by them.
+	promotes bool
+	// crashes has the tag of each container that was started again, at the times in restarts.
+	crashes []string
+
 	workloads []*workload
 	past      timeline[truth]
 	// restarts has when a container was started again, and meddled when somebody used kubectl.
@@ -87,6 +92,7 @@ func (c *cluster) advance(i *install, now time.Time) {
 			changed = changed || *p != before
 			if p.restarts > before.restarts {
 				i.restarts = append(i.restarts, now)
+				i.crashes = append(i.crashes, p.image.Tag)
 			}
 		}
 		if w.isReady() {

@@ -146,7 +146,10 @@ func (w *world) cancelAction(id string) {
 
 func (w *world) lift(tag string) {
 	w.blockOf(tag).set(false)
-	_, err := w.approver.LiftBlock(w.approving, &pb.LiftBlockRequest{Image: w.followed(), ImageTag: tag, Reason: reason})
+	_, err := w.approver.LiftBlock(
+		w.approving,
+		&pb.LiftBlockRequest{Image: w.followed(), ImageTag: tag, Reason: reason},
+	)
 	w.did(err, "somebody lifts the block of %s", tag)
 }
 

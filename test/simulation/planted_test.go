@@ -37,6 +37,12 @@ var plantedFaults = map[string]plantedFault{
 		edit:   "	if stops := r.Stops(scheme, from, to); len(stops) > 0 && !FAULT {",
 		claims: "no required stop is skipped",
 	},
+	"a crash spoils no trial": {
+		file:   "internal/change/observe/trial.go",
+		old:    "	if watch.Restarts > 0 {",
+		edit:   "	if watch.Restarts > 0 && !FAULT {",
+		claims: "a version that crashed on a canary is not promoted",
+	},
 	"a soak does not see its canary leave": {
 		file:   routerParts + "releases/soak.go",
 		old:    "	if !found {",

@@ -72,6 +72,7 @@ func walkWith(t *testing.T, seed uint64) {
 	installs, channels := randomFleet(random)
 	for _, i := range installs {
 		i.ofProduct = seed%2 == 0
+		i.promotes = seed%3 == 0
 	}
 	inWorld(t, installs, channels, func(w *world) {
 		t := w.t

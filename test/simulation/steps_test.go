@@ -38,6 +38,8 @@ var steps = []step{
 	{3, (*walk).editPins},
 	{1, (*walk).editRecord},
 	{1, (*walk).editHold},
+	{8, (*walk).runTests},
+	{1, (*walk).overrideOne},
 	{4, (*walk).useKubectl},
 	{1, (*walk).scaleToZero},
 	{2, (*walk).crashContainer},

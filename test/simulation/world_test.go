@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
 )
@@ -24,7 +26,7 @@ type world struct {
 	// tags are those that were pushed, in that order.
 	tags []string
 
-	requester, onCall, approving context.Context
+	requester, onCall, approving, tester context.Context
 	// cut is true while the remote operator cannot reach the gateway.
 	cut bool
 	// reach has whether the router can ask the local operator, and the remote one.
@@ -47,6 +49,10 @@ type deeds struct {
 	forgiven map[string]bool
 	// pinned has each install's id with each tag that its record has pinned.
 	pinned map[[2]string]bool
+	// overridden has the ids of the actions and releases that an admin has let start without evidence.
+	overridden map[string]bool
+	// checks has, by tag, what may be the latest result of its check.
+	checks map[string]*timeline[pb.CheckResult]
 	// blocked has, by tag, whether a block was seen to stand.
 	blocked map[string]*timeline[bool]
 }
@@ -76,10 +82,12 @@ func newWorld(t *testing.T, installs []*install, channels string) *world {
 		cluster: &cluster{installs: installs, lifetimes: map[string]time.Duration{}},
 		reach:   map[bool]*timeline[bool]{false: {}, true: {}},
 		deeds: deeds{
-			voted:    map[string]bool{},
-			forgiven: map[string]bool{},
-			pinned:   map[[2]string]bool{},
-			blocked:  map[string]*timeline[bool]{},
+			voted:      map[string]bool{},
+			forgiven:   map[string]bool{},
+			overridden: map[string]bool{},
+			checks:     map[string]*timeline[pb.CheckResult]{},
+			pinned:     map[[2]string]bool{},
+			blocked:    map[string]*timeline[bool]{},
 		},
 		checked:       newChecked(),
 		hasCanaryWave: strings.Contains(channels, "ring=canary"),
@@ -98,6 +106,7 @@ func newWorld(t *testing.T, installs []*install, channels string) *world {
 	w.requester = w.as(w.Person("support", access.Requester))
 	w.onCall = w.as(w.PersonWith("on-call", access.Requester, "breakGlass: true"))
 	w.approving = w.as(w.Person("lead", access.Approver))
+	w.tester = w.as(w.PersonWith("tester", access.Viewer, "checks: [e2e]"))
 	w.writeRecords()
 	if channels != "" {
 		w.edit("channels.yaml", strings.ReplaceAll(channels, repository, w.followed()))
@@ -141,6 +150,11 @@ func (w *world) writeRecords() {
 		}
 		if i.held.now() {
 			record["hold"] = "the customer has asked for it"
+		}
+		if i.isAutomatic() {
+			record["approval"] = object{"automatic": true}
+		} else if i.promotes {
+			record["promotion"] = object{"after": "ring=canary", "for": trialLength.String(), "checks": "e2e"}
 		}
 		if i.autoRollback {
 			record["rollback"] = "auto"
