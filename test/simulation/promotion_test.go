@@ -48,10 +48,20 @@ func (w *world) override(id string) {
 	w.did(err, "an admin overrides %s", id)
 }
 
-// runTests knows nothing of whether the image crashes.
+// runTests tests what a canary runs, knowing nothing of whether that crashes. People may then ask for it elsewhere.
 func (w *walk) runTests() {
-	if w.cluster.installs[0].promotes {
-		w.report(w.recentTag(), pick(w.Rand, promotion.Passed, promotion.Passed, promotion.Passed, promotion.Failed))
+	canary := w.cluster.snapshot(w.cluster.installs[0])
+	if !canary.promotes {
+		return
+	}
+	tag := pick(w.Rand, append(canary.past.now().tags(), w.tags[len(w.tags)-1])...)
+	w.report(tag, pick(w.Rand, append(slices.Repeat([]pb.CheckResult{promotion.Passed}, 5), promotion.Failed)...))
+	switch other := w.anyInstall(); {
+	case !w.oneIn(3):
+	case other.isAutomatic():
+		w.askForRelease(tag, "ring=canary")
+	default:
+		w.roll(other, tag)
 	}
 }
 

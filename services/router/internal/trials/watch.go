@@ -9,6 +9,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/background/workers"
@@ -48,7 +49,8 @@ type Witnesses struct {
 
 // pace lets one look at a witness serve all who have asked for it meanwhile.
 type pace struct {
-	mu    sync.Mutex
+	// turn is held during a look, and guards ended.
+	turn  *semaphore.Weighted
 	ended time.Time
 	// due is when the next look is, in Unix nanoseconds.
 	due atomic.Int64
@@ -80,7 +82,7 @@ func (s *Witnesses) Run(ctx context.Context) error {
 }
 
 func (s *Witnesses) paceOf(id string) *pace {
-	p, _ := s.paces.LoadOrStore(id, &pace{})
+	p, _ := s.paces.LoadOrStore(id, &pace{turn: semaphore.NewWeighted(1)})
 	return p.(*pace)
 }
 
@@ -92,8 +94,10 @@ func (s *Witnesses) look(ctx context.Context, id string, maxAge time.Duration) e
 		return nil
 	}
 	p := s.paceOf(id)
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	if err := p.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.turn.Release(1)
 	if time.Since(p.ended) < maxAge {
 		return nil
 	}
