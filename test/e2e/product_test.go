@@ -54,7 +54,7 @@ func (m *maker) push(exit int, tag, chart, web, worker string, more ...string) s
 
 // deploy has a new namespace run 1.8.0, without Helm.
 func (m *maker) deploy() peer.Namespace {
-	ns := m.ns.Cluster.Namespace(m.T)
+	ns := m.ns.Namespace(m.T)
 	ns.Deploy(
 		web,
 		fmt.Sprintf(

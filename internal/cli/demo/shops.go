@@ -48,11 +48,8 @@ func (s *stage) prepareShops() (records string, err error) {
 			i+1, s.shopRepository())
 	}
 	const command = "#!/bin/sh\necho \"$FLEETLANE_DEPLOYMENT would now run $FLEETLANE_IMAGES\"\n"
-	return records, os.WriteFile(
-		s.dir.Path("commands", "ship"),
-		[]byte(command),
-		0o700,
-	) //nolint:gosec // It is a program.
+	path := s.dir.Path("commands", "ship")
+	return records, os.WriteFile(path, []byte(command), 0o700) //nolint:gosec // It is a program.
 }
 
 // playShops pushes the versions, and says how to approve the release that a channel opens for the last.

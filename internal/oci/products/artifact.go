@@ -54,7 +54,7 @@ func decode(content []byte) (product.Version, error) {
 	decoder := json.NewDecoder(bytes.NewReader(content))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&d); err != nil {
-		return product.Version{}, fmt.Errorf("this release of Fleetlane does not understand it: %.200s", err)
+		return product.Version{}, fmt.Errorf("this release of Fleetlane does not understand it: %.200s", err.Error())
 	}
 	v := product.Of(&pb.ProductVersion{
 		Tag:          d.Version,
