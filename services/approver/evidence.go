@@ -72,15 +72,28 @@ func (t txn) evidenceFor(a *stored.Approval, record *fleet.Record) *pb.Evidence 
 // version that the install has never run is as unproven as a newer one.
 func bringsNothingNew(a *stored.Approval, record *fleet.Record, history *stored.History) bool {
 	effects := plan.EffectsOf(a.Approval.Plan)
-	if a.Reverts || len(a.InheritedApprovers) > 0 || effects.Observed && len(effects.Left) == 0 {
-		return true
-	}
 	asked := version.Asked(a.Approval.Work)
+	ran := append(versionsOf(history.GetRan()), effects.From)
 	isOther := func(left version.Version) bool { return !left.SameName(effects.To) }
-	if effects.To.HasRun([]version.Version{effects.From}, asked) && !slices.ContainsFunc(effects.Left, isOther) {
+	switch {
+	case len(a.InheritedApprovers) > 0, effects.Observed && len(effects.Left) == 0:
+		return true
+	case effects.From.SameName(asked) && effects.To.HasRun(ran, asked) && !slices.ContainsFunc(effects.Left, isOther):
+		return true
+	case a.Reverts && !goesForward(asked, effects, record, history): // Its plan may lack what the history goes by.
 		return true
 	}
 	return whyNotBack(asked, effects, record, history) == ""
+}
+
+// goesForward is true of the revert of a release that itself went back.
+func goesForward(asked version.Version, effects plan.Effects, record *fleet.Record, history *stored.History) bool {
+	return slices.ContainsFunc(withHistory(effects, history).Left, func(from version.Version) bool {
+		if direction, ordered := record.Order().Compare(asked, from); ordered {
+			return direction > 0
+		}
+		return slices.ContainsFunc(versionsOf(history.GetLeft()), asked.SameRevision)
+	})
 }
 
 // weighEvidence returns the evidence for a's grant, and how long that must wait, if it must.

@@ -59,8 +59,8 @@ func whyPerson(a *stored.Approval, record *fleet.Record, history *stored.History
 		return "the record is on hold: " + record.Hold
 	case effects.Destroys && record.Migration == nil:
 		return "its plan deletes something"
-	case effects.Destroys && moves && !asked.SameName(record.Pin()):
-		return "its plan has a step that cannot be undone"
+	case (effects.Destroys || effects.Irreversible) && moves && !asked.SameName(record.Pin()):
+		return "it cannot be undone"
 	case hold != "":
 		return hold
 	}

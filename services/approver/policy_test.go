@@ -130,6 +130,9 @@ func TestAutomaticApprovalKeepsTheOtherRules(t *testing.T) {
 		"backwards":          {func(s *situation) { s.plan().Steps[0].GetSetImages().Changes[0].From = "r.test/web:2.0.0" }, "2.0.0"},
 		"undone":             {func(s *situation) { s.hold = "it was undone" }, "it was undone"},
 		"destructive":        {func(s *situation) { s.plan().Steps[0].Destructive = true }, "deletes something"},
+		"an irreversible version": {func(s *situation) {
+			s.plan().Product = &pb.ProductChange{FromTag: "1.0.0", Irreversible: []string{"1.1.0"}}
+		}, "cannot be undone"},
 		"an irreversible migration": {func(s *situation) {
 			s.plan().Steps[0].Destructive = true
 			s.record.Migration = &fleet.Migration{Irreversible: true}
@@ -159,6 +162,11 @@ func TestOnlyGoingBackOrStayingNeedsNoEvidence(t *testing.T) {
 	}
 	hasRun := func(s *situation) { s.history.Ran = []*pb.Version{{Tag: "1.1.0"}} }
 	hasLeft := func(s *situation) { s.history.Left = []*pb.Version{{Tag: "1.1.0"}} }
+	reverts := func(s *situation) { s.Reverts = true }
+	hasRunOther := func(s *situation) {
+		s.history.Ran = []*pb.Version{{Tag: "1.1.0", Digest: "sha256:a"}}
+		s.plan().Image += "@sha256:b"
+	}
 	type changes = []func(*situation)
 	for name, c := range map[string]struct {
 		changes changes
@@ -171,7 +179,9 @@ func TestOnlyGoingBackOrStayingNeedsNoEvidence(t *testing.T) {
 		"back to what it went back from": {changes{from("r.test/web:2.0.0"), hasRun, hasLeft}, false},
 		"to what it runs":                {changes{from("r.test/web:1.1.0")}, true},
 		"other content under its tag":    {changes{from("r.test/web:1.1.0@sha256:" + strings.Repeat("a", 64))}, false},
-		"a revert":                       {changes{func(s *situation) { s.Reverts = true }}, true},
+		"a revert":                       {changes{from("r.test/web:2.0.0"), reverts}, true},
+		"a revert that goes forwards":    {changes{hasRun, reverts}, false},
+		"its tag, pushed again":          {changes{from("r.test/web:1.1.0"), hasRunOther}, false},
 	} {
 		s := newSituation()
 		for _, change := range c.changes {

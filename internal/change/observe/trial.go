@@ -99,9 +99,9 @@ func (t *Trial) Take(look Observation, terms Terms) {
 }
 
 func (t *Trial) takeWell(at time.Time, terms Terms) {
-	// A longer gap is time in which nobody looked.
-	gap := at.Sub(t.Shown.WellTime.AsTime())
-	if t.Shown.Doubt == "" && gap > 0 && gap <= terms.longestGap() {
+	if t.Shown.Doubt == "" && t.Shown.WellTime != nil {
+		// The rest of a longer gap is time in which nobody looked.
+		gap := max(min(at.Sub(t.Shown.WellTime.AsTime()), terms.longestGap()), 0)
 		t.Shown.WellFor = durationpb.New(t.Shown.WellFor.AsDuration() + gap)
 	}
 	t.Shown.WellTime = timestamppb.New(at)

@@ -84,9 +84,14 @@ func (m machine) checkClaims() error {
 		return errors.New("claims needs at least one claim, such as sub, or every job of the issuer would be let in")
 	}
 	owners := ownerClaims[m.Issuer]
-	if owners != nil && !slices.ContainsFunc(owners, func(name string) bool { return m.Claims[name] != "" }) {
+	// A star must come after the slash that ends the owner's name, or it takes in whoever registers a longer one.
+	namesOwner := func(name string) bool {
+		value := m.Claims[name]
+		return value != "" && (!strings.HasSuffix(value, "*") || strings.Contains(value, "/"))
+	}
+	if owners != nil && !slices.ContainsFunc(owners, namesOwner) {
 		return fmt.Errorf(
-			"anybody can get a token from this issuer, so claims needs one of %s",
+			"anybody can get a token from this issuer, so one of the claims %s must name an owner in full",
 			strings.Join(owners, ", "),
 		)
 	}

@@ -40,6 +40,7 @@ func TestAMachineNeedsAnAudienceAndAClaim(t *testing.T) {
 		known + "audience: a, claims: {a: b}, breakGlass: true":                                    "unknown setting",
 		known + "audience: a, claims: {a: b}, jwks: '{}'":                                          "JSON Web Key Set",
 		known + `audience: a, claims: {a: b}, jwks: '{"keys": [{"kty": "oct", "k": "c2VjcmV0"}]}'`: "only public keys",
+		github + "claims: {sub: 'repo:*', repository: acme*}":                                      "name an owner in full",
 		github + "claims: {ref: refs/heads/main}":                                                  "anybody can get a token",
 		"name: ci, role: approver, issuer: 'https://ci.test', audience: a, claims: {a: b}":         "casts no vote",
 		"name: ci, role: viewer, issuer: 'http://ci.test', audience: a, claims: {a: b}":            "https URL",

@@ -94,14 +94,18 @@ type witnesses struct {
 
 type witnessQuery struct{ after, repository string }
 
-// Witnesses returns the other installs of a record's repository that its promotion.after selects, in order of id.
+// Witnesses returns the other installs of a record's repository that its promotion.after selects.
+// One whose record has only just vanished is among them, so that a half-written file takes no veto away.
 func (f *Fleet) Witnesses(r *Record) []*Record {
 	f.witnesses.finding.Do(f.findWitnesses)
 	if r.Promotion == nil {
 		return nil
 	}
 	selected := slices.Clone(f.witnesses.selected[witnessQuery{r.Promotion.After, r.Image}])
-	return slices.DeleteFunc(selected, func(other *Record) bool { return other.ID == r.ID })
+	return slices.DeleteFunc(
+		selected,
+		func(other *Record) bool { return other.ID == r.ID || f.Recent(other.ID) == nil },
+	)
 }
 
 // Demands returns, by id, what is asked of each install that is a witness for any other.
@@ -111,8 +115,12 @@ func (f *Fleet) Demands() map[string]Demand {
 }
 
 func (f *Fleet) findWitnesses() {
+	records := slices.Clip(f.Records)
+	for _, id := range slices.Sorted(f.Vanished()) {
+		records = append(records, f.vanished[id].Record)
+	}
 	asked := map[witnessQuery]Demand{}
-	for _, r := range f.Records {
+	for _, r := range records {
 		if p := r.Promotion; p != nil && p.After != "" {
 			query := witnessQuery{p.After, r.Image}
 			asked[query] = asked[query].with(Demand{p.For, p.For})
@@ -123,7 +131,7 @@ func (f *Fleet) findWitnesses() {
 	w.demands = map[string]Demand{}
 	for query, demand := range asked {
 		after, _ := selector.Parse(query.after) // It was checked when it was read.
-		for _, r := range f.Records {
+		for _, r := range records {
 			if after.Matches(r.AsInstall()) && (image.Ref{Repository: r.Image}).In(query.repository) {
 				w.selected[query] = append(w.selected[query], r)
 				w.demands[r.ID] = w.demands[r.ID].with(demand)

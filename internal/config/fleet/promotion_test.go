@@ -3,6 +3,7 @@ package fleet
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -62,6 +63,21 @@ func TestAPromotionThatWouldProveNothingIsRefused(t *testing.T) {
 			want,
 		) {
 			t.Errorf("%s gives %v, want %q", settings, err, want)
+		}
+	}
+}
+
+func TestAWitnessWhoseFileIsHalfWrittenStillCounts(t *testing.T) {
+	dir := t.TempDir()
+	loader := &Loader{Grace: time.Hour}
+	const live = "- {id: live, image: r.test/web, promotion: {after: '@id=staging'}}\n"
+	for _, records := range []string{live + "- {id: staging, image: r.test/web}", live} {
+		if err := os.WriteFile(filepath.Join(dir, "records.yaml"), []byte(records), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		f, err := loader.Load(dir, nil)
+		if err != nil || len(f.Witnesses(f.Get("live"))) != 1 {
+			t.Errorf("with %s it has no witness: %v", records, err)
 		}
 	}
 }

@@ -30,12 +30,17 @@ const (
 )
 
 // goingAhead returns the records of the first stage.
-func goingAhead(divided [][]*fleet.Record) map[*fleet.Record]bool {
+func goingAhead(divided [][]*fleet.Record, all *fleet.Fleet) map[*fleet.Record]bool {
+	members := slices.Concat(divided...)
+	// An install that goes by such a witness would wait for a release that waits for its own.
+	isVotedHere := func(witness *fleet.Record) bool {
+		return !witness.Approval.Automatic && slices.Contains(members, witness)
+	}
 	found := map[*fleet.Record]bool{}
 	for _, wave := range divided {
 		needsVote := false
 		for _, record := range wave {
-			if record.Approval.Automatic {
+			if record.Approval.Automatic && !slices.ContainsFunc(all.Witnesses(record), isVotedHere) {
 				found[record] = true
 			} else if record.Hold == "" {
 				needsVote = true
@@ -64,7 +69,7 @@ func rowsOf(t txn.Txn, repository, tag string) map[string]string {
 // offersOf returns the ids of a channel's releases of a tag. Those of a channel that is gone count
 // for all, so that a new name does not bring back what was turned down.
 func offersOf(t txn.Txn, c config.Channel, tag string) map[stage]string {
-	offers := map[stage]string{}
+	offers := make(map[stage]string)
 	rows := rowsOf(t, c.Image, tag)
 	for _, key := range slices.Sorted(maps.Keys(rows)) {
 		parts := strings.Fields(key)

@@ -40,7 +40,7 @@ func (s *Watch) releaseNewTags(
 		t := s.cfg.In(tx)
 		records := recordsOf(c, t.Records)
 		if slices.ContainsFunc(records, func(r *fleet.Record) bool { return r.Approval.Automatic }) {
-			o.ahead = goingAhead(s.divide(t, c, known).Waves)
+			o.ahead = goingAhead(s.divide(t, c, known).Waves, t.Records)
 		}
 		o.survey(t, records)
 		return nil

@@ -176,11 +176,11 @@ func stopNextLegs(t txn.Txn, r *pb.Release, authority release.Authority, actor, 
 }
 
 // Outcome says whether a release has ended together with its later legs, and whether all of them have succeeded.
-// One that is past retention has.
+// Of one that is past retention, that is no longer known.
 func Outcome(t txn.Txn, id string) (ended, succeeded bool) {
 	r := table.Get(t.Tx, id).GetRelease()
 	if r == nil {
-		return true, true
+		return true, false
 	}
 	ended = !release.Open(r.State) && !dueLegs.Has(t.Tx, id)
 	succeeded = release.Succeeded(r)

@@ -2,6 +2,7 @@ package releases
 
 import (
 	"fmt"
+	"slices"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 
@@ -76,13 +77,16 @@ func Enrol(t txn.Txn, r *pb.Release, wave *pb.Wave, record *fleet.Record, path [
 	return err
 }
 
-// WithoutEmpty returns the waves that have members. The gate of one that has none stays, before the next.
+// WithoutEmpty returns the waves that have members. The gates of one that has none stay, before the next.
 func WithoutEmpty(all []*pb.Wave) (kept []*pb.Wave) {
-	gate := false
+	var gate bool
+	var checks []string
 	for _, wave := range all {
 		gate = gate || wave.Gate
+		checks = append(checks, wave.GateChecks...)
 		if len(wave.Members) > 0 {
 			wave.Gate, gate = gate, false
+			wave.GateChecks, checks = slices.Compact(slices.Sorted(slices.Values(checks))), nil
 			kept = append(kept, wave)
 		}
 	}

@@ -51,9 +51,8 @@ func Move(t txn.Txn, current *stored.Release, to pb.ReleaseState, actor, message
 		notifyOf(t, r)
 	}
 	pinsMayGoOn := release.TriggerOf(r) == release.MovedPins && to != from && to != release.Planning
-	othersMayGoOn := release.TriggerOf(r) == release.NewTag && to == release.Done
-	if pinsMayGoOn || othersMayGoOn { // They may have waited for it.
-		t.Schedule(txn.CheckChannel, r.Channel)
+	if pinsMayGoOn || release.TriggerOf(r) != release.Request && to == release.Done {
+		t.Schedule(txn.CheckChannel, r.Channel) // Later pins, or the channel's other installs, may have waited for it.
 	}
 }
 

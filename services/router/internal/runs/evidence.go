@@ -78,7 +78,7 @@ func (s *Driver) stopIfWithdrawn(ctx context.Context, a *stored.Action) error {
 		return nil
 	}
 	for _, e := range present.GetEvidence() {
-		if e.Withdrawn && !promotion.Overridden(e) {
+		if e.Withdrawn && !promotion.Overridden(a.Action.Evidence) { // Only that has had a review.
 			return actions.Amend(ctx, s.cfg.Env, a, func(t txn.Txn, a *stored.Action) {
 				if a.Action.AwaitingMerge {
 					actions.Stop(t, a, "", "its evidence is withdrawn: "+e.Lack)

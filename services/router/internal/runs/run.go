@@ -15,6 +15,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
+	"github.com/fleetlane/fleetlane/internal/change/promotion"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
@@ -128,6 +129,8 @@ func (s *Driver) rejoin(ctx context.Context, a *stored.Action) error {
 	switch {
 	case err != nil && !calls.Refused(err):
 		return err
+	case issued.GetCondition() == pb.Condition_CONDITION_EVIDENCE: // A witness may be reconnecting too.
+		return errors.New("it " + issued.Message)
 	case issued.GetGrant() == nil:
 		why := "its approval no longer holds"
 		if issued.GetNotBeforeTime() != nil {
@@ -139,6 +142,15 @@ func (s *Driver) rejoin(ctx context.Context, a *stored.Action) error {
 			a,
 			func(t txn.Txn, a *stored.Action) { actions.Stop(t, a, "approver", why) },
 		)
+	}
+	if promotion.Overridden(issued.Evidence) {
+		err := actions.Amend(ctx, s.cfg.Env, a, func(t txn.Txn, a *stored.Action) {
+			startOn(t, a, issued.Evidence)
+			actions.Put(t, a)
+		})
+		if err != nil {
+			return err
+		}
 	}
 	return s.follow(ctx, a, issued.Grant)
 }

@@ -159,7 +159,11 @@ func Fill(t txn.Txn, e *pb.Evidence) {
 }
 
 func trialOf(t txn.Txn, install string, content version.Version) *pb.Trial {
-	if record := t.Records.Get(install); record != nil && !record.CanWitness() {
+	record := t.Records.Get(install)
+	if record == nil {
+		return &pb.Trial{Deployment: install, Doubt: "has no record at the moment"}
+	}
+	if !record.CanWitness() {
 		return &pb.Trial{
 			Deployment: install,
 			Doubt:      "cannot be seen at all; its record needs an executor that observes, or health",

@@ -90,7 +90,7 @@ func (s *Witnesses) paceOf(id string) *pace {
 func (s *Witnesses) look(ctx context.Context, id string, maxAge time.Duration) error {
 	records := s.cfg.Fleet.Get()
 	demand, isWitness := records.Demands()[id]
-	if !isWitness || !records.Get(id).CanWitness() {
+	if !isWitness || !records.Has(id) || !records.Get(id).CanWitness() {
 		return nil
 	}
 	p := s.paceOf(id)
@@ -101,7 +101,7 @@ func (s *Witnesses) look(ctx context.Context, id string, maxAge time.Duration) e
 	if time.Since(p.ended) < maxAge {
 		return nil
 	}
-	needsTime, err := s.lookNow(ctx, records.Get(id), demand)
+	needsTime, err := s.lookNow(ctx, records.Get(id), demand, p.ended.IsZero())
 	if err != nil {
 		return err
 	}
@@ -116,8 +116,7 @@ func (s *Witnesses) look(ctx context.Context, id string, maxAge time.Duration) e
 func (s *Witnesses) lookNow(
 	ctx context.Context,
 	record *fleet.Record,
-	demand fleet.Demand,
-) (needsTime bool, err error) {
+	demand fleet.Demand, isFirst bool) (needsTime bool, err error) {
 	var lastRun time.Time
 	err = s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
 		lastRun = installs.State(tx, record.ID).GetLastRunTime().AsTime()
@@ -133,6 +132,9 @@ func (s *Witnesses) lookNow(
 	terms := observe.Terms{Patience: observe.Patience(demand.Shortest), Interval: observe.Interval(demand.Shortest)}
 	err = s.cfg.Decide(ctx, func(t txn.Txn) error {
 		w := witnessOf(t, record)
+		if isFirst {
+			w.suspend("was not looked at while the router was away")
+		}
 		switch {
 		case s.cfg.Replacing(t.Tx, record.ID):
 			w.suspend("is being changed by an action")

@@ -14,6 +14,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
+	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
@@ -91,29 +92,38 @@ func (w *witness) moveTo(content version.Version, started, ended time.Time) {
 	next := open(w.Txn, w.record.ID, content)
 	if left := w.current; left != nil && left.key != next.key {
 		left.Leave()
-		order, ordered := w.record.Order().Compare(content, left.Content())
-		// Where tags do not tell, going back is going to what ran before.
-		if order < 0 || (!ordered || order == 0) && next.was.exists {
-			left.Spoil("it was taken back to "+cmp.Or(content.Tag, content.Digest), w.Now)
-		}
 		left.save(w.Txn)
-		if order < 0 {
-			w.spoilBetween(content, left.Content(), next.key)
+		if isUndone := w.undoneBy(next, left); isUndone != nil {
+			w.spoil(isUndone, "it was taken back to "+cmp.Or(content.Tag, content.Digest))
 		}
 	}
 	next.TakeUp(started, ended)
 	w.current = next
 }
 
-// spoilBetween spoils the trials of the versions that a way back passes over.
-func (w *witness) spoilBetween(to, from version.Version, except string) {
+// undoneBy returns what tells the trials that a move undoes, or nil if that is no way back.
+func (w *witness) undoneBy(next, left *trial) func(*trial) bool {
 	order := w.record.Order()
-	for key, row := range table.Scan(w.Tx, ledger.Under(w.record.ID)) {
-		tried := version.OfReferences(row.Trial.Images)
-		if key != except && order.Newer(tried, to) && order.Newer(from, tried) {
-			passed := read(w.Tx, key)
-			passed.Spoil("it was taken back to "+to.Tag, w.Now)
-			passed.save(w.Txn)
+	to, from := next.Content(), left.Content()
+	state := installs.State(w.Tx, w.record.ID)
+	switch direction, _ := order.Compare(to, from); {
+	case direction > 0:
+		return nil
+	case direction < 0:
+		return func(tr *trial) bool { return order.Newer(tr.Content(), to) && !order.Newer(tr.Content(), from) }
+	case !next.Started.IsZero(): // Where tags do not tell, going back is going to what ran before.
+		return func(tr *trial) bool { return tr.key == left.key || tr.Started.After(next.Started) }
+	case installs.WasUndone(state, from):
+		return func(tr *trial) bool { return tr.key == left.key }
+	}
+	return nil
+}
+
+func (w *witness) spoil(isUndone func(*trial) bool, fault string) {
+	for key := range table.Scan(w.Tx, ledger.Under(w.record.ID)) {
+		if tr := read(w.Tx, key); isUndone(tr) {
+			tr.Spoil(fault, w.Now)
+			tr.save(w.Txn)
 		}
 	}
 }
@@ -125,10 +135,11 @@ func NoteEnding(t txn.Txn, ended *stored.Action) {
 	if !ran || !kind.TraitsOf(a).ReplacesPods {
 		return
 	}
-	if _, isWitness := t.Records.Demands()[a.Deployment]; !isWitness {
+	record := t.Records.Recent(a.Deployment)
+	if _, isWitness := t.Records.Demands()[a.Deployment]; !isWitness || record == nil {
 		return
 	}
-	w := witnessOf(t, t.Records.Get(a.Deployment))
+	w := witnessOf(t, record)
 	if w.current != nil {
 		w.current.TakeUp(a.StartTime.AsTime(), t.Now)
 	}

@@ -137,14 +137,15 @@ func TestWhatAWitnessShowsOfOneContent(t *testing.T) {
 		"well 1.0.0, fail 1.1.0, well 1.1.0":                             "failed",
 		"well 1.1.0, fail 1.2.0, well 1.1.0":                             "",
 
-		"well 1.1.0, roll 1.0.0":                    "taken back to 1.0.0",
-		"well 1.1.0, bytag 1.0.0, well 1.1.0":       "taken back to 1.0.0",
-		"well 1.1.0, well 1.2.0, look 1.0.0":        "taken back to 1.0.0",
-		"well 1.1.0, well 1.2.0, well 1.1.0":        "",
-		"well 1.1.0, mixed 1.0.0 1.1.0, well 1.1.0": "a part was taken back",
-		"well 1.1.0, mixed 1.1.0 1.2.0":             "only in part",
-		"well nightly, well 1.1.0, well nightly":    "taken back to nightly",
-		"well 1.1.0, well nightly":                  "",
+		"well 1.1.0, roll 1.0.0":                              "taken back to 1.0.0",
+		"well 1.1.0, bytag 1.0.0, well 1.1.0":                 "taken back to 1.0.0",
+		"well 1.1.0, well 1.2.0, look 1.0.0":                  "taken back to 1.0.0",
+		"well 1.1.0, well 1.2.0, well 1.1.0":                  "",
+		"well 1.1.0, mixed 1.0.0 1.1.0, well 1.1.0":           "a part was taken back",
+		"well 1.1.0, mixed 1.1.0 1.2.0":                       "only in part",
+		"well nightly, well 1.1.0, well nightly":              "taken back to nightly",
+		"well nightly, well 1.1.0, well weekly, look nightly": "taken back to nightly",
+		"well 1.1.0, well nightly":                            "",
 	} {
 		txntest.In(t, records, func(tx txn.Txn) {
 			s := &story{Txn: tx, created: tx.Now.Add(-time.Hour)}
