@@ -60,7 +60,7 @@ var routerLayers = []string{
 	"trials",
 	"actions refusals",
 	"releases intake",
-	"runs channels",
+	"runs channels pins",
 }
 
 func TestTheRoutersImportsRunOneWay(t *testing.T) {

@@ -5,6 +5,7 @@ http:
   rules:
     - {selector: fleetlane.v1.RouterService.ListDeployments, get: /v1/deployments}
     - {selector: fleetlane.v1.RouterService.GetDeployment, get: "/v1/deployments/{id}"}
+    - {selector: fleetlane.v1.RouterService.ExplainDeployment, get: "/v1/deployments/{id}/settings"}
     - {selector: fleetlane.v1.RouterService.ListActions, get: /v1/actions}
     - {selector: fleetlane.v1.RouterService.GetAction, get: "/v1/actions/{id}"}
     - {selector: fleetlane.v1.RouterService.WatchAction, get: "/v1/actions/{id}:watch"}

@@ -2,9 +2,12 @@ package git
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -42,6 +45,9 @@ func (c *Commit) root() (*object.Tree, error) {
 	return commit.Tree()
 }
 
+// ErrNoFile means that a commit has nothing at a path.
+var ErrNoFile = errors.New("the branch has no such file")
+
 // Read returns a file's content. It follows no link, since that may lead anywhere.
 func (c *Commit) Read(path string) ([]byte, error) {
 	c.objects.mu.Lock()
@@ -52,7 +58,7 @@ func (c *Commit) Read(path string) ([]byte, error) {
 	}
 	entry, err := root.FindEntry(path)
 	if err != nil {
-		return nil, fmt.Errorf("%s:1: the branch has no such file, outside links and submodules", path)
+		return nil, fmt.Errorf("%s:1: %w, outside links and submodules", path, ErrNoFile)
 	}
 	if !entry.Mode.IsRegular() && entry.Mode != filemode.Executable {
 		return nil, fmt.Errorf("%s:1: this is a directory, a link or a submodule; name a file of this repository", path)
@@ -65,7 +71,29 @@ func (c *Commit) Read(path string) ([]byte, error) {
 	return []byte(content), err
 }
 
-// Child makes a commit on c in which files that exist have new contents.
+// List returns the paths of all below a directory, from there. It is empty if there is no such directory.
+func (c *Commit) List(dir string) (paths []string, err error) {
+	c.objects.mu.Lock()
+	defer c.objects.mu.Unlock()
+	root, err := c.root()
+	if err != nil {
+		return nil, err
+	}
+	tree, err := root.Tree(dir)
+	if errors.Is(err, object.ErrDirectoryNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	err = tree.Files().ForEach(func(file *object.File) error {
+		paths = append(paths, file.Name)
+		return nil
+	})
+	return paths, err
+}
+
+// Child makes a commit on c in which files have new contents. One whose content is nil is removed.
 func (c *Commit) Child(files map[string][]byte, message string, by Committer, now time.Time) (*Commit, error) {
 	c.objects.mu.Lock()
 	defer c.objects.mu.Unlock()
@@ -74,7 +102,11 @@ func (c *Commit) Child(files map[string][]byte, message string, by Committer, no
 		return nil, err
 	}
 	child := &Commit{objects: c.objects, parent: c.hash}
-	tree, err := child.rewrite(root, files)
+	rewritten, err := child.rewrite(root, files)
+	if err != nil {
+		return nil, err
+	}
+	tree, err := child.store(rewritten.Encode)
 	if err != nil {
 		return nil, err
 	}
@@ -93,31 +125,53 @@ func (c *Commit) Child(files map[string][]byte, message string, by Committer, no
 	return child, err
 }
 
-func (c *Commit) rewrite(tree *object.Tree, files map[string][]byte) (_ plumbing.Hash, err error) {
+// rewrite returns a tree with the files changed, and stores all that is below it. A directory that becomes empty goes.
+func (c *Commit) rewrite(tree *object.Tree, files map[string][]byte) (_ *object.Tree, err error) {
+	entries := map[string]object.TreeEntry{}
+	for _, entry := range tree.Entries {
+		entries[entry.Name] = entry
+	}
 	below := map[string]map[string][]byte{}
 	for path, content := range files {
-		if dir, rest, nested := strings.Cut(path, "/"); nested {
-			if below[dir] == nil {
-				below[dir] = map[string][]byte{}
+		name, rest, nested := strings.Cut(path, "/")
+		switch {
+		case nested && below[name] == nil:
+			below[name] = map[string][]byte{rest: content}
+		case nested:
+			below[name][rest] = content
+		case content == nil:
+			delete(entries, name)
+		default:
+			entry := object.TreeEntry{Name: name, Mode: cmp.Or(entries[name].Mode, filemode.Regular)}
+			if entry.Hash, err = c.store(blob(content)); err != nil {
+				return nil, err
 			}
-			below[dir][rest] = content
+			entries[name] = entry
 		}
 	}
-	entries := slices.Clone(tree.Entries)
-	for i, entry := range entries {
-		if content, changed := files[entry.Name]; changed {
-			entries[i].Hash, err = c.store(blob(content))
-		} else if below[entry.Name] != nil {
-			var dir *object.Tree
-			if dir, err = object.GetTree(c.objects, entry.Hash); err == nil {
-				entries[i].Hash, err = c.rewrite(dir, below[entry.Name])
+	for name, files := range below {
+		dir := &object.Tree{}
+		if entry, exists := entries[name]; exists {
+			if dir, err = object.GetTree(c.objects, entry.Hash); err != nil {
+				return nil, fmt.Errorf("%s is no directory: %w", name, err)
 			}
 		}
+		if dir, err = c.rewrite(dir, files); err != nil {
+			return nil, err
+		}
+		delete(entries, name)
+		if len(dir.Entries) == 0 {
+			continue
+		}
+		hash, err := c.store(dir.Encode)
 		if err != nil {
-			return plumbing.ZeroHash, err
+			return nil, err
 		}
+		entries[name] = object.TreeEntry{Name: name, Mode: filemode.Dir, Hash: hash}
 	}
-	return c.store((&object.Tree{Entries: entries}).Encode)
+	rewritten := &object.Tree{Entries: slices.Collect(maps.Values(entries))}
+	sort.Sort(object.TreeEntrySorter(rewritten.Entries))
+	return rewritten, nil
 }
 
 func blob(content []byte) func(plumbing.EncodedObject) error {

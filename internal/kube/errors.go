@@ -10,6 +10,9 @@ import (
 	"github.com/fleetlane/fleetlane/internal/web"
 )
 
+// ErrNotServed means that the API server does not know a kind.
+var ErrNotServed = errors.New("the cluster does not serve")
+
 // classify marks the error of a request as transient if the same request could succeed later.
 func classify(err error) error {
 	answer, answered := errors.AsType[*apierrors.StatusError](err)
@@ -29,3 +32,6 @@ func classify(err error) error {
 
 // Missing reports whether the API server said that there is no such object.
 func Missing(err error) bool { return apierrors.IsNotFound(err) }
+
+// Exists reports whether the API server said that an object to create is there already.
+func Exists(err error) bool { return apierrors.IsAlreadyExists(err) }

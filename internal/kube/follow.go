@@ -46,6 +46,12 @@ func (n Namespace) FollowSecrets(ctx context.Context, selector string, changed f
 	)
 }
 
+// FollowSecret is like [Namespace.FollowSecrets], for the Secret with a name.
+func (n Namespace) FollowSecret(ctx context.Context, name string, changed func()) {
+	options := metav1.ListOptions{FieldSelector: "metadata.name=" + name}
+	follow(ctx, n.core("secrets"), options, changed, (*unstructured.Unstructured).GetResourceVersion)
+}
+
 func follow(
 	ctx context.Context,
 	resource dynamic.ResourceInterface,

@@ -113,3 +113,35 @@ func (n Namespace) Custom(
 	}
 	return nil, classify(err)
 }
+
+// List returns the objects of a kind that a label selector finds.
+func (n Namespace) List(
+	ctx context.Context,
+	kind schema.GroupVersionKind,
+	selector string,
+) (found []*unstructured.Unstructured, err error) {
+	address, err := n.Object(ctx, kind, "")
+	if err != nil {
+		return nil, err
+	}
+	resource := n.client.Resource(kind.GroupVersion().WithResource(address.resource)).Namespace(address.Namespace)
+	err = each(ctx, resource, selector, func(object *unstructured.Unstructured) error {
+		found = append(found, object)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing %s in namespace %s: %w", address.resource, n.name, err)
+	}
+	return found, nil
+}
+
+// GetSecret reads a Secret.
+func (n Namespace) GetSecret(ctx context.Context, name string) (*unstructured.Unstructured, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	secret, err := n.core("secrets").Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("reading the Secret %s in namespace %s: %w", name, n.name, classify(err))
+	}
+	return secret, nil
+}

@@ -85,7 +85,7 @@ func (n Namespace) Object(ctx context.Context, kind schema.GroupVersionKind, nam
 	hasKind := func(list *metav1.APIResourceList) bool { return find(list) >= 0 }
 	list, err := n.client.kinds.get(ctx, n.client, apiPath(kind), hasKind)
 	if Missing(err) || err == nil && !hasKind(list) {
-		err = fmt.Errorf("the cluster does not serve %s in %s", kind.Kind, kind.GroupVersion())
+		err = fmt.Errorf("%w %s in %s", ErrNotServed, kind.Kind, kind.GroupVersion())
 	}
 	if err != nil {
 		return Object{}, err
@@ -169,3 +169,22 @@ func Objection(err error) string {
 
 // Forbidden reports whether the API server refused a request for want of a right, or by a policy.
 func Forbidden(err error) bool { return apierrors.IsForbidden(err) }
+
+// Delete asks for the object to be deleted, and in the background what it owns. One that is missing is no error.
+func (o Object) Delete(ctx context.Context) error {
+	request := o.collection(o.client.rest.Delete()).Name(o.name)
+	_, err := send(ctx, request.Param("propagationPolicy", string(metav1.DeletePropagationBackground)))
+	if Missing(err) {
+		return nil
+	}
+	return err
+}
+
+// Merge applies a JSON merge patch in Fleetlane's own name.
+func (o Object) Merge(ctx context.Context, patch map[string]any) error {
+	body, err := json.Marshal(patch)
+	if err == nil {
+		_, err = o.Write(ctx, Write{Manager: fieldManager, Patch: types.MergePatchType, Body: body})
+	}
+	return err
+}

@@ -5,6 +5,7 @@ import (
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	reflectionv1alpha "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 
+	meshpb "github.com/fleetlane/fleetlane/gen/fleetlane/mesh/v1"
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
@@ -37,29 +38,30 @@ var rules = map[string]rule{
 	pb.InboxService_GenerateKey_FullMethodName:           {role: access.Admin},
 	pb.InboxService_RevokeKey_FullMethodName:             {role: access.Admin},
 
-	pb.RouterService_ListDeployments_FullMethodName: {role: access.Viewer},
-	pb.RouterService_SummarizeFleet_FullMethodName:  {role: access.Viewer},
-	pb.RouterService_WatchChanges_FullMethodName:    {role: access.Viewer},
-	pb.RouterService_GetDeployment_FullMethodName:   {role: access.Viewer},
-	pb.RouterService_ListActions_FullMethodName:     {role: access.Viewer},
-	pb.RouterService_GetAction_FullMethodName:       {role: access.Viewer},
-	pb.RouterService_WatchAction_FullMethodName:     {role: access.Viewer},
-	pb.RouterService_ListRefusals_FullMethodName:    {role: access.Viewer},
-	pb.RouterService_GetStatus_FullMethodName:       {role: access.Viewer},
-	pb.RouterService_CreateAction_FullMethodName:    {role: access.Requester},
-	pb.RouterService_CancelAction_FullMethodName:    {role: access.Requester},
-	pb.RouterService_GetRelease_FullMethodName:      {role: access.Viewer},
-	pb.RouterService_ListReleases_FullMethodName:    {role: access.Viewer},
-	pb.RouterService_CreateRelease_FullMethodName:   {role: access.Requester},
-	pb.RouterService_PauseRelease_FullMethodName:    {role: access.Requester},
-	pb.RouterService_CancelRelease_FullMethodName:   {role: access.Requester},
-	pb.RouterService_RevertRelease_FullMethodName:   {role: access.Requester},
-	pb.RouterService_ResumeRelease_FullMethodName:   {role: access.Approver},
-	pb.RouterService_GetEvidence_FullMethodName:     {role: access.Viewer},
-	pb.RouterService_ListReviews_FullMethodName:     {role: access.Viewer},
-	pb.RouterService_CloseReview_FullMethodName:     {role: access.Approver},
-	pb.RouterService_ListChanges_FullMethodName:     {role: access.Viewer},
-	pb.RouterService_DistrustKey_FullMethodName:     {role: access.Admin},
+	pb.RouterService_ListDeployments_FullMethodName:   {role: access.Viewer},
+	pb.RouterService_SummarizeFleet_FullMethodName:    {role: access.Viewer},
+	pb.RouterService_WatchChanges_FullMethodName:      {role: access.Viewer},
+	pb.RouterService_GetDeployment_FullMethodName:     {role: access.Viewer},
+	pb.RouterService_ListActions_FullMethodName:       {role: access.Viewer},
+	pb.RouterService_GetAction_FullMethodName:         {role: access.Viewer},
+	pb.RouterService_WatchAction_FullMethodName:       {role: access.Viewer},
+	pb.RouterService_ListRefusals_FullMethodName:      {role: access.Viewer},
+	pb.RouterService_GetStatus_FullMethodName:         {role: access.Viewer},
+	pb.RouterService_ExplainDeployment_FullMethodName: {role: access.Requester},
+	pb.RouterService_CreateAction_FullMethodName:      {role: access.Requester},
+	pb.RouterService_CancelAction_FullMethodName:      {role: access.Requester},
+	pb.RouterService_GetRelease_FullMethodName:        {role: access.Viewer},
+	pb.RouterService_ListReleases_FullMethodName:      {role: access.Viewer},
+	pb.RouterService_CreateRelease_FullMethodName:     {role: access.Requester},
+	pb.RouterService_PauseRelease_FullMethodName:      {role: access.Requester},
+	pb.RouterService_CancelRelease_FullMethodName:     {role: access.Requester},
+	pb.RouterService_RevertRelease_FullMethodName:     {role: access.Requester},
+	pb.RouterService_ResumeRelease_FullMethodName:     {role: access.Approver},
+	pb.RouterService_GetEvidence_FullMethodName:       {role: access.Viewer},
+	pb.RouterService_ListReviews_FullMethodName:       {role: access.Viewer},
+	pb.RouterService_CloseReview_FullMethodName:       {role: access.Approver},
+	pb.RouterService_ListChanges_FullMethodName:       {role: access.Viewer},
+	pb.RouterService_DistrustKey_FullMethodName:       {role: access.Admin},
 
 	pb.SessionService_CreateSession_FullMethodName: {services: gateway},
 	pb.SessionService_GetSession_FullMethodName:    {services: gateway},
@@ -87,6 +89,8 @@ var rules = map[string]rule{
 	pb.ApprovalService_IssueGrant_FullMethodName:       {services: router},
 	pb.ApprovalService_CloseApproval_FullMethodName:    {services: router},
 	pb.ApprovalService_WatchApprovals_FullMethodName:   {services: router},
+
+	meshpb.PinService_ProposePins_FullMethodName: {services: router},
 
 	pb.OperatorService_Assign_FullMethodName:         {services: router},
 	pb.OperatorService_ListTags_FullMethodName:       {services: router},

@@ -49,9 +49,10 @@ func newProcess(ctx context.Context, cfg Config) *process {
 	cfg.RecordGrace = cmp.Or(cfg.RecordGrace, fleet.DefaultGrace)
 	cfg.ReviewWithin = max(cmp.Or(cfg.ReviewWithin, DefaultReviewWithin), time.Second)
 	cfg.MaxCommands = cmp.Or(cfg.MaxCommands, DefaultMaxCommands)
-	records := &fleet.Loader{Grace: cfg.RecordGrace}
+	dir := cmp.Or(cfg.Fleet, cfg.Files.Fleet())
+	records := &fleet.Loader{Grace: cfg.RecordGrace, Layers: cfg.Files.Layers()}
 	watchFleet := func() (*live.Value[*fleet.Fleet], error) {
-		return live.WatchDir(life, cmp.Or(cfg.Fleet, cfg.Files.Fleet()), records.Load)
+		return live.WatchDir(life, dir, records.Load, records.LayersPaths(dir)...)
 	}
 	return &process{
 		cfg:           cfg,

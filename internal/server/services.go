@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 
+	meshpb "github.com/fleetlane/fleetlane/gen/fleetlane/mesh/v1"
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
@@ -199,6 +200,7 @@ func (t *term) router() error {
 		Peers:        t.peers,
 		Operators:    operators,
 		Identity:     t.identity,
+		Pins:         t.cfg.Files.Pins(),
 		Tracing:      t.tracing,
 		ReviewWithin: t.cfg.ReviewWithin,
 		RecordGrace:  t.cfg.RecordGrace,
@@ -243,6 +245,7 @@ func (t *term) operator() error {
 		Remote:      remote,
 		VerifyKeys:  t.cfg.Dir.Verify(),
 		Limits:      t.cfg.Files.Limits(),
+		Pins:        t.cfg.Files.Pins(),
 		Name:        t.name,
 		Ledger:      t.ledger,
 		Fleet:       t.records,
@@ -262,6 +265,9 @@ func (t *term) operator() error {
 		return err
 	}
 	pb.RegisterOperatorServiceServer(t.server, s)
+	if remote == nil {
+		meshpb.RegisterPinServiceServer(t.server, s.Pins())
+	}
 	return t.start(s.Recover, s.Run)
 }
 

@@ -5,11 +5,10 @@ import (
 	"slices"
 	"time"
 
-	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/promotion"
@@ -76,6 +75,8 @@ func bringsNothingNew(a *stored.Approval, record *fleet.Record, history *stored.
 	ran := append(versionsOf(history.GetRan()), effects.From)
 	isOther := func(left version.Version) bool { return !left.SameName(effects.To) }
 	switch {
+	case kind.TraitsOf(a.Approval.Work).Creates:
+		return false
 	case len(a.InheritedApprovers) > 0, effects.Observed && len(effects.Left) == 0:
 		return true
 	case effects.From.SameName(asked) && effects.To.HasRun(ran, asked) && !slices.ContainsFunc(effects.Left, isOther):

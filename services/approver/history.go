@@ -87,6 +87,9 @@ func (t txn) placeHolds(approval *pb.Approval, record *fleet.Record) {
 // remember takes in how a granted Roll ended.
 func (t txn) remember(approval *pb.Approval, ending pb.ActionState) {
 	work := approval.Work
+	if kind.TraitsOf(work).Removes && ending == action.Done {
+		forgetDeployment(t.tx, work.Deployment) // What it has run vouches for nothing in a later life.
+	}
 	if !kind.TraitsOf(work).MovesVersion {
 		return
 	}

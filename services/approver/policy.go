@@ -117,7 +117,7 @@ func mayApprove(p access.Principal, a *stored.Approval, record *fleet.Record) er
 // checkPlan says how p is not a plan for work. People are shown both, and the
 // grant binds only the plan, so the two must agree.
 func checkPlan(work *pb.Work, p *pb.Plan, record *fleet.Record) error {
-	if p.GetKind() != work.Kind || p.GetDeployment() != work.Deployment {
+	if p.GetKind() != work.Kind || kind.Of(p) != kind.Of(work) || p.GetDeployment() != work.Deployment {
 		return fmt.Errorf("the plan is for %q on %q, not for %s on %s", p.GetKind(), p.GetDeployment(), work.Kind,
 			work.Deployment)
 	}

@@ -220,11 +220,12 @@ func (t txn) checkMember(r *pb.Release, work *pb.Work, record *fleet.Record) err
 	if release.TraitsOf(r).AboutOneTag && !(image.Ref{Repository: r.Image}).In(record.Image) {
 		return stray
 	}
-	if release.KindOf(r) != release.Roll {
+	if !release.TraitsOf(r).BringsTag {
 		return nil // Where members go back, a blocked version refuses its member alone.
 	}
 	// A required stop lies before the tag, if the two have an order at all.
-	toStop := record.FollowsProduct() && !record.Order().Newer(asked, version.Tagged(r))
+	toStop := release.KindOf(r) == release.Roll && record.FollowsProduct() &&
+		!record.Order().Newer(asked, version.Tagged(r))
 	if !asked.SameName(version.Tagged(r)) && !toStop || release.TriggerOf(r) != release.Request && asked.Exact() {
 		return stray
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
@@ -30,13 +31,21 @@ func (r *runner) noteImages(images []image.Ref) {
 
 // accomplished says what a run has done that took all its steps. It names a digest only if that was written or seen.
 func accomplished(run *stored.Run) string {
+	effects := plan.EffectsOf(run.Plan)
 	switch {
 	case kind.Of(run.Work) == kind.Job:
 		return "the job " + run.Work.Target + " has completed"
+	case kind.Of(run.Work) == kind.Retire && effects.Unseen:
+		return "its files are removed; it was not seen to go, because the record has no observe"
+	case kind.Of(run.Work) == kind.Retire:
+		return "retired"
 	case !kind.TraitsOf(run.Work).MovesVersion:
 		return "restarted"
 	}
-	effects := plan.EffectsOf(run.Plan)
+	done := "rolled to "
+	if kind.Of(run.Work) == kind.Install {
+		done = "installed at "
+	}
 	target := image.Parse(run.Plan.Image)
 	seen, isRun := target.Find(image.ParseAll(run.SeenImages))
 	if isRun && seen.Digest == "" || !isRun && effects.ByTagAlone {
@@ -46,9 +55,9 @@ func accomplished(run *stored.Run) string {
 	case effects.Unseen:
 		return fmt.Sprintf("committed %s; it was not seen to run, because the record has no observe", target)
 	case !isRun && len(run.SeenImages) > 0:
-		return fmt.Sprintf("rolled to %s; its workloads run %s", target, text.List(run.SeenImages, 600))
+		return fmt.Sprintf("%s%s; its workloads run %s", done, target, text.List(run.SeenImages, 600))
 	}
-	return "rolled to " + target.String()
+	return done + target.String()
 }
 
 // ending says how far a run got that cannot go on.
@@ -92,4 +101,31 @@ func (r *runner) ending(ctx context.Context, cause error) *pb.RunEvent {
 		)
 	}
 	return event
+}
+
+// leftoverTimeout bounds the look at what a failed Install or Retire has left.
+const leftoverTimeout = 5 * time.Second
+
+// withLeftovers adds to the ending of a failed Install or Retire what is there now.
+func (r *runner) withLeftovers(e executor.Executor, last *pb.RunEvent) *pb.RunEvent {
+	surveyor, can := e.(executor.Surveyor)
+	if !can || last.Result != action.Failed || !kind.TraitsOf(r.run.Work).ChangesLife() {
+		return last
+	}
+	ctx, cancel := context.WithTimeout(r.life, leftoverTimeout)
+	defer cancel()
+	forward := plan.Forward(r.run.Plan)
+	left, err := surveyor.Leftovers(ctx, forward[:min(int(r.run.StartedStep), len(forward))])
+	last.Message = text.Clip(last.Message, action.MaxText/2)
+	switch {
+	case err != nil:
+		last.Message += "; what is left could not be seen, and may be all that the plan lists"
+	case len(left) > 0:
+		last.Message += fmt.Sprintf(
+			"; left are %s; a second %s deals with them",
+			text.List(left, action.MaxText/3),
+			r.run.Work.Kind,
+		)
+	}
+	return last
 }

@@ -166,7 +166,7 @@ func (s *Service) launch(ctx context.Context, id string, stop error) error {
 	ctx, cancel := context.WithCancelCause(life)
 	r := &runner{Service: s, run: run, deployment: run.Work.Deployment, life: life, done: make(chan struct{})}
 	r.confirmed = make(chan struct{})
-	r.roll = kind.TraitsOf(run.Work).MovesVersion
+	r.roll = kind.TraitsOf(run.Work).MovesVersion || kind.TraitsOf(run.Work).Removes
 	r.proposing.Store(run.Proposal != "")
 	r.stop = func(cause error) {
 		cancel(cause)

@@ -41,6 +41,9 @@ func newExecutors(cfg Config, access registry.Access) map[string]executor.Factor
 			if kind.Of(j.Work) == kind.Job {
 				return job.New(clusters, j, own(j))
 			}
+			if kind.Of(j.Work) == kind.Retire && j.Record.Retire != nil {
+				return job.Before(clusters, j, j.Record.Retire.Job, own(j))
+			}
 			return own(j)
 		}
 	}

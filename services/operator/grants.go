@@ -9,6 +9,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/grant"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/change/vote"
 	"github.com/fleetlane/fleetlane/wire"
@@ -26,6 +27,9 @@ func (s *Service) checkGrant(ctx context.Context, work *pb.Work, g *pb.Grant) (s
 	}
 	if version.Asked(work).Exact() && len(g.Approvers) == 0 {
 		return "", errors.New("only a person's approval covers a digest of the requester's choosing")
+	}
+	if kind.TraitsOf(work).ChangesLife() && len(g.Approvers) == 0 {
+		return "", errors.New("only a person's approval covers an Install or a Retire")
 	}
 	l, err := s.readLimits(ctx)
 	if err != nil || l.Signers == nil {

@@ -9,6 +9,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/config/limits"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
@@ -78,6 +79,9 @@ func (s *Service) openLimits(ctx context.Context) error {
 // withLimits returns the job with the owner's limits, and fails if its images are beyond them. It comes before any registry is asked.
 func (s *Service) withLimits(ctx context.Context, job executor.Job) (_ executor.Job, err error) {
 	job.Limits, err = s.readLimits(ctx)
+	if err == nil {
+		err = job.Limits.AllowAction(kind.Of(job.Work))
+	}
 	if err != nil || job.Record.Image == "" {
 		return job, err
 	}

@@ -26,8 +26,8 @@ func (s *Service) Observe(ctx context.Context, request *pb.ObserveRequest) (*pb.
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
 	l, err := s.readLimits(ctx)
-	if err != nil && request.Probe {
-		return nil, asStatus(err) // The limits say which URLs may be called.
+	if err != nil && (request.Probe || job.Record.ReadsSecrets()) {
+		return nil, asStatus(err) // The limits say which URLs may be called, and which Secrets read.
 	}
 	limitsKnown := err == nil
 	job.Limits = l

@@ -55,6 +55,8 @@ type Config struct {
 	Remote Remote
 	// Limits is the file of the owner's limits, which may be missing.
 	Limits string
+	// Pins is the file that names the records' repository, which may be missing too.
+	Pins string
 	// VerifyKeys is the directory of the public keys that images are verified with.
 	VerifyKeys string
 	// Commands is the directory of the executables that records may name.

@@ -67,9 +67,19 @@ func (s *Service) plan(ctx context.Context, job executor.Job) (_ *pb.Plan, _ exe
 			return nil, nil, err
 		}
 	}
+	if err := job.Record.CheckKind(kind.Of(job.Work)); err != nil {
+		return nil, nil, err
+	}
 	job, err = s.resolveJob(ctx, job)
 	if err != nil {
 		return nil, nil, err
+	}
+	if kind.TraitsOf(job.Work).Creates {
+		last, err := rolled.Read(ctx, s.cfg.Ledger, job.Record.ID)
+		if err != nil {
+			return nil, nil, retry.Transient(err)
+		}
+		job.EverRolled = last != nil
 	}
 	evidence, err := s.verifyImages(ctx, job)
 	if err != nil {
@@ -98,7 +108,8 @@ func assemble(ctx context.Context, e executor.Executor, job executor.Job, p *pb.
 	p.Deployment = record.ID
 	p.Executor = record.Executor.Name()
 	p.DigestChosen = job.Work.ImageDigest != ""
-	if kind.TraitsOf(p).MovesVersion {
+	traits := kind.TraitsOf(job.Work)
+	if traits.MovesVersion {
 		p.Image = job.Image.String()
 		p.Images = image.Strings(job.Further)
 	}
@@ -113,12 +124,11 @@ func assemble(ctx context.Context, e executor.Executor, job executor.Job, p *pb.
 			return err
 		}
 	}
-	if health := record.Health; health != nil && kind.TraitsOf(p).ReplacesPods {
+	if health := record.Health; health != nil && traits.ReplacesPods && !traits.Removes {
 		check := &pb.CheckHealth{Url: health.URL, Timeout: durationpb.New(health.Patience())}
 		p.Steps = append(p.Steps, &pb.Step{Kind: &pb.Step_CheckHealth{CheckHealth: check}})
 	}
-	if reverser, ok := e.(executor.Reverser); ok && record.Rollback == fleet.RollbackAuto &&
-		kind.TraitsOf(p).MovesVersion {
+	if reverser, ok := e.(executor.Reverser); ok && record.Rollback == fleet.RollbackAuto && traits.MovesVersion {
 		addWayBack(reverser, record, p)
 	}
 	if signers := job.Limits.Signers; signers != nil {

@@ -95,6 +95,8 @@ func TestEachExecutorCanDoWhatItsSettingsDeclare(t *testing.T) {
 		can := fleet.Abilities{Deferred: record.Executor.Abilities().Deferred} // That takes no method.
 		_, can.Observe = e.(executor.Observer)
 		_, can.GoBack = e.(executor.Reverser)
+		_, surveys := e.(executor.Surveyor)
+		can.Lifecycle = surveys && record.Executor.Git == nil // That also takes a template.
 		_, can.Migrate = e.(executor.Migrator)
 		if declared := record.Executor.Abilities(); can != declared {
 			t.Errorf("%s declares %+v, and can do %+v", field.Name, declared, can)

@@ -10,6 +10,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/products"
@@ -108,6 +109,9 @@ func (s *Service) resolveProduct(ctx context.Context, job executor.Job) (executo
 
 // planProduct returns what a Roll does to the install's version, and sentences for its approver.
 func (s *Service) planProduct(ctx context.Context, job executor.Job) (*pb.ProductChange, []string, error) {
+	if kind.TraitsOf(job.Work).Creates {
+		return product.First(job.Product.To), product.Describe(product.Version{}, job.Product.To), nil
+	}
 	position, err := s.position(ctx, job)
 	if err != nil {
 		return nil, nil, err

@@ -24,7 +24,8 @@ func (s *Service) resolveJob(ctx context.Context, job executor.Job) (executor.Jo
 	if err == nil {
 		job, err = s.resolveImage(ctx, job)
 	}
-	if err != nil || !job.Record.FollowsProduct() || kind.Of(job.Work) == kind.Restart {
+	runsJob := kind.Of(job.Work) == kind.Job || kind.Of(job.Work) == kind.Retire && job.Record.Retire != nil
+	if err != nil || !job.Record.FollowsProduct() || !runsJob && !kind.TraitsOf(job.Work).MovesVersion {
 		return job, err
 	}
 	job, err = s.withCatalog(ctx, job, began)

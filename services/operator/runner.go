@@ -18,6 +18,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
@@ -68,7 +69,7 @@ func (r *runner) execute(ctx context.Context) *pb.RunEvent {
 	if failure, err := r.steps(ctx, e, job.Record, plan.Forward(r.run.Plan)); err != nil {
 		// A run that was told to stop does no more.
 		if ctx.Err() != nil || failure.StepOutcome != pb.StepOutcome_STEP_OUTCOME_FAILED || !r.canGoBack() {
-			return failure
+			return r.withLeftovers(e, failure)
 		}
 		r.turnBack(failure, err)
 		return r.goBack(ctx, e, job.Record)
@@ -149,9 +150,10 @@ func (r *runner) turnBack(failure *pb.RunEvent, cause error) {
 func (r *runner) goBack(ctx context.Context, e executor.Executor, record *fleet.Record) *pb.RunEvent {
 	if last, err := r.steps(ctx, e, record, r.run.Plan.Steps); err != nil {
 		last.Message = r.run.Failure + "; the rollback failed too: " + last.Message
-		return last
+		return r.withLeftovers(e, last)
 	}
-	return &pb.RunEvent{Result: action.Failed, RolledBack: true, Message: "rolled back, because of " + r.run.Failure}
+	last := &pb.RunEvent{Result: action.Failed, RolledBack: true, Message: "rolled back, because of " + r.run.Failure}
+	return r.withLeftovers(e, last)
 }
 
 type planChangedError struct {
@@ -284,6 +286,10 @@ func (r *runner) finish(last *pb.RunEvent) {
 			rolled.Put(tx, r.deployment, to.Own().Proto())
 		}
 		noteProductRoll(tx, r.run, last)
+		if last.Result == action.Done && kind.TraitsOf(r.run.Work).Removes {
+			rolled.Delete(tx, r.deployment)
+			productRolls.Delete(tx, r.deployment)
+		}
 	})
 }
 

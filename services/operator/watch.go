@@ -62,11 +62,17 @@ func (w *watcher) follow(ctx context.Context, records *fleet.Fleet) {
 		}
 		life, stop := context.WithCancel(ctx)
 		w.followed[record.ID] = followed{record.Hash, stop}
-		observer := w.executorFor(executor.Job{Record: record}).(executor.Observer)
 		w.running.Go(func() {
 			defer stop()
 			retry.Until(life, "following "+record.ID, func(ctx context.Context) error {
-				return observer.Follow(ctx, func() { w.send(record.ID) })
+				job := executor.Job{Record: record}
+				if record.ReadsSecrets() {
+					var err error
+					if job.Limits, err = w.readLimits(ctx); err != nil {
+						return err
+					}
+				}
+				return w.executorFor(job).(executor.Observer).Follow(ctx, func() { w.send(record.ID) })
 			})
 		})
 	}

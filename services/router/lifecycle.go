@@ -51,7 +51,7 @@ func (s *Service) Run(ctx context.Context) error {
 	var group errgroup.Group
 	for _, run := range []func(context.Context) error{
 		s.remotes.Run, s.Board.Run, s.runInventory, s.Log.Run, s.Desk.Run, s.Manager.Run, s.Intake.Run,
-		s.Witnesses.Run, s.channels.Run, s.driver.Run, s.sendNotices, s.followRecords, s.followAccess,
+		s.Witnesses.Run, s.channels.Run, s.pins.Run, s.driver.Run, s.sendNotices, s.followRecords, s.followAccess,
 	} {
 		group.Go(func() error { return run(ctx) })
 	}

@@ -4,7 +4,7 @@
 // This package only wires the router's parts together, which are in internal/. Each owns its tables, and
 // imports only parts that are further down this list. To reach one that is further up, it schedules a task.
 //
-//	runs, channels              drive actions; open releases for new tags and moved pins
+//	runs, channels, pins        drive actions; open releases for new tags and moved pins; propose pins
 //	releases, intake            waves, soaks and reverts; deliveries and looks
 //	actions, refusals           the actions and their states; refused events
 //	trials                      what each content has shown on the installs that others go by
@@ -31,6 +31,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/live"
 	"github.com/fleetlane/fleetlane/internal/mesh"
+	"github.com/fleetlane/fleetlane/internal/mesh/service"
 	"github.com/fleetlane/fleetlane/internal/notify"
 	"github.com/fleetlane/fleetlane/internal/store/audit"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
@@ -39,6 +40,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/channels"
 	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/intake"
+	"github.com/fleetlane/fleetlane/services/router/internal/pins"
 	"github.com/fleetlane/fleetlane/services/router/internal/refusals"
 	"github.com/fleetlane/fleetlane/services/router/internal/releases"
 	"github.com/fleetlane/fleetlane/services/router/internal/remotes"
@@ -64,6 +66,8 @@ type Config struct {
 	// Peers are the services whose health a status shows, by name.
 	Peers     map[string]grpc.ClientConnInterface
 	Operators *Directory
+	// Pins is the file that names the records' repository, which may be missing.
+	Pins string
 	// Identity is what remote operators know the router by.
 	Identity *mesh.Identity
 	Tracing  trace.TracerProvider
@@ -95,6 +99,7 @@ type Service struct {
 	remotes  *remotes.Remotes
 	driver   *runs.Driver
 	channels *channels.Watch
+	pins     *pins.Proposer
 }
 
 // unimplemented lies one level deeper than the parts, so that their methods win.
@@ -150,6 +155,9 @@ func New(cfg Config) *Service {
 		Inventory: s.Inventory,
 		Releases:  s.Manager,
 	})
+	s.pins = pins.New(
+		pins.Config{Env: env, File: cfg.Pins, Inventory: s.Inventory, Operator: cfg.Peers[service.Operator]},
+	)
 	s.driver = runs.New(runs.Config{
 		Env:          env,
 		Approver:     cfg.Approver,

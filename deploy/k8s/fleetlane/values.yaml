@@ -7,7 +7,7 @@ image:
   tag: ""
   pullSecrets: []
 
-# access.yaml and, if you have them, inbox.yaml, channels.yaml and notifications.yaml, by file name.
+# access.yaml and, if you have them, inbox.yaml, channels.yaml, layers.yaml, pins.yaml and notifications.yaml, by file name.
 # As in: --set-file 'config.access\.yaml=.fleetlane/access.yaml'
 config: {}
 # The files of the fleet directory, by file name.

@@ -15,6 +15,8 @@ image:
 # There it can read and write every Secret. With neither, it has the second for its own namespace.
 namespaces: []
 helmNamespaces: []
+# Gives it those rights for Helm in every namespace, and lets an Install create one. It can then read every Secret.
+wholeCluster: false
 # Lets it create Jobs in `namespaces` too, which migrations need.
 jobs: false
 # What Helm may create, change and delete. Add what your charts have to `extraHelmResources`.

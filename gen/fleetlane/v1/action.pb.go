@@ -172,7 +172,9 @@ type Action struct {
 	// With `not_before_time`: what it waits for.
 	Condition Condition `protobuf:"varint,35,opt,name=condition,proto3,enum=fleetlane.v1.Condition" json:"condition,omitempty"`
 	// What it started on, if its record or a wave's gate asked for evidence.
-	Evidence      *Evidence `protobuf:"bytes,36,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	Evidence *Evidence `protobuf:"bytes,36,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	// For a Retire: also delete the install's volumes and Secrets.
+	DeleteData    bool `protobuf:"varint,37,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -459,6 +461,13 @@ func (x *Action) GetEvidence() *Evidence {
 	return nil
 }
 
+func (x *Action) GetDeleteData() bool {
+	if x != nil {
+		return x.DeleteData
+	}
+	return false
+}
+
 // One line of an action's history.
 type LogEntry struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -546,8 +555,10 @@ type Work struct {
 	// For a Roll that goes back: full references for the record's further images. One that is left out takes the tag.
 	Images []string `protobuf:"bytes,10,rep,name=images,proto3" json:"images,omitempty"`
 	// For a Roll that goes back: the Helm revision to return to.
-	Revision      int32 `protobuf:"varint,11,opt,name=revision,proto3" json:"revision,omitempty"`
-	BreakGlass    bool  `protobuf:"varint,12,opt,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	Revision   int32 `protobuf:"varint,11,opt,name=revision,proto3" json:"revision,omitempty"`
+	BreakGlass bool  `protobuf:"varint,12,opt,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	// For a Retire: also delete the install's volumes and Secrets.
+	DeleteData    bool `protobuf:"varint,13,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -662,6 +673,13 @@ func (x *Work) GetRevision() int32 {
 func (x *Work) GetBreakGlass() bool {
 	if x != nil {
 		return x.BreakGlass
+	}
+	return false
+}
+
+func (x *Work) GetDeleteData() bool {
+	if x != nil {
+		return x.DeleteData
 	}
 	return false
 }
@@ -1135,7 +1153,7 @@ var File_fleetlane_v1_action_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/action.proto\x12\ffleetlane.v1\x1a\x1bfleetlane/v1/evidence.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb8\n" +
+	"\x19fleetlane/v1/action.proto\x12\ffleetlane.v1\x1a\x1bfleetlane/v1/evidence.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd9\n" +
 	"\n" +
 	"\x06Action\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
@@ -1184,12 +1202,14 @@ const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"breakGlass\x12'\n" +
 	"\x0fplan_difference\x18\" \x03(\tR\x0eplanDifference\x125\n" +
 	"\tcondition\x18# \x01(\x0e2\x17.fleetlane.v1.ConditionR\tcondition\x122\n" +
-	"\bevidence\x18$ \x01(\v2\x16.fleetlane.v1.EvidenceR\bevidence\"\x99\x01\n" +
+	"\bevidence\x18$ \x01(\v2\x16.fleetlane.v1.EvidenceR\bevidence\x12\x1f\n" +
+	"\vdelete_data\x18% \x01(\bR\n" +
+	"deleteData\"\x99\x01\n" +
 	"\bLogEntry\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12/\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x19.fleetlane.v1.ActionStateR\x05state\x12\x12\n" +
-	"\x04step\x18\x04 \x01(\x05R\x04step\"\xe3\x02\n" +
+	"\x04step\x18\x04 \x01(\x05R\x04step\"\x84\x03\n" +
 	"\x04Work\x12\x1b\n" +
 	"\taction_id\x18\x01 \x01(\tR\bactionId\x12\x1e\n" +
 	"\n" +
@@ -1206,7 +1226,9 @@ const file_fleetlane_v1_action_proto_rawDesc = "" +
 	" \x03(\tR\x06images\x12\x1a\n" +
 	"\brevision\x18\v \x01(\x05R\brevision\x12\x1f\n" +
 	"\vbreak_glass\x18\f \x01(\bR\n" +
-	"breakGlass\"g\n" +
+	"breakGlass\x12\x1f\n" +
+	"\vdelete_data\x18\r \x01(\bR\n" +
+	"deleteData\"g\n" +
 	"\aVersion\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x16\n" +

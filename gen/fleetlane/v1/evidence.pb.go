@@ -281,7 +281,9 @@ type Trial struct {
 	// True while the install runs other content.
 	Left bool `protobuf:"varint,7,opt,name=left,proto3" json:"left,omitempty"`
 	// The fault that it had before people had it begin anew.
-	EarlierFault  string `protobuf:"bytes,8,opt,name=earlier_fault,json=earlierFault,proto3" json:"earlier_fault,omitempty"`
+	EarlierFault string `protobuf:"bytes,8,opt,name=earlier_fault,json=earlierFault,proto3" json:"earlier_fault,omitempty"`
+	// True when the install is retired or not installed, so that it is no witness.
+	Absent        bool `protobuf:"varint,9,opt,name=absent,proto3" json:"absent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -370,6 +372,13 @@ func (x *Trial) GetEarlierFault() string {
 		return x.EarlierFault
 	}
 	return ""
+}
+
+func (x *Trial) GetAbsent() bool {
+	if x != nil {
+		return x.Absent
+	}
+	return false
 }
 
 // The result of a test of one content.
@@ -495,7 +504,7 @@ const file_fleetlane_v1_evidence_proto_rawDesc = "" +
 	"\x0foverride_reason\x18\t \x01(\tR\x0eoverrideReason\x12 \n" +
 	"\vdeployments\x18\n" +
 	" \x03(\tR\vdeployments\x12)\n" +
-	"\x10deployment_count\x18\v \x01(\x05R\x0fdeploymentCount\"\x93\x02\n" +
+	"\x10deployment_count\x18\v \x01(\x05R\x0fdeploymentCount\"\xab\x02\n" +
 	"\x05Trial\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -506,7 +515,8 @@ const file_fleetlane_v1_evidence_proto_rawDesc = "" +
 	"\x05fault\x18\x05 \x01(\tR\x05fault\x12\x14\n" +
 	"\x05doubt\x18\x06 \x01(\tR\x05doubt\x12\x12\n" +
 	"\x04left\x18\a \x01(\bR\x04left\x12#\n" +
-	"\rearlier_fault\x18\b \x01(\tR\fearlierFault\"\x89\x02\n" +
+	"\rearlier_fault\x18\b \x01(\tR\fearlierFault\x12\x16\n" +
+	"\x06absent\x18\t \x01(\bR\x06absent\"\x89\x02\n" +
 	"\x05Check\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x1b\n" +
 	"\timage_tag\x18\x02 \x01(\tR\bimageTag\x12\x16\n" +

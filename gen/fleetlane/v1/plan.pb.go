@@ -475,6 +475,9 @@ type Step struct {
 	//	*Step_ChangeHelmRelease
 	//	*Step_CommitValues
 	//	*Step_AwaitSync
+	//	*Step_UninstallHelmRelease
+	//	*Step_CommitFiles
+	//	*Step_AwaitAbsence
 	Kind          isStep_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -656,6 +659,33 @@ func (x *Step) GetAwaitSync() *AwaitSync {
 	return nil
 }
 
+func (x *Step) GetUninstallHelmRelease() *UninstallHelmRelease {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_UninstallHelmRelease); ok {
+			return x.UninstallHelmRelease
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetCommitFiles() *CommitFiles {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_CommitFiles); ok {
+			return x.CommitFiles
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetAwaitAbsence() *AwaitAbsence {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_AwaitAbsence); ok {
+			return x.AwaitAbsence
+		}
+	}
+	return nil
+}
+
 type isStep_Kind interface {
 	isStep_Kind()
 }
@@ -700,6 +730,18 @@ type Step_AwaitSync struct {
 	AwaitSync *AwaitSync `protobuf:"bytes,17,opt,name=await_sync,json=awaitSync,proto3,oneof"`
 }
 
+type Step_UninstallHelmRelease struct {
+	UninstallHelmRelease *UninstallHelmRelease `protobuf:"bytes,18,opt,name=uninstall_helm_release,json=uninstallHelmRelease,proto3,oneof"`
+}
+
+type Step_CommitFiles struct {
+	CommitFiles *CommitFiles `protobuf:"bytes,19,opt,name=commit_files,json=commitFiles,proto3,oneof"`
+}
+
+type Step_AwaitAbsence struct {
+	AwaitAbsence *AwaitAbsence `protobuf:"bytes,20,opt,name=await_absence,json=awaitAbsence,proto3,oneof"`
+}
+
 func (*Step_SetImages) isStep_Kind() {}
 
 func (*Step_RestartPods) isStep_Kind() {}
@@ -719,6 +761,12 @@ func (*Step_ChangeHelmRelease) isStep_Kind() {}
 func (*Step_CommitValues) isStep_Kind() {}
 
 func (*Step_AwaitSync) isStep_Kind() {}
+
+func (*Step_UninstallHelmRelease) isStep_Kind() {}
+
+func (*Step_CommitFiles) isStep_Kind() {}
+
+func (*Step_AwaitAbsence) isStep_Kind() {}
 
 // Changes the images of one workload, in one patch.
 type SetImages struct {
@@ -1067,7 +1115,9 @@ type RunCommand struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The SHA-256 of the file.
-	FileDigest    string `protobuf:"bytes,2,opt,name=file_digest,json=fileDigest,proto3" json:"file_digest,omitempty"`
+	FileDigest string `protobuf:"bytes,2,opt,name=file_digest,json=fileDigest,proto3" json:"file_digest,omitempty"`
+	// True for a Retire that lets the command delete the install's data.
+	DeleteData    bool `protobuf:"varint,3,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1114,6 +1164,13 @@ func (x *RunCommand) GetFileDigest() string {
 		return x.FileDigest
 	}
 	return ""
+}
+
+func (x *RunCommand) GetDeleteData() bool {
+	if x != nil {
+		return x.DeleteData
+	}
+	return false
 }
 
 // Dispatches a GitHub Actions workflow, and follows its run.
@@ -1280,7 +1337,9 @@ type ChangeHelmRelease struct {
 	// Others' changes that are undone, as in `deployment/web spec.replicas`. A resource alone is one that is created again.
 	Overwrites []string `protobuf:"bytes,14,rep,name=overwrites,proto3" json:"overwrites,omitempty"`
 	// The names of the custom resource definitions from the chart's `crds/` that are applied first.
-	Definitions   []string `protobuf:"bytes,15,rep,name=definitions,proto3" json:"definitions,omitempty"`
+	Definitions []string `protobuf:"bytes,15,rep,name=definitions,proto3" json:"definitions,omitempty"`
+	// Set if the release is installed. `revision` is then 0.
+	Installation  *Installation `protobuf:"bytes,16,opt,name=installation,proto3" json:"installation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1416,6 +1475,13 @@ func (x *ChangeHelmRelease) GetOverwrites() []string {
 func (x *ChangeHelmRelease) GetDefinitions() []string {
 	if x != nil {
 		return x.Definitions
+	}
+	return nil
+}
+
+func (x *ChangeHelmRelease) GetInstallation() *Installation {
+	if x != nil {
+		return x.Installation
 	}
 	return nil
 }
@@ -1641,6 +1707,451 @@ func (x *AwaitSync) GetChart() string {
 	return ""
 }
 
+// An object in a cluster.
+type ClusterObject struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in `apps/v1` and `Deployment`.
+	ApiVersion string `protobuf:"bytes,1,opt,name=api_version,json=apiVersion,proto3" json:"api_version,omitempty"`
+	Kind       string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name       string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// Empty for the plan's own namespace, and for an object of the whole cluster.
+	Namespace     string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterObject) Reset() {
+	*x = ClusterObject{}
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterObject) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterObject) ProtoMessage() {}
+
+func (x *ClusterObject) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterObject.ProtoReflect.Descriptor instead.
+func (*ClusterObject) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ClusterObject) GetApiVersion() string {
+	if x != nil {
+		return x.ApiVersion
+	}
+	return ""
+}
+
+func (x *ClusterObject) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *ClusterObject) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ClusterObject) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+// What installing a Helm release makes.
+type Installation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// True when the plan's namespace is created first, unless it exists by then.
+	CreatesNamespace bool             `protobuf:"varint,1,opt,name=creates_namespace,json=createsNamespace,proto3" json:"creates_namespace,omitempty"`
+	Creations        []*ClusterObject `protobuf:"bytes,2,rep,name=creations,proto3" json:"creations,omitempty"`
+	// What an earlier release of the same name has left, and this one takes up again.
+	Adoptions []*ClusterObject `protobuf:"bytes,3,rep,name=adoptions,proto3" json:"adoptions,omitempty"`
+	// What a hook of an earlier release of the same name has left, and Helm deletes in order to make it anew.
+	Replacements  []*ClusterObject `protobuf:"bytes,4,rep,name=replacements,proto3" json:"replacements,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Installation) Reset() {
+	*x = Installation{}
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Installation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Installation) ProtoMessage() {}
+
+func (x *Installation) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Installation.ProtoReflect.Descriptor instead.
+func (*Installation) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Installation) GetCreatesNamespace() bool {
+	if x != nil {
+		return x.CreatesNamespace
+	}
+	return false
+}
+
+func (x *Installation) GetCreations() []*ClusterObject {
+	if x != nil {
+		return x.Creations
+	}
+	return nil
+}
+
+func (x *Installation) GetAdoptions() []*ClusterObject {
+	if x != nil {
+		return x.Adoptions
+	}
+	return nil
+}
+
+func (x *Installation) GetReplacements() []*ClusterObject {
+	if x != nil {
+		return x.Replacements
+	}
+	return nil
+}
+
+// Uninstalls a Helm release, and waits until its objects are gone.
+type UninstallHelmRelease struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Release string                 `protobuf:"bytes,1,opt,name=release,proto3" json:"release,omitempty"`
+	// The kubeconfig context, where the record names one.
+	Context string `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	// The release's latest revision, or 0 if there is no release any more.
+	Revision int32 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// As in `pre-delete job from portal/templates/drain.yaml`. Without any, none runs.
+	Hooks     []string         `protobuf:"bytes,4,rep,name=hooks,proto3" json:"hooks,omitempty"`
+	Deletions []*ClusterObject `protobuf:"bytes,5,rep,name=deletions,proto3" json:"deletions,omitempty"`
+	// What stays, even if Helm or Kubernetes would delete it.
+	Kept          []*ClusterObject `protobuf:"bytes,6,rep,name=kept,proto3" json:"kept,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UninstallHelmRelease) Reset() {
+	*x = UninstallHelmRelease{}
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UninstallHelmRelease) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UninstallHelmRelease) ProtoMessage() {}
+
+func (x *UninstallHelmRelease) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UninstallHelmRelease.ProtoReflect.Descriptor instead.
+func (*UninstallHelmRelease) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *UninstallHelmRelease) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
+}
+
+func (x *UninstallHelmRelease) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *UninstallHelmRelease) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *UninstallHelmRelease) GetHooks() []string {
+	if x != nil {
+		return x.Hooks
+	}
+	return nil
+}
+
+func (x *UninstallHelmRelease) GetDeletions() []*ClusterObject {
+	if x != nil {
+		return x.Deletions
+	}
+	return nil
+}
+
+func (x *UninstallHelmRelease) GetKept() []*ClusterObject {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
+}
+
+// Adds an install's files to a Git repository, or removes them.
+type CommitFiles struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	Branch     string                 `protobuf:"bytes,2,opt,name=branch,proto3" json:"branch,omitempty"`
+	// True when the commit goes into a pull request, and the step waits for its merge.
+	PullRequest bool `protobuf:"varint,3,opt,name=pull_request,json=pullRequest,proto3" json:"pull_request,omitempty"`
+	// True when the files are removed.
+	Removes bool       `protobuf:"varint,4,opt,name=removes,proto3" json:"removes,omitempty"`
+	Files   []*GitFile `protobuf:"bytes,5,rep,name=files,proto3" json:"files,omitempty"`
+	// The path of a kustomization whose `resources` gain or lose `entry`.
+	Kustomization string `protobuf:"bytes,6,opt,name=kustomization,proto3" json:"kustomization,omitempty"`
+	Entry         string `protobuf:"bytes,7,opt,name=entry,proto3" json:"entry,omitempty"`
+	// True when the sync that follows may delete the install's data.
+	DeleteData    bool `protobuf:"varint,8,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommitFiles) Reset() {
+	*x = CommitFiles{}
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommitFiles) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommitFiles) ProtoMessage() {}
+
+func (x *CommitFiles) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommitFiles.ProtoReflect.Descriptor instead.
+func (*CommitFiles) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *CommitFiles) GetRepository() string {
+	if x != nil {
+		return x.Repository
+	}
+	return ""
+}
+
+func (x *CommitFiles) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
+}
+
+func (x *CommitFiles) GetPullRequest() bool {
+	if x != nil {
+		return x.PullRequest
+	}
+	return false
+}
+
+func (x *CommitFiles) GetRemoves() bool {
+	if x != nil {
+		return x.Removes
+	}
+	return false
+}
+
+func (x *CommitFiles) GetFiles() []*GitFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *CommitFiles) GetKustomization() string {
+	if x != nil {
+		return x.Kustomization
+	}
+	return ""
+}
+
+func (x *CommitFiles) GetEntry() string {
+	if x != nil {
+		return x.Entry
+	}
+	return ""
+}
+
+func (x *CommitFiles) GetDeleteData() bool {
+	if x != nil {
+		return x.DeleteData
+	}
+	return false
+}
+
+// A file in a Git repository.
+type GitFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// The SHA-256 of its content.
+	Digest        string `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GitFile) Reset() {
+	*x = GitFile{}
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GitFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GitFile) ProtoMessage() {}
+
+func (x *GitFile) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GitFile.ProtoReflect.Descriptor instead.
+func (*GitFile) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *GitFile) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *GitFile) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+// Waits until something else, such as Argo CD or Flux, has deleted a workload.
+type AwaitAbsence struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Workload string                 `protobuf:"bytes,1,opt,name=workload,proto3" json:"workload,omitempty"`
+	// The kubeconfig context, where the record names one.
+	Context       string `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitAbsence) Reset() {
+	*x = AwaitAbsence{}
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitAbsence) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitAbsence) ProtoMessage() {}
+
+func (x *AwaitAbsence) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitAbsence.ProtoReflect.Descriptor instead.
+func (*AwaitAbsence) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *AwaitAbsence) GetWorkload() string {
+	if x != nil {
+		return x.Workload
+	}
+	return ""
+}
+
+func (x *AwaitAbsence) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
 var File_fleetlane_v1_plan_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_plan_proto_rawDesc = "" +
@@ -1674,7 +2185,7 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\bvariable\x18\x02 \x01(\tR\bvariable\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x04 \x01(\tR\x02to\x12\x16\n" +
-	"\x06hidden\x18\x05 \x01(\bR\x06hidden\"\x84\a\n" +
+	"\x06hidden\x18\x05 \x01(\bR\x06hidden\"\xe3\b\n" +
 	"\x04Step\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x05R\x06number\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1696,7 +2207,10 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\x13change_helm_release\x18\x0f \x01(\v2\x1f.fleetlane.v1.ChangeHelmReleaseH\x00R\x11changeHelmRelease\x12A\n" +
 	"\rcommit_values\x18\x10 \x01(\v2\x1a.fleetlane.v1.CommitValuesH\x00R\fcommitValues\x128\n" +
 	"\n" +
-	"await_sync\x18\x11 \x01(\v2\x17.fleetlane.v1.AwaitSyncH\x00R\tawaitSyncB\x06\n" +
+	"await_sync\x18\x11 \x01(\v2\x17.fleetlane.v1.AwaitSyncH\x00R\tawaitSync\x12Z\n" +
+	"\x16uninstall_helm_release\x18\x12 \x01(\v2\".fleetlane.v1.UninstallHelmReleaseH\x00R\x14uninstallHelmRelease\x12>\n" +
+	"\fcommit_files\x18\x13 \x01(\v2\x19.fleetlane.v1.CommitFilesH\x00R\vcommitFiles\x12A\n" +
+	"\rawait_absence\x18\x14 \x01(\v2\x1a.fleetlane.v1.AwaitAbsenceH\x00R\fawaitAbsenceB\x06\n" +
 	"\x04kind\"v\n" +
 	"\tSetImages\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x18\n" +
@@ -1718,12 +2232,14 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"specDigest\"T\n" +
 	"\vCheckHealth\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x123\n" +
-	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"A\n" +
+	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"b\n" +
 	"\n" +
 	"RunCommand\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
 	"\vfile_digest\x18\x02 \x01(\tR\n" +
-	"fileDigest\"v\n" +
+	"fileDigest\x12\x1f\n" +
+	"\vdelete_data\x18\x03 \x01(\bR\n" +
+	"deleteData\"v\n" +
 	"\x10DispatchWorkflow\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -1736,7 +2252,7 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\x05label\x18\x01 \x01(\tR\x05label\x12\x14\n" +
 	"\x05query\x18\x02 \x01(\tR\x05query\x12\x19\n" +
 	"\x05count\x18\x03 \x01(\x05H\x00R\x05count\x88\x01\x01B\b\n" +
-	"\x06_count\"\xf0\x03\n" +
+	"\x06_count\"\xb0\x04\n" +
 	"\x11ChangeHelmRelease\x12\x18\n" +
 	"\arelease\x18\x01 \x01(\tR\arelease\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x1a\n" +
@@ -1757,7 +2273,8 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\n" +
 	"overwrites\x18\x0e \x03(\tR\n" +
 	"overwrites\x12 \n" +
-	"\vdefinitions\x18\x0f \x03(\tR\vdefinitions\"\xcc\x01\n" +
+	"\vdefinitions\x18\x0f \x03(\tR\vdefinitions\x12>\n" +
+	"\finstallation\x18\x10 \x01(\v2\x1a.fleetlane.v1.InstallationR\finstallation\"\xcc\x01\n" +
 	"\fCommitValues\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
@@ -1775,7 +2292,43 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x16\n" +
 	"\x06images\x18\x03 \x03(\tR\x06images\x12\x14\n" +
-	"\x05chart\x18\x04 \x01(\tR\x05chart*\xc1\x01\n" +
+	"\x05chart\x18\x04 \x01(\tR\x05chart\"v\n" +
+	"\rClusterObject\x12\x1f\n" +
+	"\vapi_version\x18\x01 \x01(\tR\n" +
+	"apiVersion\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1c\n" +
+	"\tnamespace\x18\x04 \x01(\tR\tnamespace\"\xf2\x01\n" +
+	"\fInstallation\x12+\n" +
+	"\x11creates_namespace\x18\x01 \x01(\bR\x10createsNamespace\x129\n" +
+	"\tcreations\x18\x02 \x03(\v2\x1b.fleetlane.v1.ClusterObjectR\tcreations\x129\n" +
+	"\tadoptions\x18\x03 \x03(\v2\x1b.fleetlane.v1.ClusterObjectR\tadoptions\x12?\n" +
+	"\freplacements\x18\x04 \x03(\v2\x1b.fleetlane.v1.ClusterObjectR\freplacements\"\xe8\x01\n" +
+	"\x14UninstallHelmRelease\x12\x18\n" +
+	"\arelease\x18\x01 \x01(\tR\arelease\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x05R\brevision\x12\x14\n" +
+	"\x05hooks\x18\x04 \x03(\tR\x05hooks\x129\n" +
+	"\tdeletions\x18\x05 \x03(\v2\x1b.fleetlane.v1.ClusterObjectR\tdeletions\x12/\n" +
+	"\x04kept\x18\x06 \x03(\v2\x1b.fleetlane.v1.ClusterObjectR\x04kept\"\x8c\x02\n" +
+	"\vCommitFiles\x12\x1e\n" +
+	"\n" +
+	"repository\x18\x01 \x01(\tR\n" +
+	"repository\x12\x16\n" +
+	"\x06branch\x18\x02 \x01(\tR\x06branch\x12!\n" +
+	"\fpull_request\x18\x03 \x01(\bR\vpullRequest\x12\x18\n" +
+	"\aremoves\x18\x04 \x01(\bR\aremoves\x12+\n" +
+	"\x05files\x18\x05 \x03(\v2\x15.fleetlane.v1.GitFileR\x05files\x12$\n" +
+	"\rkustomization\x18\x06 \x01(\tR\rkustomization\x12\x14\n" +
+	"\x05entry\x18\a \x01(\tR\x05entry\x12\x1f\n" +
+	"\vdelete_data\x18\b \x01(\bR\n" +
+	"deleteData\"5\n" +
+	"\aGitFile\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
+	"\x06digest\x18\x02 \x01(\tR\x06digest\"D\n" +
+	"\fAwaitAbsence\x12\x1a\n" +
+	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext*\xc1\x01\n" +
 	"\x0eDifferenceKind\x12\x1f\n" +
 	"\x1bDIFFERENCE_KIND_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17DIFFERENCE_KIND_CREATED\x10\x01\x12\x1b\n" +
@@ -1804,34 +2357,40 @@ func file_fleetlane_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_fleetlane_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_fleetlane_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_fleetlane_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_fleetlane_v1_plan_proto_goTypes = []any{
-	(DifferenceKind)(0),         // 0: fleetlane.v1.DifferenceKind
-	(StepOutcome)(0),            // 1: fleetlane.v1.StepOutcome
-	(*Plan)(nil),                // 2: fleetlane.v1.Plan
-	(*Difference)(nil),          // 3: fleetlane.v1.Difference
-	(*FieldDifference)(nil),     // 4: fleetlane.v1.FieldDifference
-	(*Step)(nil),                // 5: fleetlane.v1.Step
-	(*SetImages)(nil),           // 6: fleetlane.v1.SetImages
-	(*ImageChange)(nil),         // 7: fleetlane.v1.ImageChange
-	(*RestartPods)(nil),         // 8: fleetlane.v1.RestartPods
-	(*AwaitRollout)(nil),        // 9: fleetlane.v1.AwaitRollout
-	(*RunJob)(nil),              // 10: fleetlane.v1.RunJob
-	(*CheckHealth)(nil),         // 11: fleetlane.v1.CheckHealth
-	(*RunCommand)(nil),          // 12: fleetlane.v1.RunCommand
-	(*DispatchWorkflow)(nil),    // 13: fleetlane.v1.DispatchWorkflow
-	(*StepTarget)(nil),          // 14: fleetlane.v1.StepTarget
-	(*ChangeHelmRelease)(nil),   // 15: fleetlane.v1.ChangeHelmRelease
-	(*CommitValues)(nil),        // 16: fleetlane.v1.CommitValues
-	(*ValueChange)(nil),         // 17: fleetlane.v1.ValueChange
-	(*AwaitSync)(nil),           // 18: fleetlane.v1.AwaitSync
-	(*ProductChange)(nil),       // 19: fleetlane.v1.ProductChange
-	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
+	(DifferenceKind)(0),          // 0: fleetlane.v1.DifferenceKind
+	(StepOutcome)(0),             // 1: fleetlane.v1.StepOutcome
+	(*Plan)(nil),                 // 2: fleetlane.v1.Plan
+	(*Difference)(nil),           // 3: fleetlane.v1.Difference
+	(*FieldDifference)(nil),      // 4: fleetlane.v1.FieldDifference
+	(*Step)(nil),                 // 5: fleetlane.v1.Step
+	(*SetImages)(nil),            // 6: fleetlane.v1.SetImages
+	(*ImageChange)(nil),          // 7: fleetlane.v1.ImageChange
+	(*RestartPods)(nil),          // 8: fleetlane.v1.RestartPods
+	(*AwaitRollout)(nil),         // 9: fleetlane.v1.AwaitRollout
+	(*RunJob)(nil),               // 10: fleetlane.v1.RunJob
+	(*CheckHealth)(nil),          // 11: fleetlane.v1.CheckHealth
+	(*RunCommand)(nil),           // 12: fleetlane.v1.RunCommand
+	(*DispatchWorkflow)(nil),     // 13: fleetlane.v1.DispatchWorkflow
+	(*StepTarget)(nil),           // 14: fleetlane.v1.StepTarget
+	(*ChangeHelmRelease)(nil),    // 15: fleetlane.v1.ChangeHelmRelease
+	(*CommitValues)(nil),         // 16: fleetlane.v1.CommitValues
+	(*ValueChange)(nil),          // 17: fleetlane.v1.ValueChange
+	(*AwaitSync)(nil),            // 18: fleetlane.v1.AwaitSync
+	(*ClusterObject)(nil),        // 19: fleetlane.v1.ClusterObject
+	(*Installation)(nil),         // 20: fleetlane.v1.Installation
+	(*UninstallHelmRelease)(nil), // 21: fleetlane.v1.UninstallHelmRelease
+	(*CommitFiles)(nil),          // 22: fleetlane.v1.CommitFiles
+	(*GitFile)(nil),              // 23: fleetlane.v1.GitFile
+	(*AwaitAbsence)(nil),         // 24: fleetlane.v1.AwaitAbsence
+	(*ProductChange)(nil),        // 25: fleetlane.v1.ProductChange
+	(*durationpb.Duration)(nil),  // 26: google.protobuf.Duration
 }
 var file_fleetlane_v1_plan_proto_depIdxs = []int32{
 	5,  // 0: fleetlane.v1.Plan.steps:type_name -> fleetlane.v1.Step
 	3,  // 1: fleetlane.v1.Plan.differences:type_name -> fleetlane.v1.Difference
-	19, // 2: fleetlane.v1.Plan.product:type_name -> fleetlane.v1.ProductChange
+	25, // 2: fleetlane.v1.Plan.product:type_name -> fleetlane.v1.ProductChange
 	0,  // 3: fleetlane.v1.Difference.kind:type_name -> fleetlane.v1.DifferenceKind
 	4,  // 4: fleetlane.v1.Difference.fields:type_name -> fleetlane.v1.FieldDifference
 	14, // 5: fleetlane.v1.Step.targets:type_name -> fleetlane.v1.StepTarget
@@ -1846,15 +2405,25 @@ var file_fleetlane_v1_plan_proto_depIdxs = []int32{
 	15, // 14: fleetlane.v1.Step.change_helm_release:type_name -> fleetlane.v1.ChangeHelmRelease
 	16, // 15: fleetlane.v1.Step.commit_values:type_name -> fleetlane.v1.CommitValues
 	18, // 16: fleetlane.v1.Step.await_sync:type_name -> fleetlane.v1.AwaitSync
-	7,  // 17: fleetlane.v1.SetImages.changes:type_name -> fleetlane.v1.ImageChange
-	20, // 18: fleetlane.v1.CheckHealth.timeout:type_name -> google.protobuf.Duration
-	6,  // 19: fleetlane.v1.ChangeHelmRelease.workloads:type_name -> fleetlane.v1.SetImages
-	17, // 20: fleetlane.v1.CommitValues.values:type_name -> fleetlane.v1.ValueChange
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	21, // 17: fleetlane.v1.Step.uninstall_helm_release:type_name -> fleetlane.v1.UninstallHelmRelease
+	22, // 18: fleetlane.v1.Step.commit_files:type_name -> fleetlane.v1.CommitFiles
+	24, // 19: fleetlane.v1.Step.await_absence:type_name -> fleetlane.v1.AwaitAbsence
+	7,  // 20: fleetlane.v1.SetImages.changes:type_name -> fleetlane.v1.ImageChange
+	26, // 21: fleetlane.v1.CheckHealth.timeout:type_name -> google.protobuf.Duration
+	6,  // 22: fleetlane.v1.ChangeHelmRelease.workloads:type_name -> fleetlane.v1.SetImages
+	20, // 23: fleetlane.v1.ChangeHelmRelease.installation:type_name -> fleetlane.v1.Installation
+	17, // 24: fleetlane.v1.CommitValues.values:type_name -> fleetlane.v1.ValueChange
+	19, // 25: fleetlane.v1.Installation.creations:type_name -> fleetlane.v1.ClusterObject
+	19, // 26: fleetlane.v1.Installation.adoptions:type_name -> fleetlane.v1.ClusterObject
+	19, // 27: fleetlane.v1.Installation.replacements:type_name -> fleetlane.v1.ClusterObject
+	19, // 28: fleetlane.v1.UninstallHelmRelease.deletions:type_name -> fleetlane.v1.ClusterObject
+	19, // 29: fleetlane.v1.UninstallHelmRelease.kept:type_name -> fleetlane.v1.ClusterObject
+	23, // 30: fleetlane.v1.CommitFiles.files:type_name -> fleetlane.v1.GitFile
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_plan_proto_init() }
@@ -1874,6 +2443,9 @@ func file_fleetlane_v1_plan_proto_init() {
 		(*Step_ChangeHelmRelease)(nil),
 		(*Step_CommitValues)(nil),
 		(*Step_AwaitSync)(nil),
+		(*Step_UninstallHelmRelease)(nil),
+		(*Step_CommitFiles)(nil),
+		(*Step_AwaitAbsence)(nil),
 	}
 	file_fleetlane_v1_plan_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
@@ -1882,7 +2454,7 @@ func file_fleetlane_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_plan_proto_rawDesc), len(file_fleetlane_v1_plan_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   17,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

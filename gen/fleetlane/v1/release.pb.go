@@ -23,6 +23,59 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Where an install stands between its Install and its Retire.
+type Life int32
+
+const (
+	// It is installed, or nothing says otherwise.
+	Life_LIFE_UNSPECIFIED Life = 0
+	// It has a record, and has never been seen to run.
+	Life_LIFE_NOT_INSTALLED Life = 1
+	// A Retire has removed it, and it has not been seen since.
+	Life_LIFE_RETIRED Life = 2
+)
+
+// Enum value maps for Life.
+var (
+	Life_name = map[int32]string{
+		0: "LIFE_UNSPECIFIED",
+		1: "LIFE_NOT_INSTALLED",
+		2: "LIFE_RETIRED",
+	}
+	Life_value = map[string]int32{
+		"LIFE_UNSPECIFIED":   0,
+		"LIFE_NOT_INSTALLED": 1,
+		"LIFE_RETIRED":       2,
+	}
+)
+
+func (x Life) Enum() *Life {
+	p := new(Life)
+	*p = x
+	return p
+}
+
+func (x Life) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Life) Descriptor() protoreflect.EnumDescriptor {
+	return file_fleetlane_v1_release_proto_enumTypes[0].Descriptor()
+}
+
+func (Life) Type() protoreflect.EnumType {
+	return &file_fleetlane_v1_release_proto_enumTypes[0]
+}
+
+func (x Life) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Life.Descriptor instead.
+func (Life) EnumDescriptor() ([]byte, []int) {
+	return file_fleetlane_v1_release_proto_rawDescGZIP(), []int{0}
+}
+
 // The first five states are open. The others are final.
 type ReleaseState int32
 
@@ -89,11 +142,11 @@ func (x ReleaseState) String() string {
 }
 
 func (ReleaseState) Descriptor() protoreflect.EnumDescriptor {
-	return file_fleetlane_v1_release_proto_enumTypes[0].Descriptor()
+	return file_fleetlane_v1_release_proto_enumTypes[1].Descriptor()
 }
 
 func (ReleaseState) Type() protoreflect.EnumType {
-	return &file_fleetlane_v1_release_proto_enumTypes[0]
+	return &file_fleetlane_v1_release_proto_enumTypes[1]
 }
 
 func (x ReleaseState) Number() protoreflect.EnumNumber {
@@ -102,7 +155,7 @@ func (x ReleaseState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ReleaseState.Descriptor instead.
 func (ReleaseState) EnumDescriptor() ([]byte, []int) {
-	return file_fleetlane_v1_release_proto_rawDescGZIP(), []int{0}
+	return file_fleetlane_v1_release_proto_rawDescGZIP(), []int{1}
 }
 
 // A release makes one change to waves of installs, on one approval: a Roll to one tag, the revert of one, or what `kind` says.
@@ -170,7 +223,9 @@ type Release struct {
 	// True for the moment between its end and the opening of its next leg.
 	LegDue bool `protobuf:"varint,36,opt,name=leg_due,json=legDue,proto3" json:"leg_due,omitempty"`
 	// No member starts before this time, however early the release is approved.
-	StartTime     *timestamppb.Timestamp `protobuf:"bytes,37,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,37,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// For a Retire: also delete the install's volumes and Secrets.
+	DeleteData    bool `protobuf:"varint,38,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -464,12 +519,21 @@ func (x *Release) GetStartTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Release) GetDeleteData() bool {
+	if x != nil {
+		return x.DeleteData
+	}
+	return false
+}
+
 // An install that releases leave out.
 type HeldInstall struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	// The record's `hold`.
-	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The record's `hold`, or else its life in words.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Set if it is left out for this.
+	Life          Life `protobuf:"varint,3,opt,name=life,proto3,enum=fleetlane.v1.Life" json:"life,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -516,6 +580,13 @@ func (x *HeldInstall) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *HeldInstall) GetLife() Life {
+	if x != nil {
+		return x.Life
+	}
+	return Life_LIFE_UNSPECIFIED
 }
 
 // A wave starts when the one before it has ended and soaked.
@@ -939,7 +1010,7 @@ var File_fleetlane_v1_release_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\n" +
-	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x92\n" +
+	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\n" +
 	"\n" +
 	"\aRelease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -987,12 +1058,15 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\x06unseen\x18# \x01(\x05R\x06unseen\x12\x17\n" +
 	"\aleg_due\x18$ \x01(\bR\x06legDue\x129\n" +
 	"\n" +
-	"start_time\x18% \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\"E\n" +
+	"start_time\x18% \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x1f\n" +
+	"\vdelete_data\x18& \x01(\bR\n" +
+	"deleteData\"m\n" +
 	"\vHeldInstall\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
 	"deployment\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xf2\x03\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12&\n" +
+	"\x04life\x18\x03 \x01(\x0e2\x12.fleetlane.v1.LifeR\x04life\"\xf2\x03\n" +
 	"\x04Wave\x12<\n" +
 	"\bselector\x18\x01 \x03(\v2 .fleetlane.v1.Wave.SelectorEntryR\bselector\x12 \n" +
 	"\vparallelism\x18\x02 \x01(\x05R\vparallelism\x12-\n" +
@@ -1046,7 +1120,11 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\bmay_lift\x18\t \x01(\bR\amayLift\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\xde\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*F\n" +
+	"\x04Life\x12\x14\n" +
+	"\x10LIFE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12LIFE_NOT_INSTALLED\x10\x01\x12\x10\n" +
+	"\fLIFE_RETIRED\x10\x02*\xde\x02\n" +
 	"\fReleaseState\x12\x1d\n" +
 	"\x19RELEASE_STATE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16RELEASE_STATE_PLANNING\x10\x01\x12#\n" +
@@ -1074,50 +1152,52 @@ func file_fleetlane_v1_release_proto_rawDescGZIP() []byte {
 	return file_fleetlane_v1_release_proto_rawDescData
 }
 
-var file_fleetlane_v1_release_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_fleetlane_v1_release_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_fleetlane_v1_release_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_fleetlane_v1_release_proto_goTypes = []any{
-	(ReleaseState)(0),             // 0: fleetlane.v1.ReleaseState
-	(*Release)(nil),               // 1: fleetlane.v1.Release
-	(*HeldInstall)(nil),           // 2: fleetlane.v1.HeldInstall
-	(*Wave)(nil),                  // 3: fleetlane.v1.Wave
-	(*Member)(nil),                // 4: fleetlane.v1.Member
-	(*Block)(nil),                 // 5: fleetlane.v1.Block
-	nil,                           // 6: fleetlane.v1.Wave.SelectorEntry
-	nil,                           // 7: fleetlane.v1.Block.LabelsEntry
-	(*LogEntry)(nil),              // 8: fleetlane.v1.LogEntry
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
-	(*VersionNotes)(nil),          // 10: fleetlane.v1.VersionNotes
-	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
-	(*Version)(nil),               // 12: fleetlane.v1.Version
-	(ActionState)(0),              // 13: fleetlane.v1.ActionState
-	(*Difference)(nil),            // 14: fleetlane.v1.Difference
+	(Life)(0),                     // 0: fleetlane.v1.Life
+	(ReleaseState)(0),             // 1: fleetlane.v1.ReleaseState
+	(*Release)(nil),               // 2: fleetlane.v1.Release
+	(*HeldInstall)(nil),           // 3: fleetlane.v1.HeldInstall
+	(*Wave)(nil),                  // 4: fleetlane.v1.Wave
+	(*Member)(nil),                // 5: fleetlane.v1.Member
+	(*Block)(nil),                 // 6: fleetlane.v1.Block
+	nil,                           // 7: fleetlane.v1.Wave.SelectorEntry
+	nil,                           // 8: fleetlane.v1.Block.LabelsEntry
+	(*LogEntry)(nil),              // 9: fleetlane.v1.LogEntry
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*VersionNotes)(nil),          // 11: fleetlane.v1.VersionNotes
+	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
+	(*Version)(nil),               // 13: fleetlane.v1.Version
+	(ActionState)(0),              // 14: fleetlane.v1.ActionState
+	(*Difference)(nil),            // 15: fleetlane.v1.Difference
 }
 var file_fleetlane_v1_release_proto_depIdxs = []int32{
-	3,  // 0: fleetlane.v1.Release.waves:type_name -> fleetlane.v1.Wave
-	0,  // 1: fleetlane.v1.Release.state:type_name -> fleetlane.v1.ReleaseState
-	8,  // 2: fleetlane.v1.Release.log:type_name -> fleetlane.v1.LogEntry
-	9,  // 3: fleetlane.v1.Release.create_time:type_name -> google.protobuf.Timestamp
-	9,  // 4: fleetlane.v1.Release.end_time:type_name -> google.protobuf.Timestamp
-	0,  // 5: fleetlane.v1.Release.revert_state:type_name -> fleetlane.v1.ReleaseState
-	2,  // 6: fleetlane.v1.Release.on_hold:type_name -> fleetlane.v1.HeldInstall
-	10, // 7: fleetlane.v1.Release.version_notes:type_name -> fleetlane.v1.VersionNotes
-	9,  // 8: fleetlane.v1.Release.start_time:type_name -> google.protobuf.Timestamp
-	6,  // 9: fleetlane.v1.Wave.selector:type_name -> fleetlane.v1.Wave.SelectorEntry
-	11, // 10: fleetlane.v1.Wave.soak:type_name -> google.protobuf.Duration
-	4,  // 11: fleetlane.v1.Wave.members:type_name -> fleetlane.v1.Member
-	9,  // 12: fleetlane.v1.Wave.end_time:type_name -> google.protobuf.Timestamp
-	12, // 13: fleetlane.v1.Member.from:type_name -> fleetlane.v1.Version
-	12, // 14: fleetlane.v1.Member.to:type_name -> fleetlane.v1.Version
-	13, // 15: fleetlane.v1.Member.state:type_name -> fleetlane.v1.ActionState
-	14, // 16: fleetlane.v1.Member.differences:type_name -> fleetlane.v1.Difference
-	9,  // 17: fleetlane.v1.Block.create_time:type_name -> google.protobuf.Timestamp
-	7,  // 18: fleetlane.v1.Block.labels:type_name -> fleetlane.v1.Block.LabelsEntry
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	4,  // 0: fleetlane.v1.Release.waves:type_name -> fleetlane.v1.Wave
+	1,  // 1: fleetlane.v1.Release.state:type_name -> fleetlane.v1.ReleaseState
+	9,  // 2: fleetlane.v1.Release.log:type_name -> fleetlane.v1.LogEntry
+	10, // 3: fleetlane.v1.Release.create_time:type_name -> google.protobuf.Timestamp
+	10, // 4: fleetlane.v1.Release.end_time:type_name -> google.protobuf.Timestamp
+	1,  // 5: fleetlane.v1.Release.revert_state:type_name -> fleetlane.v1.ReleaseState
+	3,  // 6: fleetlane.v1.Release.on_hold:type_name -> fleetlane.v1.HeldInstall
+	11, // 7: fleetlane.v1.Release.version_notes:type_name -> fleetlane.v1.VersionNotes
+	10, // 8: fleetlane.v1.Release.start_time:type_name -> google.protobuf.Timestamp
+	0,  // 9: fleetlane.v1.HeldInstall.life:type_name -> fleetlane.v1.Life
+	7,  // 10: fleetlane.v1.Wave.selector:type_name -> fleetlane.v1.Wave.SelectorEntry
+	12, // 11: fleetlane.v1.Wave.soak:type_name -> google.protobuf.Duration
+	5,  // 12: fleetlane.v1.Wave.members:type_name -> fleetlane.v1.Member
+	10, // 13: fleetlane.v1.Wave.end_time:type_name -> google.protobuf.Timestamp
+	13, // 14: fleetlane.v1.Member.from:type_name -> fleetlane.v1.Version
+	13, // 15: fleetlane.v1.Member.to:type_name -> fleetlane.v1.Version
+	14, // 16: fleetlane.v1.Member.state:type_name -> fleetlane.v1.ActionState
+	15, // 17: fleetlane.v1.Member.differences:type_name -> fleetlane.v1.Difference
+	10, // 18: fleetlane.v1.Block.create_time:type_name -> google.protobuf.Timestamp
+	8,  // 19: fleetlane.v1.Block.labels:type_name -> fleetlane.v1.Block.LabelsEntry
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_release_proto_init() }
@@ -1133,7 +1213,7 @@ func file_fleetlane_v1_release_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_release_proto_rawDesc), len(file_fleetlane_v1_release_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -86,7 +86,10 @@ type Deployment struct {
 	// The images of all its containers, as last seen.
 	SeenImages []string `protobuf:"bytes,32,rep,name=seen_images,json=seenImages,proto3" json:"seen_images,omitempty"`
 	// The service that rolls it.
-	Operator      string `protobuf:"bytes,33,opt,name=operator,proto3" json:"operator,omitempty"`
+	Operator string `protobuf:"bytes,33,opt,name=operator,proto3" json:"operator,omitempty"`
+	Life     Life   `protobuf:"varint,34,opt,name=life,proto3,enum=fleetlane.v1.Life" json:"life,omitempty"`
+	// True when `drifted` says no more than that the pin has yet to follow an approved Roll.
+	PinBehind     bool `protobuf:"varint,35,opt,name=pin_behind,json=pinBehind,proto3" json:"pin_behind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -350,6 +353,20 @@ func (x *Deployment) GetOperator() string {
 		return x.Operator
 	}
 	return ""
+}
+
+func (x *Deployment) GetLife() Life {
+	if x != nil {
+		return x.Life
+	}
+	return Life_LIFE_UNSPECIFIED
+}
+
+func (x *Deployment) GetPinBehind() bool {
+	if x != nil {
+		return x.PinBehind
+	}
+	return false
 }
 
 // A refusal counts the events that were refused for one reason.
@@ -654,7 +671,12 @@ type SummarizeFleetResponse struct {
 	// How many something other than an action has changed.
 	ChangedOutside int32 `protobuf:"varint,7,opt,name=changed_outside,json=changedOutside,proto3" json:"changed_outside,omitempty"`
 	// How many have a workload with no available pod.
-	Down          int32 `protobuf:"varint,8,opt,name=down,proto3" json:"down,omitempty"`
+	Down int32 `protobuf:"varint,8,opt,name=down,proto3" json:"down,omitempty"`
+	// How many of `drifted` only have a pin that has yet to follow an approved Roll.
+	PinBehind int32 `protobuf:"varint,9,opt,name=pin_behind,json=pinBehind,proto3" json:"pin_behind,omitempty"`
+	// These two are in `deployments`, and in no other count.
+	NotInstalled  int32 `protobuf:"varint,10,opt,name=not_installed,json=notInstalled,proto3" json:"not_installed,omitempty"`
+	Retired       int32 `protobuf:"varint,11,opt,name=retired,proto3" json:"retired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -741,6 +763,27 @@ func (x *SummarizeFleetResponse) GetChangedOutside() int32 {
 func (x *SummarizeFleetResponse) GetDown() int32 {
 	if x != nil {
 		return x.Down
+	}
+	return 0
+}
+
+func (x *SummarizeFleetResponse) GetPinBehind() int32 {
+	if x != nil {
+		return x.PinBehind
+	}
+	return 0
+}
+
+func (x *SummarizeFleetResponse) GetNotInstalled() int32 {
+	if x != nil {
+		return x.NotInstalled
+	}
+	return 0
+}
+
+func (x *SummarizeFleetResponse) GetRetired() int32 {
+	if x != nil {
+		return x.Retired
 	}
 	return 0
 }
@@ -889,6 +932,158 @@ func (x *ListDeploymentsResponse) GetUnseen() int32 {
 	return 0
 }
 
+type ExplainDeploymentRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExplainDeploymentRequest) Reset() {
+	*x = ExplainDeploymentRequest{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExplainDeploymentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExplainDeploymentRequest) ProtoMessage() {}
+
+func (x *ExplainDeploymentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExplainDeploymentRequest.ProtoReflect.Descriptor instead.
+func (*ExplainDeploymentRequest) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ExplainDeploymentRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type ExplainDeploymentResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Settings      []*Setting             `protobuf:"bytes,1,rep,name=settings,proto3" json:"settings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExplainDeploymentResponse) Reset() {
+	*x = ExplainDeploymentResponse{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExplainDeploymentResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExplainDeploymentResponse) ProtoMessage() {}
+
+func (x *ExplainDeploymentResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExplainDeploymentResponse.ProtoReflect.Descriptor instead.
+func (*ExplainDeploymentResponse) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ExplainDeploymentResponse) GetSettings() []*Setting {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+// One effective value of a record.
+type Setting struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in `executor.helm.values.seats`.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// `(hidden)` for one that looks like a secret.
+	Value string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	// A file and line, with a layer's selector in brackets; or `built in`, or `derived` from other settings.
+	Source        string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Setting) Reset() {
+	*x = Setting{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Setting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Setting) ProtoMessage() {}
+
+func (x *Setting) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Setting.ProtoReflect.Descriptor instead.
+func (*Setting) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Setting) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Setting) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *Setting) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
 type GetDeploymentRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -898,7 +1093,7 @@ type GetDeploymentRequest struct {
 
 func (x *GetDeploymentRequest) Reset() {
 	*x = GetDeploymentRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[8]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +1105,7 @@ func (x *GetDeploymentRequest) String() string {
 func (*GetDeploymentRequest) ProtoMessage() {}
 
 func (x *GetDeploymentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[8]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +1118,7 @@ func (x *GetDeploymentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDeploymentRequest.ProtoReflect.Descriptor instead.
 func (*GetDeploymentRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{8}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetDeploymentRequest) GetId() string {
@@ -945,7 +1140,7 @@ type GetDeploymentResponse struct {
 
 func (x *GetDeploymentResponse) Reset() {
 	*x = GetDeploymentResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[9]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1152,7 @@ func (x *GetDeploymentResponse) String() string {
 func (*GetDeploymentResponse) ProtoMessage() {}
 
 func (x *GetDeploymentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[9]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1165,7 @@ func (x *GetDeploymentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDeploymentResponse.ProtoReflect.Descriptor instead.
 func (*GetDeploymentResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{9}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetDeploymentResponse) GetDeployment() *Deployment {
@@ -1024,7 +1219,7 @@ type ListActionsRequest struct {
 
 func (x *ListActionsRequest) Reset() {
 	*x = ListActionsRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[10]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1231,7 @@ func (x *ListActionsRequest) String() string {
 func (*ListActionsRequest) ProtoMessage() {}
 
 func (x *ListActionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[10]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1244,7 @@ func (x *ListActionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListActionsRequest.ProtoReflect.Descriptor instead.
 func (*ListActionsRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{10}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListActionsRequest) GetPageSize() int32 {
@@ -1156,7 +1351,7 @@ type ListActionsResponse struct {
 
 func (x *ListActionsResponse) Reset() {
 	*x = ListActionsResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[11]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1168,7 +1363,7 @@ func (x *ListActionsResponse) String() string {
 func (*ListActionsResponse) ProtoMessage() {}
 
 func (x *ListActionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[11]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1181,7 +1376,7 @@ func (x *ListActionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListActionsResponse.ProtoReflect.Descriptor instead.
 func (*ListActionsResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{11}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListActionsResponse) GetActions() []*Action {
@@ -1214,7 +1409,7 @@ type GetActionRequest struct {
 
 func (x *GetActionRequest) Reset() {
 	*x = GetActionRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[12]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1421,7 @@ func (x *GetActionRequest) String() string {
 func (*GetActionRequest) ProtoMessage() {}
 
 func (x *GetActionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[12]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1434,7 @@ func (x *GetActionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetActionRequest.ProtoReflect.Descriptor instead.
 func (*GetActionRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{12}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetActionRequest) GetId() string {
@@ -1260,7 +1455,7 @@ type GetActionResponse struct {
 
 func (x *GetActionResponse) Reset() {
 	*x = GetActionResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[13]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1272,7 +1467,7 @@ func (x *GetActionResponse) String() string {
 func (*GetActionResponse) ProtoMessage() {}
 
 func (x *GetActionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[13]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1285,7 +1480,7 @@ func (x *GetActionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetActionResponse.ProtoReflect.Descriptor instead.
 func (*GetActionResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{13}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetActionResponse) GetAction() *Action {
@@ -1311,7 +1506,7 @@ type WatchActionRequest struct {
 
 func (x *WatchActionRequest) Reset() {
 	*x = WatchActionRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[14]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1518,7 @@ func (x *WatchActionRequest) String() string {
 func (*WatchActionRequest) ProtoMessage() {}
 
 func (x *WatchActionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[14]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1531,7 @@ func (x *WatchActionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchActionRequest.ProtoReflect.Descriptor instead.
 func (*WatchActionRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{14}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WatchActionRequest) GetId() string {
@@ -1355,7 +1550,7 @@ type WatchActionResponse struct {
 
 func (x *WatchActionResponse) Reset() {
 	*x = WatchActionResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[15]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1367,7 +1562,7 @@ func (x *WatchActionResponse) String() string {
 func (*WatchActionResponse) ProtoMessage() {}
 
 func (x *WatchActionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[15]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1380,7 +1575,7 @@ func (x *WatchActionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchActionResponse.ProtoReflect.Descriptor instead.
 func (*WatchActionResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{15}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WatchActionResponse) GetAction() *Action {
@@ -1393,9 +1588,10 @@ func (x *WatchActionResponse) GetAction() *Action {
 type CreateActionRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	// `Roll`, `Restart`, `RunJob`, or the name of an operation that runs inside the install.
+	// `Roll`, `Restart`, `RunJob`, `Install`, `Retire`, or the name of an operation that runs inside the install.
+	// With a target, `Install` and `Retire` are such names.
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
-	// A Roll needs this, `image_digest`, or both.
+	// A Roll or an Install needs this, `image_digest`, or both.
 	ImageTag string `protobuf:"bytes,3,opt,name=image_tag,json=imageTag,proto3" json:"image_tag,omitempty"`
 	// For a Roll: use this content, wherever the tag points now.
 	ImageDigest string `protobuf:"bytes,4,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
@@ -1412,14 +1608,16 @@ type CreateActionRequest struct {
 	// For a Roll that goes back: the Helm revision to return to.
 	Revision int32 `protobuf:"varint,10,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Run at once, on the word of a requester who may break the glass. Somebody else must then review it.
-	BreakGlass    bool `protobuf:"varint,11,opt,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	BreakGlass bool `protobuf:"varint,11,opt,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
+	// For a Retire: also delete the install's volumes and Secrets.
+	DeleteData    bool `protobuf:"varint,12,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateActionRequest) Reset() {
 	*x = CreateActionRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[16]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1629,7 @@ func (x *CreateActionRequest) String() string {
 func (*CreateActionRequest) ProtoMessage() {}
 
 func (x *CreateActionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[16]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1642,7 @@ func (x *CreateActionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateActionRequest.ProtoReflect.Descriptor instead.
 func (*CreateActionRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{16}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CreateActionRequest) GetDeployment() string {
@@ -1524,6 +1722,13 @@ func (x *CreateActionRequest) GetBreakGlass() bool {
 	return false
 }
 
+func (x *CreateActionRequest) GetDeleteData() bool {
+	if x != nil {
+		return x.DeleteData
+	}
+	return false
+}
+
 type CreateActionResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Action        *Action                `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
@@ -1533,7 +1738,7 @@ type CreateActionResponse struct {
 
 func (x *CreateActionResponse) Reset() {
 	*x = CreateActionResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[17]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +1750,7 @@ func (x *CreateActionResponse) String() string {
 func (*CreateActionResponse) ProtoMessage() {}
 
 func (x *CreateActionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[17]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +1763,7 @@ func (x *CreateActionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateActionResponse.ProtoReflect.Descriptor instead.
 func (*CreateActionResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{17}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CreateActionResponse) GetAction() *Action {
@@ -1579,7 +1784,7 @@ type CancelActionRequest struct {
 
 func (x *CancelActionRequest) Reset() {
 	*x = CancelActionRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[18]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1591,7 +1796,7 @@ func (x *CancelActionRequest) String() string {
 func (*CancelActionRequest) ProtoMessage() {}
 
 func (x *CancelActionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[18]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1604,7 +1809,7 @@ func (x *CancelActionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelActionRequest.ProtoReflect.Descriptor instead.
 func (*CancelActionRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{18}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CancelActionRequest) GetId() string {
@@ -1630,7 +1835,7 @@ type CancelActionResponse struct {
 
 func (x *CancelActionResponse) Reset() {
 	*x = CancelActionResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[19]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1642,7 +1847,7 @@ func (x *CancelActionResponse) String() string {
 func (*CancelActionResponse) ProtoMessage() {}
 
 func (x *CancelActionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[19]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1655,7 +1860,7 @@ func (x *CancelActionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelActionResponse.ProtoReflect.Descriptor instead.
 func (*CancelActionResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{19}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CancelActionResponse) GetAction() *Action {
@@ -1675,7 +1880,7 @@ type DistrustKeyRequest struct {
 
 func (x *DistrustKeyRequest) Reset() {
 	*x = DistrustKeyRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[20]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +1892,7 @@ func (x *DistrustKeyRequest) String() string {
 func (*DistrustKeyRequest) ProtoMessage() {}
 
 func (x *DistrustKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[20]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +1905,7 @@ func (x *DistrustKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DistrustKeyRequest.ProtoReflect.Descriptor instead.
 func (*DistrustKeyRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{20}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DistrustKeyRequest) GetFingerprint() string {
@@ -1720,7 +1925,7 @@ type DistrustKeyResponse struct {
 
 func (x *DistrustKeyResponse) Reset() {
 	*x = DistrustKeyResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[21]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1732,7 +1937,7 @@ func (x *DistrustKeyResponse) String() string {
 func (*DistrustKeyResponse) ProtoMessage() {}
 
 func (x *DistrustKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[21]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1745,7 +1950,7 @@ func (x *DistrustKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DistrustKeyResponse.ProtoReflect.Descriptor instead.
 func (*DistrustKeyResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{21}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DistrustKeyResponse) GetCancelled() []string {
@@ -1772,7 +1977,7 @@ type ListRefusalsRequest struct {
 
 func (x *ListRefusalsRequest) Reset() {
 	*x = ListRefusalsRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[22]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1784,7 +1989,7 @@ func (x *ListRefusalsRequest) String() string {
 func (*ListRefusalsRequest) ProtoMessage() {}
 
 func (x *ListRefusalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[22]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1797,7 +2002,7 @@ func (x *ListRefusalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRefusalsRequest.ProtoReflect.Descriptor instead.
 func (*ListRefusalsRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{22}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListRefusalsRequest) GetPageSize() int32 {
@@ -1848,7 +2053,7 @@ type ListRefusalsResponse struct {
 
 func (x *ListRefusalsResponse) Reset() {
 	*x = ListRefusalsResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[23]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1860,7 +2065,7 @@ func (x *ListRefusalsResponse) String() string {
 func (*ListRefusalsResponse) ProtoMessage() {}
 
 func (x *ListRefusalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[23]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1873,7 +2078,7 @@ func (x *ListRefusalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRefusalsResponse.ProtoReflect.Descriptor instead.
 func (*ListRefusalsResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{23}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListRefusalsResponse) GetRefusals() []*Refusal {
@@ -1905,7 +2110,7 @@ type GetStatusRequest struct {
 
 func (x *GetStatusRequest) Reset() {
 	*x = GetStatusRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[24]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1917,7 +2122,7 @@ func (x *GetStatusRequest) String() string {
 func (*GetStatusRequest) ProtoMessage() {}
 
 func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[24]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1930,7 +2135,7 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{24}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{27}
 }
 
 type GetStatusResponse struct {
@@ -1958,13 +2163,18 @@ type GetStatusResponse struct {
 	OpenReviews int32 `protobuf:"varint,13,opt,name=open_reviews,json=openReviews,proto3" json:"open_reviews,omitempty"`
 	// True when the caller may break the glass on some install.
 	MayBreakGlass bool `protobuf:"varint,14,opt,name=may_break_glass,json=mayBreakGlass,proto3" json:"may_break_glass,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The first 100 installs whose records were removed while they ran. Nothing has stopped them.
+	Orphans []string `protobuf:"bytes,15,rep,name=orphans,proto3" json:"orphans,omitempty"`
+	// The pull request that moves the pins which are behind, and why the latest could not be opened.
+	PinsPullRequestUrl string `protobuf:"bytes,16,opt,name=pins_pull_request_url,json=pinsPullRequestUrl,proto3" json:"pins_pull_request_url,omitempty"`
+	PinsProblem        string `protobuf:"bytes,17,opt,name=pins_problem,json=pinsProblem,proto3" json:"pins_problem,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *GetStatusResponse) Reset() {
 	*x = GetStatusResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[25]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1976,7 +2186,7 @@ func (x *GetStatusResponse) String() string {
 func (*GetStatusResponse) ProtoMessage() {}
 
 func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[25]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1989,7 +2199,7 @@ func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusResponse.ProtoReflect.Descriptor instead.
 func (*GetStatusResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{25}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetStatusResponse) GetDeployments() int32 {
@@ -2090,6 +2300,27 @@ func (x *GetStatusResponse) GetMayBreakGlass() bool {
 	return false
 }
 
+func (x *GetStatusResponse) GetOrphans() []string {
+	if x != nil {
+		return x.Orphans
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetPinsPullRequestUrl() string {
+	if x != nil {
+		return x.PinsPullRequestUrl
+	}
+	return ""
+}
+
+func (x *GetStatusResponse) GetPinsProblem() string {
+	if x != nil {
+		return x.PinsProblem
+	}
+	return ""
+}
+
 // Nothing new starts for a record that has vanished. It may only be that its file is being written.
 type VanishedRecord struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -2102,7 +2333,7 @@ type VanishedRecord struct {
 
 func (x *VanishedRecord) Reset() {
 	*x = VanishedRecord{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[26]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2114,7 +2345,7 @@ func (x *VanishedRecord) String() string {
 func (*VanishedRecord) ProtoMessage() {}
 
 func (x *VanishedRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[26]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2127,7 +2358,7 @@ func (x *VanishedRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VanishedRecord.ProtoReflect.Descriptor instead.
 func (*VanishedRecord) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{26}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *VanishedRecord) GetDeployment() string {
@@ -2156,24 +2387,26 @@ type CreateReleaseRequest struct {
 	Waves []*Wave `protobuf:"bytes,4,rep,name=waves,proto3" json:"waves,omitempty"`
 	// Answer the waves' members, with notes on what would hold them, and open nothing.
 	DryRun bool `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// `Roll` by default. For `Restart`, `Rollback`, `RunJob` or an operation, `image` is optional, and only limits the members.
+	// `Roll` by default, or `Install`. For `Restart`, `Rollback`, `RunJob`, `Retire` or an operation, `image` is optional, and only limits the members.
 	Kind   string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
 	Target string `protobuf:"bytes,7,opt,name=target,proto3" json:"target,omitempty"`
-	// For an operation other than Recycle: names the number of members, as in `12 installs`.
+	// For a Retire, and an operation other than Recycle: names the number of members, as in `12 installs`.
 	Confirmation string `protobuf:"bytes,8,opt,name=confirmation,proto3" json:"confirmation,omitempty"`
 	// A repeat of the request with the same key, by the same caller, answers the first one's release. At most 200 bytes.
 	IdempotencyKey string `protobuf:"bytes,9,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	// Run at once, on the word of a requester who may break the glass. Somebody else must then review it.
 	BreakGlass bool `protobuf:"varint,10,opt,name=break_glass,json=breakGlass,proto3" json:"break_glass,omitempty"`
 	// Start no member before this time, which is at most 90 days ahead. The digest binds it.
-	StartTime     *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// For a Retire: also delete the install's volumes and Secrets.
+	DeleteData    bool `protobuf:"varint,12,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateReleaseRequest) Reset() {
 	*x = CreateReleaseRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[27]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2185,7 +2418,7 @@ func (x *CreateReleaseRequest) String() string {
 func (*CreateReleaseRequest) ProtoMessage() {}
 
 func (x *CreateReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[27]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2198,7 +2431,7 @@ func (x *CreateReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateReleaseRequest.ProtoReflect.Descriptor instead.
 func (*CreateReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{27}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CreateReleaseRequest) GetImage() string {
@@ -2278,6 +2511,13 @@ func (x *CreateReleaseRequest) GetStartTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *CreateReleaseRequest) GetDeleteData() bool {
+	if x != nil {
+		return x.DeleteData
+	}
+	return false
+}
+
 type CreateReleaseResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Release *Release               `protobuf:"bytes,1,opt,name=release,proto3" json:"release,omitempty"`
@@ -2289,7 +2529,7 @@ type CreateReleaseResponse struct {
 
 func (x *CreateReleaseResponse) Reset() {
 	*x = CreateReleaseResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[28]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2301,7 +2541,7 @@ func (x *CreateReleaseResponse) String() string {
 func (*CreateReleaseResponse) ProtoMessage() {}
 
 func (x *CreateReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[28]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2314,7 +2554,7 @@ func (x *CreateReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateReleaseResponse.ProtoReflect.Descriptor instead.
 func (*CreateReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{28}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CreateReleaseResponse) GetRelease() *Release {
@@ -2340,7 +2580,7 @@ type GetReleaseRequest struct {
 
 func (x *GetReleaseRequest) Reset() {
 	*x = GetReleaseRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[29]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2352,7 +2592,7 @@ func (x *GetReleaseRequest) String() string {
 func (*GetReleaseRequest) ProtoMessage() {}
 
 func (x *GetReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[29]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2365,7 +2605,7 @@ func (x *GetReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReleaseRequest.ProtoReflect.Descriptor instead.
 func (*GetReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{29}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetReleaseRequest) GetId() string {
@@ -2391,7 +2631,7 @@ type GetReleaseResponse struct {
 
 func (x *GetReleaseResponse) Reset() {
 	*x = GetReleaseResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[30]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2403,7 +2643,7 @@ func (x *GetReleaseResponse) String() string {
 func (*GetReleaseResponse) ProtoMessage() {}
 
 func (x *GetReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[30]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2416,7 +2656,7 @@ func (x *GetReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReleaseResponse.ProtoReflect.Descriptor instead.
 func (*GetReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{30}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetReleaseResponse) GetRelease() *Release {
@@ -2466,7 +2706,7 @@ type ListReleasesRequest struct {
 
 func (x *ListReleasesRequest) Reset() {
 	*x = ListReleasesRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[31]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2478,7 +2718,7 @@ func (x *ListReleasesRequest) String() string {
 func (*ListReleasesRequest) ProtoMessage() {}
 
 func (x *ListReleasesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[31]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2491,7 +2731,7 @@ func (x *ListReleasesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReleasesRequest.ProtoReflect.Descriptor instead.
 func (*ListReleasesRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{31}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListReleasesRequest) GetPageSize() int32 {
@@ -2526,7 +2766,7 @@ type ListReleasesResponse struct {
 
 func (x *ListReleasesResponse) Reset() {
 	*x = ListReleasesResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[32]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2538,7 +2778,7 @@ func (x *ListReleasesResponse) String() string {
 func (*ListReleasesResponse) ProtoMessage() {}
 
 func (x *ListReleasesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[32]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2551,7 +2791,7 @@ func (x *ListReleasesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReleasesResponse.ProtoReflect.Descriptor instead.
 func (*ListReleasesResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{32}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListReleasesResponse) GetReleases() []*Release {
@@ -2579,7 +2819,7 @@ type PauseReleaseRequest struct {
 
 func (x *PauseReleaseRequest) Reset() {
 	*x = PauseReleaseRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[33]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2591,7 +2831,7 @@ func (x *PauseReleaseRequest) String() string {
 func (*PauseReleaseRequest) ProtoMessage() {}
 
 func (x *PauseReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[33]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2604,7 +2844,7 @@ func (x *PauseReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseReleaseRequest.ProtoReflect.Descriptor instead.
 func (*PauseReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{33}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *PauseReleaseRequest) GetId() string {
@@ -2630,7 +2870,7 @@ type PauseReleaseResponse struct {
 
 func (x *PauseReleaseResponse) Reset() {
 	*x = PauseReleaseResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[34]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2642,7 +2882,7 @@ func (x *PauseReleaseResponse) String() string {
 func (*PauseReleaseResponse) ProtoMessage() {}
 
 func (x *PauseReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[34]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2655,7 +2895,7 @@ func (x *PauseReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseReleaseResponse.ProtoReflect.Descriptor instead.
 func (*PauseReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{34}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *PauseReleaseResponse) GetRelease() *Release {
@@ -2676,7 +2916,7 @@ type ResumeReleaseRequest struct {
 
 func (x *ResumeReleaseRequest) Reset() {
 	*x = ResumeReleaseRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[35]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2688,7 +2928,7 @@ func (x *ResumeReleaseRequest) String() string {
 func (*ResumeReleaseRequest) ProtoMessage() {}
 
 func (x *ResumeReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[35]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2701,7 +2941,7 @@ func (x *ResumeReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ResumeReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{35}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ResumeReleaseRequest) GetId() string {
@@ -2727,7 +2967,7 @@ type ResumeReleaseResponse struct {
 
 func (x *ResumeReleaseResponse) Reset() {
 	*x = ResumeReleaseResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[36]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2739,7 +2979,7 @@ func (x *ResumeReleaseResponse) String() string {
 func (*ResumeReleaseResponse) ProtoMessage() {}
 
 func (x *ResumeReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[36]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2752,7 +2992,7 @@ func (x *ResumeReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ResumeReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{36}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ResumeReleaseResponse) GetRelease() *Release {
@@ -2773,7 +3013,7 @@ type CancelReleaseRequest struct {
 
 func (x *CancelReleaseRequest) Reset() {
 	*x = CancelReleaseRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[37]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2785,7 +3025,7 @@ func (x *CancelReleaseRequest) String() string {
 func (*CancelReleaseRequest) ProtoMessage() {}
 
 func (x *CancelReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[37]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2798,7 +3038,7 @@ func (x *CancelReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelReleaseRequest.ProtoReflect.Descriptor instead.
 func (*CancelReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{37}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CancelReleaseRequest) GetId() string {
@@ -2824,7 +3064,7 @@ type CancelReleaseResponse struct {
 
 func (x *CancelReleaseResponse) Reset() {
 	*x = CancelReleaseResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[38]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2836,7 +3076,7 @@ func (x *CancelReleaseResponse) String() string {
 func (*CancelReleaseResponse) ProtoMessage() {}
 
 func (x *CancelReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[38]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2849,7 +3089,7 @@ func (x *CancelReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelReleaseResponse.ProtoReflect.Descriptor instead.
 func (*CancelReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{38}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *CancelReleaseResponse) GetRelease() *Release {
@@ -2872,7 +3112,7 @@ type RevertReleaseRequest struct {
 
 func (x *RevertReleaseRequest) Reset() {
 	*x = RevertReleaseRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[39]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2884,7 +3124,7 @@ func (x *RevertReleaseRequest) String() string {
 func (*RevertReleaseRequest) ProtoMessage() {}
 
 func (x *RevertReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[39]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2897,7 +3137,7 @@ func (x *RevertReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertReleaseRequest.ProtoReflect.Descriptor instead.
 func (*RevertReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{39}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *RevertReleaseRequest) GetId() string {
@@ -2931,7 +3171,7 @@ type RevertReleaseResponse struct {
 
 func (x *RevertReleaseResponse) Reset() {
 	*x = RevertReleaseResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[40]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2943,7 +3183,7 @@ func (x *RevertReleaseResponse) String() string {
 func (*RevertReleaseResponse) ProtoMessage() {}
 
 func (x *RevertReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[40]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2956,7 +3196,7 @@ func (x *RevertReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertReleaseResponse.ProtoReflect.Descriptor instead.
 func (*RevertReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{40}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *RevertReleaseResponse) GetRelease() *Release {
@@ -2988,7 +3228,7 @@ type ChannelStatus struct {
 
 func (x *ChannelStatus) Reset() {
 	*x = ChannelStatus{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[41]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3000,7 +3240,7 @@ func (x *ChannelStatus) String() string {
 func (*ChannelStatus) ProtoMessage() {}
 
 func (x *ChannelStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[41]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3013,7 +3253,7 @@ func (x *ChannelStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChannelStatus.ProtoReflect.Descriptor instead.
 func (*ChannelStatus) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{41}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ChannelStatus) GetName() string {
@@ -3095,7 +3335,7 @@ type Review struct {
 
 func (x *Review) Reset() {
 	*x = Review{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[42]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3107,7 +3347,7 @@ func (x *Review) String() string {
 func (*Review) ProtoMessage() {}
 
 func (x *Review) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[42]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3120,7 +3360,7 @@ func (x *Review) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Review.ProtoReflect.Descriptor instead.
 func (*Review) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{42}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Review) GetId() string {
@@ -3204,7 +3444,7 @@ type ListReviewsRequest struct {
 
 func (x *ListReviewsRequest) Reset() {
 	*x = ListReviewsRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[43]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3216,7 +3456,7 @@ func (x *ListReviewsRequest) String() string {
 func (*ListReviewsRequest) ProtoMessage() {}
 
 func (x *ListReviewsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[43]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3229,7 +3469,7 @@ func (x *ListReviewsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReviewsRequest.ProtoReflect.Descriptor instead.
 func (*ListReviewsRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{43}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ListReviewsRequest) GetPageSize() int32 {
@@ -3257,7 +3497,7 @@ type ListReviewsResponse struct {
 
 func (x *ListReviewsResponse) Reset() {
 	*x = ListReviewsResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[44]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3269,7 +3509,7 @@ func (x *ListReviewsResponse) String() string {
 func (*ListReviewsResponse) ProtoMessage() {}
 
 func (x *ListReviewsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[44]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3282,7 +3522,7 @@ func (x *ListReviewsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListReviewsResponse.ProtoReflect.Descriptor instead.
 func (*ListReviewsResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{44}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ListReviewsResponse) GetReviews() []*Review {
@@ -3310,7 +3550,7 @@ type CloseReviewRequest struct {
 
 func (x *CloseReviewRequest) Reset() {
 	*x = CloseReviewRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[45]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3322,7 +3562,7 @@ func (x *CloseReviewRequest) String() string {
 func (*CloseReviewRequest) ProtoMessage() {}
 
 func (x *CloseReviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[45]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3335,7 +3575,7 @@ func (x *CloseReviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseReviewRequest.ProtoReflect.Descriptor instead.
 func (*CloseReviewRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{45}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *CloseReviewRequest) GetId() string {
@@ -3360,7 +3600,7 @@ type CloseReviewResponse struct {
 
 func (x *CloseReviewResponse) Reset() {
 	*x = CloseReviewResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[46]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3372,7 +3612,7 @@ func (x *CloseReviewResponse) String() string {
 func (*CloseReviewResponse) ProtoMessage() {}
 
 func (x *CloseReviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[46]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3385,7 +3625,7 @@ func (x *CloseReviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseReviewResponse.ProtoReflect.Descriptor instead.
 func (*CloseReviewResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{46}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{49}
 }
 
 // A change is one row of the audit report.
@@ -3426,7 +3666,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[47]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3438,7 +3678,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[47]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3451,7 +3691,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{47}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Change) GetTime() *timestamppb.Timestamp {
@@ -3614,7 +3854,7 @@ type ListChangesRequest struct {
 
 func (x *ListChangesRequest) Reset() {
 	*x = ListChangesRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[48]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3626,7 +3866,7 @@ func (x *ListChangesRequest) String() string {
 func (*ListChangesRequest) ProtoMessage() {}
 
 func (x *ListChangesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[48]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3639,7 +3879,7 @@ func (x *ListChangesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChangesRequest.ProtoReflect.Descriptor instead.
 func (*ListChangesRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{48}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ListChangesRequest) GetPageSize() int32 {
@@ -3702,7 +3942,7 @@ type ListChangesResponse struct {
 
 func (x *ListChangesResponse) Reset() {
 	*x = ListChangesResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[49]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3714,7 +3954,7 @@ func (x *ListChangesResponse) String() string {
 func (*ListChangesResponse) ProtoMessage() {}
 
 func (x *ListChangesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[49]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3727,7 +3967,7 @@ func (x *ListChangesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChangesResponse.ProtoReflect.Descriptor instead.
 func (*ListChangesResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{49}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ListChangesResponse) GetChanges() []*Change {
@@ -3754,7 +3994,7 @@ type GetEvidenceRequest struct {
 
 func (x *GetEvidenceRequest) Reset() {
 	*x = GetEvidenceRequest{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[50]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3766,7 +4006,7 @@ func (x *GetEvidenceRequest) String() string {
 func (*GetEvidenceRequest) ProtoMessage() {}
 
 func (x *GetEvidenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[50]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3779,7 +4019,7 @@ func (x *GetEvidenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEvidenceRequest.ProtoReflect.Descriptor instead.
 func (*GetEvidenceRequest) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{50}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *GetEvidenceRequest) GetId() string {
@@ -3799,7 +4039,7 @@ type GetEvidenceResponse struct {
 
 func (x *GetEvidenceResponse) Reset() {
 	*x = GetEvidenceResponse{}
-	mi := &file_fleetlane_v1_router_proto_msgTypes[51]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3811,7 +4051,7 @@ func (x *GetEvidenceResponse) String() string {
 func (*GetEvidenceResponse) ProtoMessage() {}
 
 func (x *GetEvidenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_v1_router_proto_msgTypes[51]
+	mi := &file_fleetlane_v1_router_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3824,7 +4064,7 @@ func (x *GetEvidenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEvidenceResponse.ProtoReflect.Descriptor instead.
 func (*GetEvidenceResponse) Descriptor() ([]byte, []int) {
-	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{51}
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *GetEvidenceResponse) GetEvidence() []*Evidence {
@@ -3838,7 +4078,8 @@ var File_fleetlane_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/router.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1afleetlane/v1/release.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\t\n" +
+	"\x19fleetlane/v1/router.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1afleetlane/v1/release.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa8\n" +
+	"\n" +
 	"\n" +
 	"Deployment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -3879,7 +4120,10 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x04hold\x18\x1f \x01(\tR\x04hold\x12\x1f\n" +
 	"\vseen_images\x18  \x03(\tR\n" +
 	"seenImages\x12\x1a\n" +
-	"\boperator\x18! \x01(\tR\boperator\x1a9\n" +
+	"\boperator\x18! \x01(\tR\boperator\x12&\n" +
+	"\x04life\x18\" \x01(\x0e2\x12.fleetlane.v1.LifeR\x04life\x12\x1d\n" +
+	"\n" +
+	"pin_behind\x18# \x01(\bR\tpinBehind\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcf\x02\n" +
@@ -3917,7 +4161,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +
 	"\n" +
 	"\b_version\"\x17\n" +
-	"\x15SummarizeFleetRequest\"\xd5\x03\n" +
+	"\x15SummarizeFleetRequest\"\xb3\x04\n" +
 	"\x16SummarizeFleetResponse\x12 \n" +
 	"\vdeployments\x18\x01 \x01(\x05R\vdeployments\x12\x16\n" +
 	"\x06silent\x18\x02 \x01(\x05R\x06silent\x12\x18\n" +
@@ -3926,7 +4170,12 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x06labels\x18\x05 \x03(\v20.fleetlane.v1.SummarizeFleetResponse.LabelsEntryR\x06labels\x12\x18\n" +
 	"\ablocked\x18\x06 \x01(\x05R\ablocked\x12'\n" +
 	"\x0fchanged_outside\x18\a \x01(\x05R\x0echangedOutside\x12\x12\n" +
-	"\x04down\x18\b \x01(\x05R\x04down\x1a;\n" +
+	"\x04down\x18\b \x01(\x05R\x04down\x12\x1d\n" +
+	"\n" +
+	"pin_behind\x18\t \x01(\x05R\tpinBehind\x12#\n" +
+	"\rnot_installed\x18\n" +
+	" \x01(\x05R\fnotInstalled\x12\x18\n" +
+	"\aretired\x18\v \x01(\x05R\aretired\x1a;\n" +
 	"\rVersionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a9\n" +
@@ -3940,7 +4189,15 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
 	"\n" +
 	"total_size\x18\x03 \x01(\x05R\ttotalSize\x12\x16\n" +
-	"\x06unseen\x18\x04 \x01(\x05R\x06unseen\"&\n" +
+	"\x06unseen\x18\x04 \x01(\x05R\x06unseen\"*\n" +
+	"\x18ExplainDeploymentRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"N\n" +
+	"\x19ExplainDeploymentResponse\x121\n" +
+	"\bsettings\x18\x01 \x03(\v2\x15.fleetlane.v1.SettingR\bsettings\"K\n" +
+	"\aSetting\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\x12\x16\n" +
+	"\x06source\x18\x03 \x01(\tR\x06source\"&\n" +
 	"\x14GetDeploymentRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x9a\x01\n" +
 	"\x15GetDeploymentResponse\x128\n" +
@@ -3983,7 +4240,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x12WatchActionRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"C\n" +
 	"\x13WatchActionResponse\x12,\n" +
-	"\x06action\x18\x01 \x01(\v2\x14.fleetlane.v1.ActionR\x06action\"\xcb\x02\n" +
+	"\x06action\x18\x01 \x01(\v2\x14.fleetlane.v1.ActionR\x06action\"\xec\x02\n" +
 	"\x13CreateActionRequest\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -3999,7 +4256,9 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\brevision\x18\n" +
 	" \x01(\x05R\brevision\x12\x1f\n" +
 	"\vbreak_glass\x18\v \x01(\bR\n" +
-	"breakGlass\"D\n" +
+	"breakGlass\x12\x1f\n" +
+	"\vdelete_data\x18\f \x01(\bR\n" +
+	"deleteData\"D\n" +
 	"\x14CreateActionResponse\x12,\n" +
 	"\x06action\x18\x01 \x01(\v2\x14.fleetlane.v1.ActionR\x06action\"=\n" +
 	"\x13CancelActionRequest\x12\x0e\n" +
@@ -4025,7 +4284,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
 	"\n" +
 	"total_size\x18\x03 \x01(\x05R\ttotalSize\"\x12\n" +
-	"\x10GetStatusRequest\"\xa6\x04\n" +
+	"\x10GetStatusRequest\"\x96\x05\n" +
 	"\x11GetStatusResponse\x12 \n" +
 	"\vdeployments\x18\x01 \x01(\x05R\vdeployments\x12\x1d\n" +
 	"\n" +
@@ -4043,13 +4302,16 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x0fledger_problems\x18\v \x03(\tR\x0eledgerProblems\x127\n" +
 	"\bchannels\x18\f \x03(\v2\x1b.fleetlane.v1.ChannelStatusR\bchannels\x12!\n" +
 	"\fopen_reviews\x18\r \x01(\x05R\vopenReviews\x12&\n" +
-	"\x0fmay_break_glass\x18\x0e \x01(\bR\rmayBreakGlass\"m\n" +
+	"\x0fmay_break_glass\x18\x0e \x01(\bR\rmayBreakGlass\x12\x18\n" +
+	"\aorphans\x18\x0f \x03(\tR\aorphans\x121\n" +
+	"\x15pins_pull_request_url\x18\x10 \x01(\tR\x12pinsPullRequestUrl\x12!\n" +
+	"\fpins_problem\x18\x11 \x01(\tR\vpinsProblem\"m\n" +
 	"\x0eVanishedRecord\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
 	"deployment\x12;\n" +
 	"\vremove_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"removeTime\"\xf9\x02\n" +
+	"removeTime\"\x9a\x03\n" +
 	"\x14CreateReleaseRequest\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x1b\n" +
 	"\timage_tag\x18\x02 \x01(\tR\bimageTag\x12\x16\n" +
@@ -4064,7 +4326,9 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	" \x01(\bR\n" +
 	"breakGlass\x129\n" +
 	"\n" +
-	"start_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\"h\n" +
+	"start_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x1f\n" +
+	"\vdelete_data\x18\f \x01(\bR\n" +
+	"deleteData\"h\n" +
 	"\x15CreateReleaseResponse\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\x12\x1e\n" +
 	"\n" +
@@ -4190,12 +4454,13 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x12GetEvidenceRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"I\n" +
 	"\x13GetEvidenceResponse\x122\n" +
-	"\bevidence\x18\x01 \x03(\v2\x16.fleetlane.v1.EvidenceR\bevidence2\xd5\x0f\n" +
+	"\bevidence\x18\x01 \x03(\v2\x16.fleetlane.v1.EvidenceR\bevidence2\xbb\x10\n" +
 	"\rRouterService\x12^\n" +
 	"\x0fListDeployments\x12$.fleetlane.v1.ListDeploymentsRequest\x1a%.fleetlane.v1.ListDeploymentsResponse\x12[\n" +
 	"\x0eSummarizeFleet\x12#.fleetlane.v1.SummarizeFleetRequest\x1a$.fleetlane.v1.SummarizeFleetResponse\x12W\n" +
 	"\fWatchChanges\x12!.fleetlane.v1.WatchChangesRequest\x1a\".fleetlane.v1.WatchChangesResponse0\x01\x12X\n" +
-	"\rGetDeployment\x12\".fleetlane.v1.GetDeploymentRequest\x1a#.fleetlane.v1.GetDeploymentResponse\x12R\n" +
+	"\rGetDeployment\x12\".fleetlane.v1.GetDeploymentRequest\x1a#.fleetlane.v1.GetDeploymentResponse\x12d\n" +
+	"\x11ExplainDeployment\x12&.fleetlane.v1.ExplainDeploymentRequest\x1a'.fleetlane.v1.ExplainDeploymentResponse\x12R\n" +
 	"\vListActions\x12 .fleetlane.v1.ListActionsRequest\x1a!.fleetlane.v1.ListActionsResponse\x12L\n" +
 	"\tGetAction\x12\x1e.fleetlane.v1.GetActionRequest\x1a\x1f.fleetlane.v1.GetActionResponse\x12T\n" +
 	"\vWatchAction\x12 .fleetlane.v1.WatchActionRequest\x1a!.fleetlane.v1.WatchActionResponse0\x01\x12U\n" +
@@ -4229,174 +4494,182 @@ func file_fleetlane_v1_router_proto_rawDescGZIP() []byte {
 	return file_fleetlane_v1_router_proto_rawDescData
 }
 
-var file_fleetlane_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 56)
+var file_fleetlane_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 59)
 var file_fleetlane_v1_router_proto_goTypes = []any{
-	(*Deployment)(nil),              // 0: fleetlane.v1.Deployment
-	(*Refusal)(nil),                 // 1: fleetlane.v1.Refusal
-	(*ListDeploymentsRequest)(nil),  // 2: fleetlane.v1.ListDeploymentsRequest
-	(*SummarizeFleetRequest)(nil),   // 3: fleetlane.v1.SummarizeFleetRequest
-	(*SummarizeFleetResponse)(nil),  // 4: fleetlane.v1.SummarizeFleetResponse
-	(*WatchChangesRequest)(nil),     // 5: fleetlane.v1.WatchChangesRequest
-	(*WatchChangesResponse)(nil),    // 6: fleetlane.v1.WatchChangesResponse
-	(*ListDeploymentsResponse)(nil), // 7: fleetlane.v1.ListDeploymentsResponse
-	(*GetDeploymentRequest)(nil),    // 8: fleetlane.v1.GetDeploymentRequest
-	(*GetDeploymentResponse)(nil),   // 9: fleetlane.v1.GetDeploymentResponse
-	(*ListActionsRequest)(nil),      // 10: fleetlane.v1.ListActionsRequest
-	(*ListActionsResponse)(nil),     // 11: fleetlane.v1.ListActionsResponse
-	(*GetActionRequest)(nil),        // 12: fleetlane.v1.GetActionRequest
-	(*GetActionResponse)(nil),       // 13: fleetlane.v1.GetActionResponse
-	(*WatchActionRequest)(nil),      // 14: fleetlane.v1.WatchActionRequest
-	(*WatchActionResponse)(nil),     // 15: fleetlane.v1.WatchActionResponse
-	(*CreateActionRequest)(nil),     // 16: fleetlane.v1.CreateActionRequest
-	(*CreateActionResponse)(nil),    // 17: fleetlane.v1.CreateActionResponse
-	(*CancelActionRequest)(nil),     // 18: fleetlane.v1.CancelActionRequest
-	(*CancelActionResponse)(nil),    // 19: fleetlane.v1.CancelActionResponse
-	(*DistrustKeyRequest)(nil),      // 20: fleetlane.v1.DistrustKeyRequest
-	(*DistrustKeyResponse)(nil),     // 21: fleetlane.v1.DistrustKeyResponse
-	(*ListRefusalsRequest)(nil),     // 22: fleetlane.v1.ListRefusalsRequest
-	(*ListRefusalsResponse)(nil),    // 23: fleetlane.v1.ListRefusalsResponse
-	(*GetStatusRequest)(nil),        // 24: fleetlane.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),       // 25: fleetlane.v1.GetStatusResponse
-	(*VanishedRecord)(nil),          // 26: fleetlane.v1.VanishedRecord
-	(*CreateReleaseRequest)(nil),    // 27: fleetlane.v1.CreateReleaseRequest
-	(*CreateReleaseResponse)(nil),   // 28: fleetlane.v1.CreateReleaseResponse
-	(*GetReleaseRequest)(nil),       // 29: fleetlane.v1.GetReleaseRequest
-	(*GetReleaseResponse)(nil),      // 30: fleetlane.v1.GetReleaseResponse
-	(*ListReleasesRequest)(nil),     // 31: fleetlane.v1.ListReleasesRequest
-	(*ListReleasesResponse)(nil),    // 32: fleetlane.v1.ListReleasesResponse
-	(*PauseReleaseRequest)(nil),     // 33: fleetlane.v1.PauseReleaseRequest
-	(*PauseReleaseResponse)(nil),    // 34: fleetlane.v1.PauseReleaseResponse
-	(*ResumeReleaseRequest)(nil),    // 35: fleetlane.v1.ResumeReleaseRequest
-	(*ResumeReleaseResponse)(nil),   // 36: fleetlane.v1.ResumeReleaseResponse
-	(*CancelReleaseRequest)(nil),    // 37: fleetlane.v1.CancelReleaseRequest
-	(*CancelReleaseResponse)(nil),   // 38: fleetlane.v1.CancelReleaseResponse
-	(*RevertReleaseRequest)(nil),    // 39: fleetlane.v1.RevertReleaseRequest
-	(*RevertReleaseResponse)(nil),   // 40: fleetlane.v1.RevertReleaseResponse
-	(*ChannelStatus)(nil),           // 41: fleetlane.v1.ChannelStatus
-	(*Review)(nil),                  // 42: fleetlane.v1.Review
-	(*ListReviewsRequest)(nil),      // 43: fleetlane.v1.ListReviewsRequest
-	(*ListReviewsResponse)(nil),     // 44: fleetlane.v1.ListReviewsResponse
-	(*CloseReviewRequest)(nil),      // 45: fleetlane.v1.CloseReviewRequest
-	(*CloseReviewResponse)(nil),     // 46: fleetlane.v1.CloseReviewResponse
-	(*Change)(nil),                  // 47: fleetlane.v1.Change
-	(*ListChangesRequest)(nil),      // 48: fleetlane.v1.ListChangesRequest
-	(*ListChangesResponse)(nil),     // 49: fleetlane.v1.ListChangesResponse
-	(*GetEvidenceRequest)(nil),      // 50: fleetlane.v1.GetEvidenceRequest
-	(*GetEvidenceResponse)(nil),     // 51: fleetlane.v1.GetEvidenceResponse
-	nil,                             // 52: fleetlane.v1.Deployment.LabelsEntry
-	nil,                             // 53: fleetlane.v1.ListDeploymentsRequest.LabelsEntry
-	nil,                             // 54: fleetlane.v1.SummarizeFleetResponse.VersionsEntry
-	nil,                             // 55: fleetlane.v1.SummarizeFleetResponse.LabelsEntry
-	(*Version)(nil),                 // 56: fleetlane.v1.Version
-	(*timestamppb.Timestamp)(nil),   // 57: google.protobuf.Timestamp
-	(*Readiness)(nil),               // 58: fleetlane.v1.Readiness
-	(*Mismatch)(nil),                // 59: fleetlane.v1.Mismatch
-	(ActionState)(0),                // 60: fleetlane.v1.ActionState
-	(*Action)(nil),                  // 61: fleetlane.v1.Action
-	(*Wave)(nil),                    // 62: fleetlane.v1.Wave
-	(*Release)(nil),                 // 63: fleetlane.v1.Release
-	(*Evidence)(nil),                // 64: fleetlane.v1.Evidence
+	(*Deployment)(nil),                // 0: fleetlane.v1.Deployment
+	(*Refusal)(nil),                   // 1: fleetlane.v1.Refusal
+	(*ListDeploymentsRequest)(nil),    // 2: fleetlane.v1.ListDeploymentsRequest
+	(*SummarizeFleetRequest)(nil),     // 3: fleetlane.v1.SummarizeFleetRequest
+	(*SummarizeFleetResponse)(nil),    // 4: fleetlane.v1.SummarizeFleetResponse
+	(*WatchChangesRequest)(nil),       // 5: fleetlane.v1.WatchChangesRequest
+	(*WatchChangesResponse)(nil),      // 6: fleetlane.v1.WatchChangesResponse
+	(*ListDeploymentsResponse)(nil),   // 7: fleetlane.v1.ListDeploymentsResponse
+	(*ExplainDeploymentRequest)(nil),  // 8: fleetlane.v1.ExplainDeploymentRequest
+	(*ExplainDeploymentResponse)(nil), // 9: fleetlane.v1.ExplainDeploymentResponse
+	(*Setting)(nil),                   // 10: fleetlane.v1.Setting
+	(*GetDeploymentRequest)(nil),      // 11: fleetlane.v1.GetDeploymentRequest
+	(*GetDeploymentResponse)(nil),     // 12: fleetlane.v1.GetDeploymentResponse
+	(*ListActionsRequest)(nil),        // 13: fleetlane.v1.ListActionsRequest
+	(*ListActionsResponse)(nil),       // 14: fleetlane.v1.ListActionsResponse
+	(*GetActionRequest)(nil),          // 15: fleetlane.v1.GetActionRequest
+	(*GetActionResponse)(nil),         // 16: fleetlane.v1.GetActionResponse
+	(*WatchActionRequest)(nil),        // 17: fleetlane.v1.WatchActionRequest
+	(*WatchActionResponse)(nil),       // 18: fleetlane.v1.WatchActionResponse
+	(*CreateActionRequest)(nil),       // 19: fleetlane.v1.CreateActionRequest
+	(*CreateActionResponse)(nil),      // 20: fleetlane.v1.CreateActionResponse
+	(*CancelActionRequest)(nil),       // 21: fleetlane.v1.CancelActionRequest
+	(*CancelActionResponse)(nil),      // 22: fleetlane.v1.CancelActionResponse
+	(*DistrustKeyRequest)(nil),        // 23: fleetlane.v1.DistrustKeyRequest
+	(*DistrustKeyResponse)(nil),       // 24: fleetlane.v1.DistrustKeyResponse
+	(*ListRefusalsRequest)(nil),       // 25: fleetlane.v1.ListRefusalsRequest
+	(*ListRefusalsResponse)(nil),      // 26: fleetlane.v1.ListRefusalsResponse
+	(*GetStatusRequest)(nil),          // 27: fleetlane.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),         // 28: fleetlane.v1.GetStatusResponse
+	(*VanishedRecord)(nil),            // 29: fleetlane.v1.VanishedRecord
+	(*CreateReleaseRequest)(nil),      // 30: fleetlane.v1.CreateReleaseRequest
+	(*CreateReleaseResponse)(nil),     // 31: fleetlane.v1.CreateReleaseResponse
+	(*GetReleaseRequest)(nil),         // 32: fleetlane.v1.GetReleaseRequest
+	(*GetReleaseResponse)(nil),        // 33: fleetlane.v1.GetReleaseResponse
+	(*ListReleasesRequest)(nil),       // 34: fleetlane.v1.ListReleasesRequest
+	(*ListReleasesResponse)(nil),      // 35: fleetlane.v1.ListReleasesResponse
+	(*PauseReleaseRequest)(nil),       // 36: fleetlane.v1.PauseReleaseRequest
+	(*PauseReleaseResponse)(nil),      // 37: fleetlane.v1.PauseReleaseResponse
+	(*ResumeReleaseRequest)(nil),      // 38: fleetlane.v1.ResumeReleaseRequest
+	(*ResumeReleaseResponse)(nil),     // 39: fleetlane.v1.ResumeReleaseResponse
+	(*CancelReleaseRequest)(nil),      // 40: fleetlane.v1.CancelReleaseRequest
+	(*CancelReleaseResponse)(nil),     // 41: fleetlane.v1.CancelReleaseResponse
+	(*RevertReleaseRequest)(nil),      // 42: fleetlane.v1.RevertReleaseRequest
+	(*RevertReleaseResponse)(nil),     // 43: fleetlane.v1.RevertReleaseResponse
+	(*ChannelStatus)(nil),             // 44: fleetlane.v1.ChannelStatus
+	(*Review)(nil),                    // 45: fleetlane.v1.Review
+	(*ListReviewsRequest)(nil),        // 46: fleetlane.v1.ListReviewsRequest
+	(*ListReviewsResponse)(nil),       // 47: fleetlane.v1.ListReviewsResponse
+	(*CloseReviewRequest)(nil),        // 48: fleetlane.v1.CloseReviewRequest
+	(*CloseReviewResponse)(nil),       // 49: fleetlane.v1.CloseReviewResponse
+	(*Change)(nil),                    // 50: fleetlane.v1.Change
+	(*ListChangesRequest)(nil),        // 51: fleetlane.v1.ListChangesRequest
+	(*ListChangesResponse)(nil),       // 52: fleetlane.v1.ListChangesResponse
+	(*GetEvidenceRequest)(nil),        // 53: fleetlane.v1.GetEvidenceRequest
+	(*GetEvidenceResponse)(nil),       // 54: fleetlane.v1.GetEvidenceResponse
+	nil,                               // 55: fleetlane.v1.Deployment.LabelsEntry
+	nil,                               // 56: fleetlane.v1.ListDeploymentsRequest.LabelsEntry
+	nil,                               // 57: fleetlane.v1.SummarizeFleetResponse.VersionsEntry
+	nil,                               // 58: fleetlane.v1.SummarizeFleetResponse.LabelsEntry
+	(*Version)(nil),                   // 59: fleetlane.v1.Version
+	(*timestamppb.Timestamp)(nil),     // 60: google.protobuf.Timestamp
+	(*Readiness)(nil),                 // 61: fleetlane.v1.Readiness
+	(*Mismatch)(nil),                  // 62: fleetlane.v1.Mismatch
+	(Life)(0),                         // 63: fleetlane.v1.Life
+	(ActionState)(0),                  // 64: fleetlane.v1.ActionState
+	(*Action)(nil),                    // 65: fleetlane.v1.Action
+	(*Wave)(nil),                      // 66: fleetlane.v1.Wave
+	(*Release)(nil),                   // 67: fleetlane.v1.Release
+	(*Evidence)(nil),                  // 68: fleetlane.v1.Evidence
 }
 var file_fleetlane_v1_router_proto_depIdxs = []int32{
-	52, // 0: fleetlane.v1.Deployment.labels:type_name -> fleetlane.v1.Deployment.LabelsEntry
-	56, // 1: fleetlane.v1.Deployment.running:type_name -> fleetlane.v1.Version
-	56, // 2: fleetlane.v1.Deployment.previous:type_name -> fleetlane.v1.Version
-	57, // 3: fleetlane.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
-	57, // 4: fleetlane.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
-	58, // 5: fleetlane.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
-	59, // 6: fleetlane.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
-	57, // 7: fleetlane.v1.Refusal.first_time:type_name -> google.protobuf.Timestamp
-	57, // 8: fleetlane.v1.Refusal.last_time:type_name -> google.protobuf.Timestamp
-	53, // 9: fleetlane.v1.ListDeploymentsRequest.labels:type_name -> fleetlane.v1.ListDeploymentsRequest.LabelsEntry
-	54, // 10: fleetlane.v1.SummarizeFleetResponse.versions:type_name -> fleetlane.v1.SummarizeFleetResponse.VersionsEntry
-	55, // 11: fleetlane.v1.SummarizeFleetResponse.labels:type_name -> fleetlane.v1.SummarizeFleetResponse.LabelsEntry
-	0,  // 12: fleetlane.v1.ListDeploymentsResponse.deployments:type_name -> fleetlane.v1.Deployment
-	0,  // 13: fleetlane.v1.GetDeploymentResponse.deployment:type_name -> fleetlane.v1.Deployment
-	60, // 14: fleetlane.v1.ListActionsRequest.state:type_name -> fleetlane.v1.ActionState
-	57, // 15: fleetlane.v1.ListActionsRequest.from_time:type_name -> google.protobuf.Timestamp
-	57, // 16: fleetlane.v1.ListActionsRequest.until_time:type_name -> google.protobuf.Timestamp
-	57, // 17: fleetlane.v1.ListActionsRequest.ended_from_time:type_name -> google.protobuf.Timestamp
-	61, // 18: fleetlane.v1.ListActionsResponse.actions:type_name -> fleetlane.v1.Action
-	61, // 19: fleetlane.v1.GetActionResponse.action:type_name -> fleetlane.v1.Action
-	61, // 20: fleetlane.v1.WatchActionResponse.action:type_name -> fleetlane.v1.Action
-	61, // 21: fleetlane.v1.CreateActionResponse.action:type_name -> fleetlane.v1.Action
-	61, // 22: fleetlane.v1.CancelActionResponse.action:type_name -> fleetlane.v1.Action
-	57, // 23: fleetlane.v1.ListRefusalsRequest.current_from_time:type_name -> google.protobuf.Timestamp
-	1,  // 24: fleetlane.v1.ListRefusalsResponse.refusals:type_name -> fleetlane.v1.Refusal
-	26, // 25: fleetlane.v1.GetStatusResponse.vanished_records:type_name -> fleetlane.v1.VanishedRecord
-	41, // 26: fleetlane.v1.GetStatusResponse.channels:type_name -> fleetlane.v1.ChannelStatus
-	57, // 27: fleetlane.v1.VanishedRecord.remove_time:type_name -> google.protobuf.Timestamp
-	62, // 28: fleetlane.v1.CreateReleaseRequest.waves:type_name -> fleetlane.v1.Wave
-	57, // 29: fleetlane.v1.CreateReleaseRequest.start_time:type_name -> google.protobuf.Timestamp
-	63, // 30: fleetlane.v1.CreateReleaseResponse.release:type_name -> fleetlane.v1.Release
-	63, // 31: fleetlane.v1.GetReleaseResponse.release:type_name -> fleetlane.v1.Release
-	63, // 32: fleetlane.v1.ListReleasesResponse.releases:type_name -> fleetlane.v1.Release
-	63, // 33: fleetlane.v1.PauseReleaseResponse.release:type_name -> fleetlane.v1.Release
-	63, // 34: fleetlane.v1.ResumeReleaseResponse.release:type_name -> fleetlane.v1.Release
-	63, // 35: fleetlane.v1.CancelReleaseResponse.release:type_name -> fleetlane.v1.Release
-	63, // 36: fleetlane.v1.RevertReleaseResponse.release:type_name -> fleetlane.v1.Release
-	57, // 37: fleetlane.v1.ChannelStatus.list_time:type_name -> google.protobuf.Timestamp
-	57, // 38: fleetlane.v1.Review.create_time:type_name -> google.protobuf.Timestamp
-	57, // 39: fleetlane.v1.Review.due_time:type_name -> google.protobuf.Timestamp
-	42, // 40: fleetlane.v1.ListReviewsResponse.reviews:type_name -> fleetlane.v1.Review
-	57, // 41: fleetlane.v1.Change.time:type_name -> google.protobuf.Timestamp
-	57, // 42: fleetlane.v1.Change.create_time:type_name -> google.protobuf.Timestamp
-	57, // 43: fleetlane.v1.Change.start_time:type_name -> google.protobuf.Timestamp
-	57, // 44: fleetlane.v1.ListChangesRequest.from_time:type_name -> google.protobuf.Timestamp
-	57, // 45: fleetlane.v1.ListChangesRequest.until_time:type_name -> google.protobuf.Timestamp
-	47, // 46: fleetlane.v1.ListChangesResponse.changes:type_name -> fleetlane.v1.Change
-	64, // 47: fleetlane.v1.GetEvidenceResponse.evidence:type_name -> fleetlane.v1.Evidence
-	2,  // 48: fleetlane.v1.RouterService.ListDeployments:input_type -> fleetlane.v1.ListDeploymentsRequest
-	3,  // 49: fleetlane.v1.RouterService.SummarizeFleet:input_type -> fleetlane.v1.SummarizeFleetRequest
-	5,  // 50: fleetlane.v1.RouterService.WatchChanges:input_type -> fleetlane.v1.WatchChangesRequest
-	8,  // 51: fleetlane.v1.RouterService.GetDeployment:input_type -> fleetlane.v1.GetDeploymentRequest
-	10, // 52: fleetlane.v1.RouterService.ListActions:input_type -> fleetlane.v1.ListActionsRequest
-	12, // 53: fleetlane.v1.RouterService.GetAction:input_type -> fleetlane.v1.GetActionRequest
-	14, // 54: fleetlane.v1.RouterService.WatchAction:input_type -> fleetlane.v1.WatchActionRequest
-	16, // 55: fleetlane.v1.RouterService.CreateAction:input_type -> fleetlane.v1.CreateActionRequest
-	18, // 56: fleetlane.v1.RouterService.CancelAction:input_type -> fleetlane.v1.CancelActionRequest
-	27, // 57: fleetlane.v1.RouterService.CreateRelease:input_type -> fleetlane.v1.CreateReleaseRequest
-	29, // 58: fleetlane.v1.RouterService.GetRelease:input_type -> fleetlane.v1.GetReleaseRequest
-	31, // 59: fleetlane.v1.RouterService.ListReleases:input_type -> fleetlane.v1.ListReleasesRequest
-	33, // 60: fleetlane.v1.RouterService.PauseRelease:input_type -> fleetlane.v1.PauseReleaseRequest
-	35, // 61: fleetlane.v1.RouterService.ResumeRelease:input_type -> fleetlane.v1.ResumeReleaseRequest
-	37, // 62: fleetlane.v1.RouterService.CancelRelease:input_type -> fleetlane.v1.CancelReleaseRequest
-	39, // 63: fleetlane.v1.RouterService.RevertRelease:input_type -> fleetlane.v1.RevertReleaseRequest
-	20, // 64: fleetlane.v1.RouterService.DistrustKey:input_type -> fleetlane.v1.DistrustKeyRequest
-	22, // 65: fleetlane.v1.RouterService.ListRefusals:input_type -> fleetlane.v1.ListRefusalsRequest
-	24, // 66: fleetlane.v1.RouterService.GetStatus:input_type -> fleetlane.v1.GetStatusRequest
-	50, // 67: fleetlane.v1.RouterService.GetEvidence:input_type -> fleetlane.v1.GetEvidenceRequest
-	43, // 68: fleetlane.v1.RouterService.ListReviews:input_type -> fleetlane.v1.ListReviewsRequest
-	45, // 69: fleetlane.v1.RouterService.CloseReview:input_type -> fleetlane.v1.CloseReviewRequest
-	48, // 70: fleetlane.v1.RouterService.ListChanges:input_type -> fleetlane.v1.ListChangesRequest
-	7,  // 71: fleetlane.v1.RouterService.ListDeployments:output_type -> fleetlane.v1.ListDeploymentsResponse
-	4,  // 72: fleetlane.v1.RouterService.SummarizeFleet:output_type -> fleetlane.v1.SummarizeFleetResponse
-	6,  // 73: fleetlane.v1.RouterService.WatchChanges:output_type -> fleetlane.v1.WatchChangesResponse
-	9,  // 74: fleetlane.v1.RouterService.GetDeployment:output_type -> fleetlane.v1.GetDeploymentResponse
-	11, // 75: fleetlane.v1.RouterService.ListActions:output_type -> fleetlane.v1.ListActionsResponse
-	13, // 76: fleetlane.v1.RouterService.GetAction:output_type -> fleetlane.v1.GetActionResponse
-	15, // 77: fleetlane.v1.RouterService.WatchAction:output_type -> fleetlane.v1.WatchActionResponse
-	17, // 78: fleetlane.v1.RouterService.CreateAction:output_type -> fleetlane.v1.CreateActionResponse
-	19, // 79: fleetlane.v1.RouterService.CancelAction:output_type -> fleetlane.v1.CancelActionResponse
-	28, // 80: fleetlane.v1.RouterService.CreateRelease:output_type -> fleetlane.v1.CreateReleaseResponse
-	30, // 81: fleetlane.v1.RouterService.GetRelease:output_type -> fleetlane.v1.GetReleaseResponse
-	32, // 82: fleetlane.v1.RouterService.ListReleases:output_type -> fleetlane.v1.ListReleasesResponse
-	34, // 83: fleetlane.v1.RouterService.PauseRelease:output_type -> fleetlane.v1.PauseReleaseResponse
-	36, // 84: fleetlane.v1.RouterService.ResumeRelease:output_type -> fleetlane.v1.ResumeReleaseResponse
-	38, // 85: fleetlane.v1.RouterService.CancelRelease:output_type -> fleetlane.v1.CancelReleaseResponse
-	40, // 86: fleetlane.v1.RouterService.RevertRelease:output_type -> fleetlane.v1.RevertReleaseResponse
-	21, // 87: fleetlane.v1.RouterService.DistrustKey:output_type -> fleetlane.v1.DistrustKeyResponse
-	23, // 88: fleetlane.v1.RouterService.ListRefusals:output_type -> fleetlane.v1.ListRefusalsResponse
-	25, // 89: fleetlane.v1.RouterService.GetStatus:output_type -> fleetlane.v1.GetStatusResponse
-	51, // 90: fleetlane.v1.RouterService.GetEvidence:output_type -> fleetlane.v1.GetEvidenceResponse
-	44, // 91: fleetlane.v1.RouterService.ListReviews:output_type -> fleetlane.v1.ListReviewsResponse
-	46, // 92: fleetlane.v1.RouterService.CloseReview:output_type -> fleetlane.v1.CloseReviewResponse
-	49, // 93: fleetlane.v1.RouterService.ListChanges:output_type -> fleetlane.v1.ListChangesResponse
-	71, // [71:94] is the sub-list for method output_type
-	48, // [48:71] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	55, // 0: fleetlane.v1.Deployment.labels:type_name -> fleetlane.v1.Deployment.LabelsEntry
+	59, // 1: fleetlane.v1.Deployment.running:type_name -> fleetlane.v1.Version
+	59, // 2: fleetlane.v1.Deployment.previous:type_name -> fleetlane.v1.Version
+	60, // 3: fleetlane.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
+	60, // 4: fleetlane.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
+	61, // 5: fleetlane.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
+	62, // 6: fleetlane.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
+	63, // 7: fleetlane.v1.Deployment.life:type_name -> fleetlane.v1.Life
+	60, // 8: fleetlane.v1.Refusal.first_time:type_name -> google.protobuf.Timestamp
+	60, // 9: fleetlane.v1.Refusal.last_time:type_name -> google.protobuf.Timestamp
+	56, // 10: fleetlane.v1.ListDeploymentsRequest.labels:type_name -> fleetlane.v1.ListDeploymentsRequest.LabelsEntry
+	57, // 11: fleetlane.v1.SummarizeFleetResponse.versions:type_name -> fleetlane.v1.SummarizeFleetResponse.VersionsEntry
+	58, // 12: fleetlane.v1.SummarizeFleetResponse.labels:type_name -> fleetlane.v1.SummarizeFleetResponse.LabelsEntry
+	0,  // 13: fleetlane.v1.ListDeploymentsResponse.deployments:type_name -> fleetlane.v1.Deployment
+	10, // 14: fleetlane.v1.ExplainDeploymentResponse.settings:type_name -> fleetlane.v1.Setting
+	0,  // 15: fleetlane.v1.GetDeploymentResponse.deployment:type_name -> fleetlane.v1.Deployment
+	64, // 16: fleetlane.v1.ListActionsRequest.state:type_name -> fleetlane.v1.ActionState
+	60, // 17: fleetlane.v1.ListActionsRequest.from_time:type_name -> google.protobuf.Timestamp
+	60, // 18: fleetlane.v1.ListActionsRequest.until_time:type_name -> google.protobuf.Timestamp
+	60, // 19: fleetlane.v1.ListActionsRequest.ended_from_time:type_name -> google.protobuf.Timestamp
+	65, // 20: fleetlane.v1.ListActionsResponse.actions:type_name -> fleetlane.v1.Action
+	65, // 21: fleetlane.v1.GetActionResponse.action:type_name -> fleetlane.v1.Action
+	65, // 22: fleetlane.v1.WatchActionResponse.action:type_name -> fleetlane.v1.Action
+	65, // 23: fleetlane.v1.CreateActionResponse.action:type_name -> fleetlane.v1.Action
+	65, // 24: fleetlane.v1.CancelActionResponse.action:type_name -> fleetlane.v1.Action
+	60, // 25: fleetlane.v1.ListRefusalsRequest.current_from_time:type_name -> google.protobuf.Timestamp
+	1,  // 26: fleetlane.v1.ListRefusalsResponse.refusals:type_name -> fleetlane.v1.Refusal
+	29, // 27: fleetlane.v1.GetStatusResponse.vanished_records:type_name -> fleetlane.v1.VanishedRecord
+	44, // 28: fleetlane.v1.GetStatusResponse.channels:type_name -> fleetlane.v1.ChannelStatus
+	60, // 29: fleetlane.v1.VanishedRecord.remove_time:type_name -> google.protobuf.Timestamp
+	66, // 30: fleetlane.v1.CreateReleaseRequest.waves:type_name -> fleetlane.v1.Wave
+	60, // 31: fleetlane.v1.CreateReleaseRequest.start_time:type_name -> google.protobuf.Timestamp
+	67, // 32: fleetlane.v1.CreateReleaseResponse.release:type_name -> fleetlane.v1.Release
+	67, // 33: fleetlane.v1.GetReleaseResponse.release:type_name -> fleetlane.v1.Release
+	67, // 34: fleetlane.v1.ListReleasesResponse.releases:type_name -> fleetlane.v1.Release
+	67, // 35: fleetlane.v1.PauseReleaseResponse.release:type_name -> fleetlane.v1.Release
+	67, // 36: fleetlane.v1.ResumeReleaseResponse.release:type_name -> fleetlane.v1.Release
+	67, // 37: fleetlane.v1.CancelReleaseResponse.release:type_name -> fleetlane.v1.Release
+	67, // 38: fleetlane.v1.RevertReleaseResponse.release:type_name -> fleetlane.v1.Release
+	60, // 39: fleetlane.v1.ChannelStatus.list_time:type_name -> google.protobuf.Timestamp
+	60, // 40: fleetlane.v1.Review.create_time:type_name -> google.protobuf.Timestamp
+	60, // 41: fleetlane.v1.Review.due_time:type_name -> google.protobuf.Timestamp
+	45, // 42: fleetlane.v1.ListReviewsResponse.reviews:type_name -> fleetlane.v1.Review
+	60, // 43: fleetlane.v1.Change.time:type_name -> google.protobuf.Timestamp
+	60, // 44: fleetlane.v1.Change.create_time:type_name -> google.protobuf.Timestamp
+	60, // 45: fleetlane.v1.Change.start_time:type_name -> google.protobuf.Timestamp
+	60, // 46: fleetlane.v1.ListChangesRequest.from_time:type_name -> google.protobuf.Timestamp
+	60, // 47: fleetlane.v1.ListChangesRequest.until_time:type_name -> google.protobuf.Timestamp
+	50, // 48: fleetlane.v1.ListChangesResponse.changes:type_name -> fleetlane.v1.Change
+	68, // 49: fleetlane.v1.GetEvidenceResponse.evidence:type_name -> fleetlane.v1.Evidence
+	2,  // 50: fleetlane.v1.RouterService.ListDeployments:input_type -> fleetlane.v1.ListDeploymentsRequest
+	3,  // 51: fleetlane.v1.RouterService.SummarizeFleet:input_type -> fleetlane.v1.SummarizeFleetRequest
+	5,  // 52: fleetlane.v1.RouterService.WatchChanges:input_type -> fleetlane.v1.WatchChangesRequest
+	11, // 53: fleetlane.v1.RouterService.GetDeployment:input_type -> fleetlane.v1.GetDeploymentRequest
+	8,  // 54: fleetlane.v1.RouterService.ExplainDeployment:input_type -> fleetlane.v1.ExplainDeploymentRequest
+	13, // 55: fleetlane.v1.RouterService.ListActions:input_type -> fleetlane.v1.ListActionsRequest
+	15, // 56: fleetlane.v1.RouterService.GetAction:input_type -> fleetlane.v1.GetActionRequest
+	17, // 57: fleetlane.v1.RouterService.WatchAction:input_type -> fleetlane.v1.WatchActionRequest
+	19, // 58: fleetlane.v1.RouterService.CreateAction:input_type -> fleetlane.v1.CreateActionRequest
+	21, // 59: fleetlane.v1.RouterService.CancelAction:input_type -> fleetlane.v1.CancelActionRequest
+	30, // 60: fleetlane.v1.RouterService.CreateRelease:input_type -> fleetlane.v1.CreateReleaseRequest
+	32, // 61: fleetlane.v1.RouterService.GetRelease:input_type -> fleetlane.v1.GetReleaseRequest
+	34, // 62: fleetlane.v1.RouterService.ListReleases:input_type -> fleetlane.v1.ListReleasesRequest
+	36, // 63: fleetlane.v1.RouterService.PauseRelease:input_type -> fleetlane.v1.PauseReleaseRequest
+	38, // 64: fleetlane.v1.RouterService.ResumeRelease:input_type -> fleetlane.v1.ResumeReleaseRequest
+	40, // 65: fleetlane.v1.RouterService.CancelRelease:input_type -> fleetlane.v1.CancelReleaseRequest
+	42, // 66: fleetlane.v1.RouterService.RevertRelease:input_type -> fleetlane.v1.RevertReleaseRequest
+	23, // 67: fleetlane.v1.RouterService.DistrustKey:input_type -> fleetlane.v1.DistrustKeyRequest
+	25, // 68: fleetlane.v1.RouterService.ListRefusals:input_type -> fleetlane.v1.ListRefusalsRequest
+	27, // 69: fleetlane.v1.RouterService.GetStatus:input_type -> fleetlane.v1.GetStatusRequest
+	53, // 70: fleetlane.v1.RouterService.GetEvidence:input_type -> fleetlane.v1.GetEvidenceRequest
+	46, // 71: fleetlane.v1.RouterService.ListReviews:input_type -> fleetlane.v1.ListReviewsRequest
+	48, // 72: fleetlane.v1.RouterService.CloseReview:input_type -> fleetlane.v1.CloseReviewRequest
+	51, // 73: fleetlane.v1.RouterService.ListChanges:input_type -> fleetlane.v1.ListChangesRequest
+	7,  // 74: fleetlane.v1.RouterService.ListDeployments:output_type -> fleetlane.v1.ListDeploymentsResponse
+	4,  // 75: fleetlane.v1.RouterService.SummarizeFleet:output_type -> fleetlane.v1.SummarizeFleetResponse
+	6,  // 76: fleetlane.v1.RouterService.WatchChanges:output_type -> fleetlane.v1.WatchChangesResponse
+	12, // 77: fleetlane.v1.RouterService.GetDeployment:output_type -> fleetlane.v1.GetDeploymentResponse
+	9,  // 78: fleetlane.v1.RouterService.ExplainDeployment:output_type -> fleetlane.v1.ExplainDeploymentResponse
+	14, // 79: fleetlane.v1.RouterService.ListActions:output_type -> fleetlane.v1.ListActionsResponse
+	16, // 80: fleetlane.v1.RouterService.GetAction:output_type -> fleetlane.v1.GetActionResponse
+	18, // 81: fleetlane.v1.RouterService.WatchAction:output_type -> fleetlane.v1.WatchActionResponse
+	20, // 82: fleetlane.v1.RouterService.CreateAction:output_type -> fleetlane.v1.CreateActionResponse
+	22, // 83: fleetlane.v1.RouterService.CancelAction:output_type -> fleetlane.v1.CancelActionResponse
+	31, // 84: fleetlane.v1.RouterService.CreateRelease:output_type -> fleetlane.v1.CreateReleaseResponse
+	33, // 85: fleetlane.v1.RouterService.GetRelease:output_type -> fleetlane.v1.GetReleaseResponse
+	35, // 86: fleetlane.v1.RouterService.ListReleases:output_type -> fleetlane.v1.ListReleasesResponse
+	37, // 87: fleetlane.v1.RouterService.PauseRelease:output_type -> fleetlane.v1.PauseReleaseResponse
+	39, // 88: fleetlane.v1.RouterService.ResumeRelease:output_type -> fleetlane.v1.ResumeReleaseResponse
+	41, // 89: fleetlane.v1.RouterService.CancelRelease:output_type -> fleetlane.v1.CancelReleaseResponse
+	43, // 90: fleetlane.v1.RouterService.RevertRelease:output_type -> fleetlane.v1.RevertReleaseResponse
+	24, // 91: fleetlane.v1.RouterService.DistrustKey:output_type -> fleetlane.v1.DistrustKeyResponse
+	26, // 92: fleetlane.v1.RouterService.ListRefusals:output_type -> fleetlane.v1.ListRefusalsResponse
+	28, // 93: fleetlane.v1.RouterService.GetStatus:output_type -> fleetlane.v1.GetStatusResponse
+	54, // 94: fleetlane.v1.RouterService.GetEvidence:output_type -> fleetlane.v1.GetEvidenceResponse
+	47, // 95: fleetlane.v1.RouterService.ListReviews:output_type -> fleetlane.v1.ListReviewsResponse
+	49, // 96: fleetlane.v1.RouterService.CloseReview:output_type -> fleetlane.v1.CloseReviewResponse
+	52, // 97: fleetlane.v1.RouterService.ListChanges:output_type -> fleetlane.v1.ListChangesResponse
+	74, // [74:98] is the sub-list for method output_type
+	50, // [50:74] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_router_proto_init() }
@@ -4415,7 +4688,7 @@ func file_fleetlane_v1_router_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_router_proto_rawDesc), len(file_fleetlane_v1_router_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   56,
+			NumMessages:   59,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

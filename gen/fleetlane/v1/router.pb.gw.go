@@ -152,6 +152,45 @@ func local_request_RouterService_GetDeployment_0(ctx context.Context, marshaler 
 	return msg, metadata, err
 }
 
+func request_RouterService_ExplainDeployment_0(ctx context.Context, marshaler runtime.Marshaler, client RouterServiceClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+	var (
+		protoReq ExplainDeploymentRequest
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	val, ok := pathParams["id"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "id")
+	}
+	protoReq.Id, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "id", err)
+	}
+	if req.Body != nil {
+		_, _ = io.Copy(io.Discard, req.Body)
+	}
+	msg, err := client.ExplainDeployment(ctx, &protoReq, grpc.Header(&metadata.HeaderMD), grpc.Trailer(&metadata.TrailerMD))
+	return msg, metadata, err
+}
+
+func local_request_RouterService_ExplainDeployment_0(ctx context.Context, marshaler runtime.Marshaler, server RouterServiceServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+	var (
+		protoReq ExplainDeploymentRequest
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	val, ok := pathParams["id"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "id")
+	}
+	protoReq.Id, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "id", err)
+	}
+	msg, err := server.ExplainDeployment(ctx, &protoReq)
+	return msg, metadata, err
+}
+
 var filter_RouterService_ListActions_0 = &utilities.DoubleArray{Encoding: map[string]int{}, Base: []int(nil), Check: []int(nil)}
 
 func request_RouterService_ListActions_0(ctx context.Context, marshaler runtime.Marshaler, client RouterServiceClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
@@ -1026,6 +1065,26 @@ func RegisterRouterServiceHandlerServer(ctx context.Context, mux *runtime.ServeM
 		}
 		forward_RouterService_GetDeployment_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
+	mux.Handle(http.MethodGet, pattern_RouterService_ExplainDeployment_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		var stream runtime.ServerTransportStream
+		ctx = grpc.NewContextWithServerTransportStream(ctx, &stream)
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateIncomingContext(ctx, mux, req, "/fleetlane.v1.RouterService/ExplainDeployment", runtime.WithHTTPPathPattern("/v1/deployments/{id}/settings"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := local_request_RouterService_ExplainDeployment_0(annotatedContext, inboundMarshaler, server, req, pathParams)
+		md.HeaderMD, md.TrailerMD = metadata.Join(md.HeaderMD, stream.Header()), metadata.Join(md.TrailerMD, stream.Trailer())
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_RouterService_ExplainDeployment_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
+	})
 	mux.Handle(http.MethodGet, pattern_RouterService_ListActions_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -1501,6 +1560,23 @@ func RegisterRouterServiceHandlerClient(ctx context.Context, mux *runtime.ServeM
 		}
 		forward_RouterService_GetDeployment_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
+	mux.Handle(http.MethodGet, pattern_RouterService_ExplainDeployment_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateContext(ctx, mux, req, "/fleetlane.v1.RouterService/ExplainDeployment", runtime.WithHTTPPathPattern("/v1/deployments/{id}/settings"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := request_RouterService_ExplainDeployment_0(annotatedContext, inboundMarshaler, client, req, pathParams)
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_RouterService_ExplainDeployment_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
+	})
 	mux.Handle(http.MethodGet, pattern_RouterService_ListActions_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -1828,53 +1904,55 @@ func RegisterRouterServiceHandlerClient(ctx context.Context, mux *runtime.ServeM
 }
 
 var (
-	pattern_RouterService_ListDeployments_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "deployments"}, ""))
-	pattern_RouterService_SummarizeFleet_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "fleet"}, ""))
-	pattern_RouterService_WatchChanges_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "fleet"}, "watch"))
-	pattern_RouterService_GetDeployment_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "deployments", "id"}, ""))
-	pattern_RouterService_ListActions_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "actions"}, ""))
-	pattern_RouterService_GetAction_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "actions", "id"}, ""))
-	pattern_RouterService_WatchAction_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "actions", "id"}, "watch"))
-	pattern_RouterService_CreateAction_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "actions"}, ""))
-	pattern_RouterService_CancelAction_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "actions", "id"}, "cancel"))
-	pattern_RouterService_CreateRelease_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "releases"}, ""))
-	pattern_RouterService_GetRelease_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "releases", "id"}, ""))
-	pattern_RouterService_ListReleases_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "releases"}, ""))
-	pattern_RouterService_PauseRelease_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "releases", "id"}, "pause"))
-	pattern_RouterService_ResumeRelease_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "releases", "id"}, "resume"))
-	pattern_RouterService_CancelRelease_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "releases", "id"}, "cancel"))
-	pattern_RouterService_RevertRelease_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "releases", "id"}, "revert"))
-	pattern_RouterService_DistrustKey_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "keys"}, "distrust"))
-	pattern_RouterService_ListRefusals_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "refusals"}, ""))
-	pattern_RouterService_GetStatus_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "status"}, ""))
-	pattern_RouterService_GetEvidence_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "evidence", "id"}, ""))
-	pattern_RouterService_ListReviews_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "reviews"}, ""))
-	pattern_RouterService_CloseReview_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "reviews", "id"}, "close"))
-	pattern_RouterService_ListChanges_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "changes"}, ""))
+	pattern_RouterService_ListDeployments_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "deployments"}, ""))
+	pattern_RouterService_SummarizeFleet_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "fleet"}, ""))
+	pattern_RouterService_WatchChanges_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "fleet"}, "watch"))
+	pattern_RouterService_GetDeployment_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "deployments", "id"}, ""))
+	pattern_RouterService_ExplainDeployment_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "deployments", "id", "settings"}, ""))
+	pattern_RouterService_ListActions_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "actions"}, ""))
+	pattern_RouterService_GetAction_0         = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "actions", "id"}, ""))
+	pattern_RouterService_WatchAction_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "actions", "id"}, "watch"))
+	pattern_RouterService_CreateAction_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "actions"}, ""))
+	pattern_RouterService_CancelAction_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "actions", "id"}, "cancel"))
+	pattern_RouterService_CreateRelease_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "releases"}, ""))
+	pattern_RouterService_GetRelease_0        = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "releases", "id"}, ""))
+	pattern_RouterService_ListReleases_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "releases"}, ""))
+	pattern_RouterService_PauseRelease_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "releases", "id"}, "pause"))
+	pattern_RouterService_ResumeRelease_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "releases", "id"}, "resume"))
+	pattern_RouterService_CancelRelease_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "releases", "id"}, "cancel"))
+	pattern_RouterService_RevertRelease_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "releases", "id"}, "revert"))
+	pattern_RouterService_DistrustKey_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "keys"}, "distrust"))
+	pattern_RouterService_ListRefusals_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "refusals"}, ""))
+	pattern_RouterService_GetStatus_0         = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "status"}, ""))
+	pattern_RouterService_GetEvidence_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "evidence", "id"}, ""))
+	pattern_RouterService_ListReviews_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "reviews"}, ""))
+	pattern_RouterService_CloseReview_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "reviews", "id"}, "close"))
+	pattern_RouterService_ListChanges_0       = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "changes"}, ""))
 )
 
 var (
-	forward_RouterService_ListDeployments_0 = runtime.ForwardResponseMessage
-	forward_RouterService_SummarizeFleet_0  = runtime.ForwardResponseMessage
-	forward_RouterService_WatchChanges_0    = runtime.ForwardResponseStream
-	forward_RouterService_GetDeployment_0   = runtime.ForwardResponseMessage
-	forward_RouterService_ListActions_0     = runtime.ForwardResponseMessage
-	forward_RouterService_GetAction_0       = runtime.ForwardResponseMessage
-	forward_RouterService_WatchAction_0     = runtime.ForwardResponseStream
-	forward_RouterService_CreateAction_0    = runtime.ForwardResponseMessage
-	forward_RouterService_CancelAction_0    = runtime.ForwardResponseMessage
-	forward_RouterService_CreateRelease_0   = runtime.ForwardResponseMessage
-	forward_RouterService_GetRelease_0      = runtime.ForwardResponseMessage
-	forward_RouterService_ListReleases_0    = runtime.ForwardResponseMessage
-	forward_RouterService_PauseRelease_0    = runtime.ForwardResponseMessage
-	forward_RouterService_ResumeRelease_0   = runtime.ForwardResponseMessage
-	forward_RouterService_CancelRelease_0   = runtime.ForwardResponseMessage
-	forward_RouterService_RevertRelease_0   = runtime.ForwardResponseMessage
-	forward_RouterService_DistrustKey_0     = runtime.ForwardResponseMessage
-	forward_RouterService_ListRefusals_0    = runtime.ForwardResponseMessage
-	forward_RouterService_GetStatus_0       = runtime.ForwardResponseMessage
-	forward_RouterService_GetEvidence_0     = runtime.ForwardResponseMessage
-	forward_RouterService_ListReviews_0     = runtime.ForwardResponseMessage
-	forward_RouterService_CloseReview_0     = runtime.ForwardResponseMessage
-	forward_RouterService_ListChanges_0     = runtime.ForwardResponseMessage
+	forward_RouterService_ListDeployments_0   = runtime.ForwardResponseMessage
+	forward_RouterService_SummarizeFleet_0    = runtime.ForwardResponseMessage
+	forward_RouterService_WatchChanges_0      = runtime.ForwardResponseStream
+	forward_RouterService_GetDeployment_0     = runtime.ForwardResponseMessage
+	forward_RouterService_ExplainDeployment_0 = runtime.ForwardResponseMessage
+	forward_RouterService_ListActions_0       = runtime.ForwardResponseMessage
+	forward_RouterService_GetAction_0         = runtime.ForwardResponseMessage
+	forward_RouterService_WatchAction_0       = runtime.ForwardResponseStream
+	forward_RouterService_CreateAction_0      = runtime.ForwardResponseMessage
+	forward_RouterService_CancelAction_0      = runtime.ForwardResponseMessage
+	forward_RouterService_CreateRelease_0     = runtime.ForwardResponseMessage
+	forward_RouterService_GetRelease_0        = runtime.ForwardResponseMessage
+	forward_RouterService_ListReleases_0      = runtime.ForwardResponseMessage
+	forward_RouterService_PauseRelease_0      = runtime.ForwardResponseMessage
+	forward_RouterService_ResumeRelease_0     = runtime.ForwardResponseMessage
+	forward_RouterService_CancelRelease_0     = runtime.ForwardResponseMessage
+	forward_RouterService_RevertRelease_0     = runtime.ForwardResponseMessage
+	forward_RouterService_DistrustKey_0       = runtime.ForwardResponseMessage
+	forward_RouterService_ListRefusals_0      = runtime.ForwardResponseMessage
+	forward_RouterService_GetStatus_0         = runtime.ForwardResponseMessage
+	forward_RouterService_GetEvidence_0       = runtime.ForwardResponseMessage
+	forward_RouterService_ListReviews_0       = runtime.ForwardResponseMessage
+	forward_RouterService_CloseReview_0       = runtime.ForwardResponseMessage
+	forward_RouterService_ListChanges_0       = runtime.ForwardResponseMessage
 )

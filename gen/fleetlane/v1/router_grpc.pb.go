@@ -19,29 +19,30 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	RouterService_ListDeployments_FullMethodName = "/fleetlane.v1.RouterService/ListDeployments"
-	RouterService_SummarizeFleet_FullMethodName  = "/fleetlane.v1.RouterService/SummarizeFleet"
-	RouterService_WatchChanges_FullMethodName    = "/fleetlane.v1.RouterService/WatchChanges"
-	RouterService_GetDeployment_FullMethodName   = "/fleetlane.v1.RouterService/GetDeployment"
-	RouterService_ListActions_FullMethodName     = "/fleetlane.v1.RouterService/ListActions"
-	RouterService_GetAction_FullMethodName       = "/fleetlane.v1.RouterService/GetAction"
-	RouterService_WatchAction_FullMethodName     = "/fleetlane.v1.RouterService/WatchAction"
-	RouterService_CreateAction_FullMethodName    = "/fleetlane.v1.RouterService/CreateAction"
-	RouterService_CancelAction_FullMethodName    = "/fleetlane.v1.RouterService/CancelAction"
-	RouterService_CreateRelease_FullMethodName   = "/fleetlane.v1.RouterService/CreateRelease"
-	RouterService_GetRelease_FullMethodName      = "/fleetlane.v1.RouterService/GetRelease"
-	RouterService_ListReleases_FullMethodName    = "/fleetlane.v1.RouterService/ListReleases"
-	RouterService_PauseRelease_FullMethodName    = "/fleetlane.v1.RouterService/PauseRelease"
-	RouterService_ResumeRelease_FullMethodName   = "/fleetlane.v1.RouterService/ResumeRelease"
-	RouterService_CancelRelease_FullMethodName   = "/fleetlane.v1.RouterService/CancelRelease"
-	RouterService_RevertRelease_FullMethodName   = "/fleetlane.v1.RouterService/RevertRelease"
-	RouterService_DistrustKey_FullMethodName     = "/fleetlane.v1.RouterService/DistrustKey"
-	RouterService_ListRefusals_FullMethodName    = "/fleetlane.v1.RouterService/ListRefusals"
-	RouterService_GetStatus_FullMethodName       = "/fleetlane.v1.RouterService/GetStatus"
-	RouterService_GetEvidence_FullMethodName     = "/fleetlane.v1.RouterService/GetEvidence"
-	RouterService_ListReviews_FullMethodName     = "/fleetlane.v1.RouterService/ListReviews"
-	RouterService_CloseReview_FullMethodName     = "/fleetlane.v1.RouterService/CloseReview"
-	RouterService_ListChanges_FullMethodName     = "/fleetlane.v1.RouterService/ListChanges"
+	RouterService_ListDeployments_FullMethodName   = "/fleetlane.v1.RouterService/ListDeployments"
+	RouterService_SummarizeFleet_FullMethodName    = "/fleetlane.v1.RouterService/SummarizeFleet"
+	RouterService_WatchChanges_FullMethodName      = "/fleetlane.v1.RouterService/WatchChanges"
+	RouterService_GetDeployment_FullMethodName     = "/fleetlane.v1.RouterService/GetDeployment"
+	RouterService_ExplainDeployment_FullMethodName = "/fleetlane.v1.RouterService/ExplainDeployment"
+	RouterService_ListActions_FullMethodName       = "/fleetlane.v1.RouterService/ListActions"
+	RouterService_GetAction_FullMethodName         = "/fleetlane.v1.RouterService/GetAction"
+	RouterService_WatchAction_FullMethodName       = "/fleetlane.v1.RouterService/WatchAction"
+	RouterService_CreateAction_FullMethodName      = "/fleetlane.v1.RouterService/CreateAction"
+	RouterService_CancelAction_FullMethodName      = "/fleetlane.v1.RouterService/CancelAction"
+	RouterService_CreateRelease_FullMethodName     = "/fleetlane.v1.RouterService/CreateRelease"
+	RouterService_GetRelease_FullMethodName        = "/fleetlane.v1.RouterService/GetRelease"
+	RouterService_ListReleases_FullMethodName      = "/fleetlane.v1.RouterService/ListReleases"
+	RouterService_PauseRelease_FullMethodName      = "/fleetlane.v1.RouterService/PauseRelease"
+	RouterService_ResumeRelease_FullMethodName     = "/fleetlane.v1.RouterService/ResumeRelease"
+	RouterService_CancelRelease_FullMethodName     = "/fleetlane.v1.RouterService/CancelRelease"
+	RouterService_RevertRelease_FullMethodName     = "/fleetlane.v1.RouterService/RevertRelease"
+	RouterService_DistrustKey_FullMethodName       = "/fleetlane.v1.RouterService/DistrustKey"
+	RouterService_ListRefusals_FullMethodName      = "/fleetlane.v1.RouterService/ListRefusals"
+	RouterService_GetStatus_FullMethodName         = "/fleetlane.v1.RouterService/GetStatus"
+	RouterService_GetEvidence_FullMethodName       = "/fleetlane.v1.RouterService/GetEvidence"
+	RouterService_ListReviews_FullMethodName       = "/fleetlane.v1.RouterService/ListReviews"
+	RouterService_CloseReview_FullMethodName       = "/fleetlane.v1.RouterService/CloseReview"
+	RouterService_ListChanges_FullMethodName       = "/fleetlane.v1.RouterService/ListChanges"
 )
 
 // RouterServiceClient is the client API for RouterService service.
@@ -58,6 +59,8 @@ type RouterServiceClient interface {
 	WatchChanges(ctx context.Context, in *WatchChangesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchChangesResponse], error)
 	// Returns one install.
 	GetDeployment(ctx context.Context, in *GetDeploymentRequest, opts ...grpc.CallOption) (*GetDeploymentResponse, error)
+	// Returns an install's effective settings, and where each comes from. It needs the role requester on that install.
+	ExplainDeployment(ctx context.Context, in *ExplainDeploymentRequest, opts ...grpc.CallOption) (*ExplainDeploymentResponse, error)
 	// Lists actions, newest first.
 	ListActions(ctx context.Context, in *ListActionsRequest, opts ...grpc.CallOption) (*ListActionsResponse, error)
 	// Returns one action.
@@ -155,6 +158,16 @@ func (c *routerServiceClient) GetDeployment(ctx context.Context, in *GetDeployme
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetDeploymentResponse)
 	err := c.cc.Invoke(ctx, RouterService_GetDeployment_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *routerServiceClient) ExplainDeployment(ctx context.Context, in *ExplainDeploymentRequest, opts ...grpc.CallOption) (*ExplainDeploymentResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExplainDeploymentResponse)
+	err := c.cc.Invoke(ctx, RouterService_ExplainDeployment_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -374,6 +387,8 @@ type RouterServiceServer interface {
 	WatchChanges(*WatchChangesRequest, grpc.ServerStreamingServer[WatchChangesResponse]) error
 	// Returns one install.
 	GetDeployment(context.Context, *GetDeploymentRequest) (*GetDeploymentResponse, error)
+	// Returns an install's effective settings, and where each comes from. It needs the role requester on that install.
+	ExplainDeployment(context.Context, *ExplainDeploymentRequest) (*ExplainDeploymentResponse, error)
 	// Lists actions, newest first.
 	ListActions(context.Context, *ListActionsRequest) (*ListActionsResponse, error)
 	// Returns one action.
@@ -439,6 +454,9 @@ func (UnimplementedRouterServiceServer) WatchChanges(*WatchChangesRequest, grpc.
 }
 func (UnimplementedRouterServiceServer) GetDeployment(context.Context, *GetDeploymentRequest) (*GetDeploymentResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetDeployment not implemented")
+}
+func (UnimplementedRouterServiceServer) ExplainDeployment(context.Context, *ExplainDeploymentRequest) (*ExplainDeploymentResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExplainDeployment not implemented")
 }
 func (UnimplementedRouterServiceServer) ListActions(context.Context, *ListActionsRequest) (*ListActionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListActions not implemented")
@@ -579,6 +597,24 @@ func _RouterService_GetDeployment_Handler(srv interface{}, ctx context.Context, 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RouterServiceServer).GetDeployment(ctx, req.(*GetDeploymentRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RouterService_ExplainDeployment_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExplainDeploymentRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RouterServiceServer).ExplainDeployment(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RouterService_ExplainDeployment_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RouterServiceServer).ExplainDeployment(ctx, req.(*ExplainDeploymentRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -936,6 +972,10 @@ var RouterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetDeployment",
 			Handler:    _RouterService_GetDeployment_Handler,
+		},
+		{
+			MethodName: "ExplainDeployment",
+			Handler:    _RouterService_ExplainDeployment_Handler,
 		},
 		{
 			MethodName: "ListActions",

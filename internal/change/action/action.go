@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
@@ -196,6 +197,10 @@ func Turn(a *pb.Action, open []*pb.Action) bool {
 // Title says in a few words what a does.
 func Title(a *pb.Action) string {
 	switch {
+	case kind.TraitsOf(a).Creates:
+		return fmt.Sprintf("%s of %s at %s", a.Kind, a.Deployment, a.ImageTag)
+	case a.DeleteData:
+		return fmt.Sprintf("%s of %s with its data", a.Kind, a.Deployment)
 	case a.ImageTag != "":
 		return fmt.Sprintf("%s of %s to %s", a.Kind, a.Deployment, a.ImageTag)
 	case a.ImageDigest != "":
@@ -213,7 +218,7 @@ func Routed(a *pb.Action) bool { return a.Origin == OriginSelfUpdate }
 func Work(a *pb.Action) *pb.Work {
 	return &pb.Work{
 		ActionId: a.Id, Deployment: a.Deployment, Kind: a.Kind, ImageTag: a.ImageTag, ImageDigest: a.ImageDigest,
-		Images: a.Images, Revision: a.Revision, BreakGlass: a.BreakGlass,
+		Images: a.Images, Revision: a.Revision, BreakGlass: a.BreakGlass, DeleteData: a.DeleteData,
 		Target: a.Target, Confirmation: a.Confirmation, Reason: a.Reason, RequestedBy: a.RequestedBy,
 	}
 }

@@ -47,9 +47,15 @@ func CheckWork(work *pb.Work) error {
 	case !wire.ValidDeployment(work.Deployment):
 		problem = "deployment must be the id of a record"
 	case kind.Of(work) == kind.None:
-		problem = "kind must be Roll, Restart or the name of an operation"
+		problem = "kind must be Roll, Restart, RunJob, Install, Retire or the name of an operation"
 	case miswritten(kind.Roll), miswritten(kind.Restart):
 		problem = fmt.Sprintf("kind %q is in the wrong letter case; write Roll or Restart", work.Kind)
+	case work.Target == "" && (miswritten(kind.Install) || miswritten(kind.Retire)):
+		problem = fmt.Sprintf("kind %q is in the wrong letter case; write Install or Retire", work.Kind)
+	case traits.Creates && (!tags.Valid(work.ImageTag) || work.Revision != 0):
+		problem = "an Install needs an imageTag of up to 128 letters, digits, '.', '_' and '-', and takes no revision"
+	case work.DeleteData && !traits.Removes:
+		problem = "only a Retire takes deleteData"
 	case traits.MovesVersion && !tags.Valid(work.ImageTag) && (work.ImageTag != "" || work.ImageDigest == ""):
 		problem = "a Roll needs an imageTag of up to 128 letters, digits, '.', '_' and '-'"
 	case work.ImageDigest != "" && !image.ValidDigest(work.ImageDigest):

@@ -3,7 +3,12 @@
 // The API, plans and ledgers carry a kind as a word. [Of] is the only place that reads that word.
 package kind
 
-import "regexp"
+import (
+	"regexp"
+	"slices"
+
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+)
 
 // Kind is a kind of action.
 type Kind int
@@ -19,6 +24,10 @@ const (
 	Job
 	// Operation runs inside an install. Its word is the operation's own name, such as DeleteSpace.
 	Operation
+	// Install brings an install into being, at a version.
+	Install
+	// Retire removes an install.
+	Retire
 )
 
 // Traits are what rules may ask about a kind.
@@ -31,8 +40,10 @@ type Traits struct {
 	MovesVersion bool
 	// NeedsTarget: it names what it acts on.
 	NeedsTarget bool
-	// ReplacesPods: the install's workloads run anew after it, so their health is checked and they are looked at.
+	// ReplacesPods: the install's workloads run anew after it, or not at all, so they are looked at.
 	ReplacesPods bool
+	// Creates: the install does not exist before it. Removes: it does not exist after it.
+	Creates, Removes bool
 	// Unattended: an announcement can open it, and it may then run without a person.
 	Unattended bool
 	// BreakGlass: one person may run it alone in an incident.
@@ -52,7 +63,12 @@ var table = map[Kind]Traits{
 	Restart:   {word: "Restart", ByOperator: true, ReplacesPods: true, Unattended: true, BreakGlass: true},
 	Job:       {word: "RunJob", ByOperator: true, NeedsTarget: true},
 	Operation: {OnLane: true, NeedsTarget: true},
+	Install:   {word: "Install", ByOperator: true, MovesVersion: true, ReplacesPods: true, Creates: true},
+	Retire:    {word: "Retire", ByOperator: true, ReplacesPods: true, Removes: true},
 }
+
+// ChangesLife reports whether the kind creates or removes an install.
+func (t Traits) ChangesLife() bool { return t.Creates || t.Removes }
 
 var (
 	operationName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._-]{0,63}$`)
@@ -71,9 +87,28 @@ var (
 type Worded interface{ GetKind() string }
 
 // Of returns the kind of a message.
-func Of(m Worded) Kind { return Parse(m.GetKind()) }
+//
+// Installs may have operations that are called Install or Retire. Only an operation has a target, and only
+// its plan is mere text.
+func Of(m Worded) Kind {
+	k := Parse(m.GetKind())
+	if k.Traits().ChangesLife() && isOfOperation(m) {
+		return Operation
+	}
+	return k
+}
 
-// Parse returns the kind that a word stands for.
+func isOfOperation(m Worded) bool {
+	switch m := m.(type) {
+	case *pb.Plan:
+		return !slices.ContainsFunc(m.Steps, func(step *pb.Step) bool { return step.Kind != nil })
+	case interface{ GetTarget() string }:
+		return m.GetTarget() != ""
+	}
+	return false
+}
+
+// Parse returns the kind that a word stands for, where there is no target.
 func Parse(word string) Kind {
 	if k, known := byWord[word]; known {
 		return k

@@ -58,8 +58,8 @@ type StepEffects struct {
 	// alsoReplaces has images that change with that version, whether or not they are part of it.
 	alsoReplaces []image.Ref
 	// replacesAny is true if what it replaces is left to a default, which may be any version.
-	replacesAny                     bool
-	migrates, reconfigures, unknown bool
+	replacesAny                               bool
+	migrates, reconfigures, destroys, unknown bool
 	// delegates is true if something else carries its change out, and awaitsDelegate if it waits for that.
 	delegates, awaitsDelegate bool
 	source                    string
@@ -84,6 +84,9 @@ func EffectsOfStep(step *pb.Step) (e StepEffects) {
 		h := does.ChangeHelmRelease
 		e.SetsVersion = true
 		e.reconfigures = h.GetToRevision() == 0
+		if h.GetInstallation() != nil {
+			break // It replaces nothing.
+		}
 		// A chart's other images have versions of their own, so its changes of images say nothing.
 		e.start = &version.Version{Tag: h.GetFromTag(), Digest: h.GetFromDigest(), Revision: h.GetFromRevision()}
 		for _, workload := range h.GetWorkloads() {
@@ -102,7 +105,16 @@ func EffectsOfStep(step *pb.Step) (e StepEffects) {
 		for _, value := range c.GetValues() {
 			e.writes = append(e.writes, value.To)
 		}
-	case *pb.Step_AwaitSync:
+	case *pb.Step_UninstallHelmRelease:
+		e.destroys = true
+	case *pb.Step_CommitFiles:
+		c := does.CommitFiles
+		e.SetsVersion = !c.GetRemoves()
+		e.destroys = c.GetRemoves()
+		e.AwaitsMerge = c.GetPullRequest()
+		e.delegates = true
+		e.source = c.GetRepository()
+	case *pb.Step_AwaitSync, *pb.Step_AwaitAbsence:
 		e.awaitsDelegate = true
 	default:
 		e.unknown = true
@@ -125,7 +137,7 @@ func EffectsOf(p *pb.Plan) Effects {
 		e.Observed = e.Observed || does.SetsVersion
 		e.Migrates = e.Migrates || does.migrates
 		e.Irreversible = e.Irreversible || does.migrates && step.Destructive
-		e.Destroys = e.Destroys || does.unknown
+		e.Destroys = e.Destroys || does.destroys || does.unknown
 		e.Reconfigures = e.Reconfigures || does.reconfigures
 		e.AwaitsMerge = e.AwaitsMerge || does.AwaitsMerge
 		e.ByTagAlone = e.ByTagAlone || len(does.writes) > 0 && !strings.Contains(fmt.Sprint(does.writes), e.To.Digest)

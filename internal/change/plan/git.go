@@ -8,11 +8,7 @@ func (r *renderer) commitValues(c *pb.CommitValues) {
 	r.words(c.GetRepository(), c.GetBranch())
 	r.words(c.GetReplaces()...)
 	r.name("commit", c.GetFile())
-	if c.GetPullRequest() {
-		r.line("open a pull request into %s of %s, and wait until it is merged", c.GetBranch(), c.GetRepository())
-	} else {
-		r.line("push a commit to %s of %s", c.GetBranch(), c.GetRepository())
-	}
+	r.commitTo(c.GetRepository(), c.GetBranch(), c.GetPullRequest())
 	r.line("in the file %q", c.GetFile())
 	for _, v := range c.GetValues() {
 		if v.From == v.To {
@@ -38,4 +34,38 @@ func (r *renderer) awaitSync(a *pb.AwaitSync) {
 		r.words(a.GetChart())
 		r.line("from the chart %s", a.GetChart())
 	}
+}
+
+func (r *renderer) commitFiles(c *pb.CommitFiles) {
+	r.words(c.GetRepository(), c.GetBranch())
+	r.name("commit", "the files")
+	r.commitTo(c.GetRepository(), c.GetBranch(), c.GetPullRequest())
+	verb, sign := "add", "+"
+	if c.GetRemoves() {
+		verb, sign = "remove", "-"
+	}
+	for _, file := range c.GetFiles() {
+		r.words(file.GetDigest())
+		r.line("%s the file %q (%s)", verb, file.GetPath(), file.GetDigest())
+	}
+	if c.GetKustomization()+c.GetEntry() != "" {
+		r.line("in the resources of %q", c.GetKustomization())
+		r.line("%s %q", sign, c.GetEntry())
+	}
+	if c.GetDeleteData() {
+		r.line("the sync may then delete volumes and Secrets")
+	}
+}
+
+func (r *renderer) commitTo(repository, branch string, pullRequest bool) {
+	if pullRequest {
+		r.line("open a pull request into %s of %s, and wait until it is merged", branch, repository)
+	} else {
+		r.line("push a commit to %s of %s", branch, repository)
+	}
+}
+
+func (r *renderer) awaitAbsence(a *pb.AwaitAbsence) {
+	r.name("await", "the end of "+a.GetWorkload())
+	r.line("wait until %s is gone", r.place(a.GetWorkload(), a.GetContext()))
 }

@@ -83,6 +83,11 @@ func Remarks(p *pb.Plan) (remarks []Note) {
 		case job == nil:
 		case kind.Of(p) == kind.Job:
 			remarks = append(remarks, Note{Text: "It runs a copy of " + job.Template + "."})
+		case kind.Of(p) == kind.Retire:
+			remarks = append(
+				remarks,
+				Note{Text: "It first runs a copy of " + job.Template + ", and stops if that fails."},
+			)
 		case step.Destructive:
 			remarks = append(
 				remarks,

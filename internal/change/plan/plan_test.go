@@ -26,6 +26,19 @@ const gitPlan = `kind: "Roll" deployment: "harbour" image: "r.test/web:2" execut
 	steps {await_sync {workload: "deployment/web" context: "eu" images: "r.test/web:2"}}
 	steps {way_back: true commit_values {repository: "https://git.test/fleet" branch: "main" file: "a/values.yaml"}}`
 
+const installPlan = `kind: "Install" deployment: "harbour" namespace: "n" image: "r.test/web:2" executor: "helm"
+	steps {change_helm_release {release: "portal" chart: "portal-1.0.0" installation {
+		creations {api_version: "v1" kind: "Service" name: "web"} adoptions {api_version: "v1" kind: "Secret" name: "web"}
+		replacements {api_version: "v1" kind: "Secret" name: "setup" namespace: "other"}}}}
+	steps {way_back: true uninstall_helm_release {release: "portal" revision: 1 hooks: "pre-delete job"
+		deletions {api_version: "v1" kind: "Service" name: "web"} kept {api_version: "v1" kind: "Secret" name: "web"}}}`
+
+const retirePlan = `kind: "Retire" deployment: "harbour" executor: "git"
+	steps {run_job {template: "cronjob/backup" spec_digest: "sha256:1"}}
+	steps {commit_files {repository: "https://git.test/fleet" branch: "main" removes: true
+		files {path: "a/values.yaml" digest: "sha256:2"} kustomization: "kustomization.yaml" entry: "a"}}
+	steps {await_absence {workload: "deployment/web"}}`
+
 // firstRelease has each kind of step that the first release planned.
 var firstRelease = []string{
 	`kind: "Roll" deployment: "a" image: "r.test/web:2" digest_chosen: true
@@ -102,7 +115,7 @@ func variants(p *pb.Plan) map[string]*pb.Plan {
 func TestTheDigestBindsEveryField(t *testing.T) {
 	kinds := map[protoreflect.Name]bool{}
 	kind := (&pb.Step{}).ProtoReflect().Descriptor().Oneofs().ByName("kind")
-	for _, text := range append([]string{helmPlan, gitPlan}, firstRelease...) {
+	for _, text := range append([]string{helmPlan, gitPlan, installPlan, retirePlan}, firstRelease...) {
 		p := rendered(t, text)
 		for _, step := range p.Steps {
 			kinds[step.ProtoReflect().WhichOneof(kind).Name()] = true

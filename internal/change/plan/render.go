@@ -145,6 +145,12 @@ func (r *renderer) renderForward() {
 		r.commitValues(does.CommitValues)
 	case *pb.Step_AwaitSync:
 		r.awaitSync(does.AwaitSync)
+	case *pb.Step_UninstallHelmRelease:
+		r.uninstallHelmRelease(does.UninstallHelmRelease)
+	case *pb.Step_CommitFiles:
+		r.commitFiles(does.CommitFiles)
+	case *pb.Step_AwaitAbsence:
+		r.awaitAbsence(does.AwaitAbsence)
 	default:
 		r.problem = errors.New("is of a kind that this release does not know; upgrade all services")
 	}
@@ -158,7 +164,8 @@ func (r *renderer) renderWayBack() {
 		r.name("restore", restore.Workload)
 		r.line("only if a step above fails: put the images of %s back", r.place(restore.Workload, ""))
 		r.changes(restore.Changes)
-	case r.step.GetChangeHelmRelease() != nil, r.step.GetCommitValues() != nil, r.step.GetAwaitSync() != nil:
+	case r.step.GetChangeHelmRelease() != nil, r.step.GetCommitValues() != nil, r.step.GetAwaitSync() != nil,
+		r.step.GetUninstallHelmRelease() != nil, r.step.GetCommitFiles() != nil, r.step.GetAwaitAbsence() != nil:
 		r.line("only if a step above fails:")
 		r.renderForward()
 	case await != nil:
@@ -201,7 +208,7 @@ func (r *renderer) setImages(s *pb.SetImages) {
 
 func (r *renderer) runJob(job *pb.RunJob) {
 	r.words(job.GetTemplate(), job.GetSpecDigest())
-	if kind.Of(r.plan) == kind.Job {
+	if k := kind.Of(r.plan); k == kind.Job || k == kind.Retire {
 		r.name("run", job.GetTemplate())
 		r.line("run a copy of %s once, with the spec %s", job.GetTemplate(), job.GetSpecDigest())
 		return
@@ -217,10 +224,18 @@ func (r *renderer) runJob(job *pb.RunJob) {
 func (r *renderer) runCommand(command *pb.RunCommand) {
 	r.words(command.GetName(), command.GetFileDigest())
 	r.name("run", command.GetName())
-	if kind.Of(r.plan) == kind.Roll {
+	switch kind.Of(r.plan) {
+	case kind.Roll:
 		r.line("roll %s to %s", r.plan.Deployment, r.plan.Image)
-	} else {
+	case kind.Install:
+		r.line("install %s at %s", r.plan.Deployment, r.plan.Image)
+	case kind.Retire:
+		r.line("retire %s", r.plan.Deployment)
+	case kind.Restart, kind.Job, kind.Operation, kind.None:
 		r.line("restart %s", r.plan.Deployment)
+	}
+	if command.GetDeleteData() {
+		r.line("and delete its data")
 	}
 	r.line("with commands/%s (%s)", command.GetName(), command.GetFileDigest())
 }

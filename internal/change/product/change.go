@@ -79,6 +79,16 @@ func (c Catalog) Change(scheme tags.Scheme, p Position, to Version) (*pb.Product
 	return change, nil
 }
 
+// First returns what an Install of a version does. It has no data yet, so no stop lies before it.
+func First(to Version) *pb.ProductChange {
+	change := &pb.ProductChange{To: to.Proto()}
+	change.To.Notes = ""
+	if to.Notes != "" {
+		change.Notes = FitNotes([]*pb.VersionNotes{{Tag: to.Tag, Text: to.Notes}}, planNotes)
+	}
+	return change
+}
+
 // check refuses a Roll that would skip a stop, or might.
 func (r Requirements) check(scheme tags.Scheme, p Position, to string) error {
 	from := p.Runs.Tag

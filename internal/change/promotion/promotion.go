@@ -11,10 +11,9 @@ import (
 	"strings"
 	"time"
 
-	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-
 	"github.com/prometheus/common/model"
 
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
@@ -56,10 +55,11 @@ func Judge(e *pb.Evidence) (wait time.Duration) {
 }
 
 func shortfalls(e *pb.Evidence) (all []shortfall) {
-	if e.After != "" && len(e.Trials) == 0 {
+	trials := slices.DeleteFunc(slices.Clone(e.Trials), (*pb.Trial).GetAbsent)
+	if e.After != "" && len(trials) == 0 {
 		all = append(all, shortfall{why: "promotion.after selects no other install of this repository: " + e.After})
 	}
-	for _, trial := range e.Trials {
+	for _, trial := range trials {
 		all = append(all, ofTrial(trial, e.Needed.AsDuration()))
 	}
 	for _, check := range e.Checks {

@@ -11,8 +11,11 @@ import (
 // Digest returns what an approval of r binds.
 func Digest(r *pb.Release) string {
 	bound := binding{id: r.Id, reverts: r.Reverts, image: r.Image + ":" + r.ImageTag}
-	if !TraitsOf(r).AboutOneTag {
+	if r.Kind != "" {
 		bound.work = fmt.Sprintf("%q %q", r.Kind, r.Target)
+	}
+	if r.DeleteData {
+		bound.work += " with their data"
 	}
 	if r.StartTime != nil {
 		bound.work += " from " + r.StartTime.AsTime().Format(time.RFC3339Nano)
@@ -26,7 +29,7 @@ func Digest(r *pb.Release) string {
 // binding is all that a release's digest covers. People have approved such digests, so no byte of it can change.
 type binding struct {
 	id, reverts, image string
-	// work is the kind and the target of a release that is not about one tag, and any time at which it starts.
+	// work is the kind and the target of a release that is no Roll or revert, and any time at which it starts.
 	work  string
 	waves []waveBinding
 }

@@ -22,6 +22,10 @@ const (
 	Job
 	// Operation runs one operation inside each member.
 	Operation
+	// Install brings its members into being, at one tag.
+	Install
+	// Retire removes its members.
+	Retire
 )
 
 // RollbackWord is how the API spells a [Rollback]. The kinds after it are spelled as their members are.
@@ -45,6 +49,8 @@ type Traits struct {
 	Members kind.Kind
 	// AboutOneTag: it names an image and a tag, which it rolls or takes back.
 	AboutOneTag bool
+	// BringsTag: it takes its members to that tag, so blocks, evidence and checks bear on it.
+	BringsTag bool
 	// FromChannel: a channel may open it.
 	FromChannel bool
 	// BreakGlass: one person may run it alone in an incident.
@@ -60,18 +66,21 @@ type Traits struct {
 }
 
 var table = map[Kind]Traits{
-	Roll:      {Members: kind.Roll, AboutOneTag: true, FromChannel: true, Revertible: true},
+	Roll:      {Members: kind.Roll, AboutOneTag: true, BringsTag: true, FromChannel: true, Revertible: true},
 	Revert:    {Members: kind.Roll, AboutOneTag: true, BreakGlass: true, Urgent: true, AwaitsAll: true},
 	Rollback:  {Members: kind.Roll, BreakGlass: true},
 	Restart:   {Members: kind.Restart, BreakGlass: true},
 	Job:       {Members: kind.Job},
 	Operation: {Members: kind.Operation, MayDestroy: true},
+	Install:   {Members: kind.Install, AboutOneTag: true, BringsTag: true},
+	Retire:    {Members: kind.Retire, MayDestroy: true},
 }
 
 // Brief is as much of a release as says its kind.
 type Brief interface {
 	GetKind() string
 	GetReverts() string
+	GetTarget() string
 }
 
 // KindOf returns the kind of a release. [Check] refuses one whose fields say more than its kind allows.
@@ -87,6 +96,10 @@ func KindOf(r Brief) Kind {
 		return Restart
 	case kind.Of(r) == kind.Job:
 		return Job
+	case kind.Of(r) == kind.Install:
+		return Install
+	case kind.Of(r) == kind.Retire:
+		return Retire
 	}
 	return Operation
 }

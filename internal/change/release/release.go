@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,6 +40,12 @@ func Title(r *pb.Release) string {
 		return "Release of " + path.Base(r.Image) + " " + r.ImageTag
 	case Revert:
 		return "Revert of " + path.Base(r.Image) + " " + r.ImageTag
+	case Install:
+		return "Install of " + path.Base(r.Image) + " " + r.ImageTag + " in waves"
+	case Retire:
+		if r.DeleteData {
+			return "Retire in waves, with their data"
+		}
 	case Rollback, Restart, Job, Operation:
 	}
 	return strings.TrimSpace(r.Kind+" "+text.Clip(r.Target, 100)) + " in waves"
@@ -71,6 +78,7 @@ func Action(r *pb.Release, m *pb.Member) *pb.Action {
 		Revision:     m.To.GetRevision(),
 		Origin:       action.OriginRelease,
 		BreakGlass:   r.BreakGlass,
+		DeleteData:   r.DeleteData,
 		Confirmation: action.Confirmation(word, m.Deployment, r.Target),
 		Reason:       r.Reason,
 		RequestedBy:  r.RequestedBy,
@@ -94,6 +102,10 @@ func Check(r *pb.Release) error {
 	switch {
 	case !traits.AboutOneTag && (r.ImageTag != "" || r.Reverts != "" || kind.Of(r) == kind.Roll):
 		problem = "only a Roll takes an imageTag"
+	case r.GetKind() != "" && r.Reverts != "":
+		problem = "a revert has no kind"
+	case traits.Members.Traits().Removes && slices.ContainsFunc(r.Waves, soaks):
+		problem = "a Retire leaves nothing to soak; put a gate between its waves instead"
 	case TriggerOf(r) != Request && (!traits.FromChannel || r.Channel == "" || r.RequestedBy != ""):
 		problem = "a channel's release is a Roll without a requester, and no other follows pins"
 	case !traits.AboutOneTag && r.Image != "" && !image.ValidRepository(r.Image):
@@ -117,6 +129,8 @@ func Check(r *pb.Release) error {
 // Opened returns the first message of a member that r opens.
 func Opened(r *pb.Release) string { return "opened by release " + r.Id }
 
+func soaks(w *pb.Wave) bool { return w.Soak.AsDuration() > 0 }
+
 func checkSelection(w *pb.Wave) error {
 	if w.Percent < 0 || w.Percent > 100 {
 		return errors.New("percent is at most 100")
@@ -126,8 +140,11 @@ func checkSelection(w *pb.Wave) error {
 }
 
 func checkGate(w *pb.Wave, k Kind) error {
-	if len(w.GateChecks) > 0 && k != Roll || len(w.GateChecks) > promotion.MaxChecks {
-		return fmt.Errorf("only a Roll's gate can wait for checks, and for at most %d", promotion.MaxChecks)
+	if len(w.GateChecks) > 0 && !table[k].BringsTag || len(w.GateChecks) > promotion.MaxChecks {
+		return fmt.Errorf(
+			"only a Roll's or an Install's gate can wait for checks, and for at most %d",
+			promotion.MaxChecks,
+		)
 	}
 	for _, written := range w.GateChecks {
 		if name, err := promotion.CheckName(written); name != written || err != nil {

@@ -67,7 +67,8 @@ func fillRunning(ctx context.Context, a *shell.App, c client.Client, request *pb
 		return err
 	}
 	members := slices.DeleteFunc(selected, func(d *pb.Deployment) bool {
-		return d.Hold != "" || request.Image != "" && !image.Ref{Repository: request.Image}.In(d.Image)
+		return d.Hold != "" || d.Life != pb.Life_LIFE_UNSPECIFIED ||
+			request.Image != "" && !image.Ref{Repository: request.Image}.In(d.Image)
 	})
 	if len(members) == 0 {
 		return status.Errorf(

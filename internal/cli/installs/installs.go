@@ -8,27 +8,29 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-
-	"github.com/fleetlane/fleetlane/internal/text"
-
-	"github.com/spf13/cobra"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/cli/shell"
 	"github.com/fleetlane/fleetlane/internal/config/label"
+	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/internal/web/client"
 )
 
 // List returns the command `fleetlane installs`.
 func List(a *shell.App) *cobra.Command {
 	var selectors []string
+	var explains bool
 	list := &cobra.Command{
 		Short: "List installs",
 		RunE: a.Calling(func(ctx context.Context, c client.Client, _ []string) error {
+			if explains {
+				return shell.Usage("--explain needs an install's id")
+			}
 			all, err := selectInstalls(ctx, c, strings.Join(selectors, ","))
 			if err != nil {
 				return err
@@ -71,6 +73,9 @@ func List(a *shell.App) *cobra.Command {
 	)
 	show := &cobra.Command{Short: "Show an install", ValidArgsFunction: a.CompleteDeployment}
 	show.RunE = a.Calling(func(ctx context.Context, c client.Client, args []string) error {
+		if explains {
+			return explain(ctx, a, c, args[0])
+		}
 		response := &pb.GetDeploymentResponse{}
 		if err := c.Get(ctx, client.Path("/v1/deployments", args[0]), nil, response); err != nil {
 			return err
@@ -106,7 +111,25 @@ func List(a *shell.App) *cobra.Command {
 	})
 	cmd := shell.Collection("installs", "install", list, show)
 	cmd.Aliases = []string{"deployments", "deployment"}
+	cmd.PersistentFlags().BoolVar(
+		&explains,
+		"explain",
+		false,
+		"show each of an install's settings, and where it comes from",
+	)
 	return cmd
+}
+
+func explain(ctx context.Context, a *shell.App, c client.Client, id string) error {
+	response := &pb.ExplainDeploymentResponse{}
+	if err := c.Get(ctx, client.Path("/v1/deployments", id)+"/settings", nil, response); err != nil {
+		return err
+	}
+	return a.Show(response, func() {
+		shell.Table(a, "SETTING,VALUE,FROM", response.Settings, func(s *pb.Setting) []string {
+			return []string{s.Path, s.Value, s.Source}
+		})
+	})
 }
 
 // selectInstalls also takes what only released command lines do: plain pairs whose values hold spaces.
@@ -132,6 +155,12 @@ func selectInstalls(ctx context.Context, c client.Client, typed string) (*pb.Lis
 }
 
 func flags(d *pb.Deployment) string {
+	switch d.Life {
+	case pb.Life_LIFE_NOT_INSTALLED:
+		return "not-installed"
+	case pb.Life_LIFE_RETIRED:
+		return "retired"
+	}
 	var set []string
 	if d.Down {
 		set = append(set, "down")
@@ -139,7 +168,9 @@ func flags(d *pb.Deployment) string {
 	if d.Blocked {
 		set = append(set, "blocked")
 	}
-	if d.Drifted {
+	if d.PinBehind {
+		set = append(set, "pin-behind")
+	} else if d.Drifted {
 		set = append(set, "drift")
 	}
 	if len(d.MixedTags) > 0 {

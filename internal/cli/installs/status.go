@@ -40,6 +40,11 @@ func Status(a *shell.App) *cobra.Command {
 			)
 		})
 		printVanished(a, s)
+		if s.PinsProblem != "" {
+			a.Say("The pins that are behind cannot be proposed: %s", s.PinsProblem)
+		} else if s.PinsPullRequestUrl != "" {
+			a.Say("%s moves the pins that are behind.", s.PinsPullRequestUrl)
+		}
 		if s.OpenReviews > 0 {
 			a.Say("Break-glass has %s; see `fleetlane reviews`.", text.Count(s.OpenReviews, "open review"))
 		}
@@ -80,6 +85,12 @@ func printVanished(a *shell.App, s *pb.GetStatusResponse) {
 	}
 	if more := int(s.VanishedRecordCount) - len(s.VanishedRecords); more > 0 {
 		a.Say("So have %d more records.", more)
+	}
+	for _, id := range s.Orphans {
+		a.Say(
+			"Warning: the record of %s was removed while it ran. To remove the install, put the record back and retire it.",
+			id,
+		)
 	}
 }
 

@@ -167,7 +167,11 @@ func printLeftOut(a *shell.App, r *pb.Release) {
 		a.Say("")
 	}
 	for _, held := range r.OnHold {
-		a.Say("%s is left out, because it is on hold: %s", held.Deployment, held.Reason)
+		if held.Life == pb.Life_LIFE_UNSPECIFIED {
+			a.Say("%s is left out, because it is on hold: %s", held.Deployment, held.Reason)
+		} else {
+			a.Say("%s is left out, because %s.", held.Deployment, held.Reason)
+		}
 	}
 	if r.Unseen > 0 {
 		a.Say("The waves ask what installs run, and leave out %d that could not be seen.", r.Unseen)

@@ -3,25 +3,14 @@ package setup
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fleetlane/fleetlane/internal/cli/shell"
 	"github.com/fleetlane/fleetlane/internal/config/access"
-	"github.com/fleetlane/fleetlane/internal/config/channels"
-	"github.com/fleetlane/fleetlane/internal/config/fleet"
-	"github.com/fleetlane/fleetlane/internal/config/home"
-	"github.com/fleetlane/fleetlane/internal/config/hooks"
-	"github.com/fleetlane/fleetlane/internal/config/limits"
 	"github.com/fleetlane/fleetlane/internal/mesh/pki"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
-	"github.com/fleetlane/fleetlane/internal/notify"
-	"github.com/fleetlane/fleetlane/internal/text"
 )
 
 // Init returns the command `fleetlane init`.
@@ -42,58 +31,6 @@ func Init(a *shell.App) *cobra.Command {
 		return nil
 	}
 	return cmd
-}
-
-// Validate returns the command `fleetlane validate`.
-func Validate(a *shell.App) *cobra.Command {
-	return &cobra.Command{
-		Use:   "validate [DIRECTORY]",
-		Short: "Check a directory of records, or a whole --dir, without a network",
-		Args:  cobra.MaximumNArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			dir := home.Dir(cmp.Or(append(args, a.Dir)...))
-			path := string(dir)
-			var problems []error
-			if _, err := os.Stat(dir.Fleet()); err == nil {
-				path = dir.Fleet()
-				_, badHooks := hooks.Load(dir.Hooks())
-				_, badTargets := notify.Load(dir.Notifications())
-				if _, badAccess := access.Load(dir.Access()); !errors.Is(badAccess, fs.ErrNotExist) {
-					problems = append(problems, badAccess)
-				}
-				_, badChannels := channels.Load(dir.Channels())
-				_, badLimits := limits.Load(dir.Limits())
-				_, badConnections := dir.Connections().Load()
-				problems = append(problems, badHooks, badTargets, badChannels, badLimits, badConnections)
-			}
-			records, err := fleet.Load(path)
-			if err := errors.Join(append(problems, err)...); err != nil {
-				return err
-			}
-			for _, record := range records.Records {
-				if err := records.CheckOwnValue(record); err != nil {
-					return err
-				}
-			}
-			if a.WantsJSON() {
-				_, err := fmt.Fprintf(
-					a.Out,
-					"{\"deployments\": %d, \"fleetHash\": %q}\n",
-					len(records.Records),
-					records.Hash(),
-				)
-				return err
-			}
-			for _, folder := range records.Unread {
-				a.Say("The subfolder %s is not read; records count only directly in %s.", folder, path)
-			}
-			if ids := records.WithoutExecutor(); len(ids) > 0 {
-				a.Say("These have no executor, so they cannot be rolled: %s.", text.List(ids, 300))
-			}
-			a.Say("Valid: %d records, %s", len(records.Records), records.Hash())
-			return nil
-		},
-	}
 }
 
 // Cert returns the command `fleetlane cert`.

@@ -123,6 +123,10 @@ func (r *Record) check(defaults []yamlfile.Node, node yamlfile.Node) []error {
 		"needs a timeZone, such as Europe/Berlin or UTC")
 	c.require(len(r.Hold) <= maxHold && !isSwitch.MatchString(r.Hold), "hold",
 		"must say why releases leave the install out, in at most %d bytes; remove it to end the hold", maxHold)
+	if r.Retire != nil {
+		_, named := r.Jobs[r.Retire.Job]
+		c.require(named, "retire.job", "%q must be one of the record's jobs", r.Retire.Job)
+	}
 	r.checkImages(c)
 	r.checkProduct(c)
 	r.checkGates(c)

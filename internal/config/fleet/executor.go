@@ -1,12 +1,14 @@
 package fleet
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
 
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/config/yamlfile"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
@@ -44,6 +46,8 @@ type Abilities struct {
 	GoBack bool
 	// Migrate: it can run the record's migration.
 	Migrate bool
+	// Lifecycle: it can install and retire.
+	Lifecycle bool
 	// Deferred: something else carries out its change later, so only observing shows when that has happened.
 	Deferred bool
 }
@@ -102,16 +106,22 @@ func (e *Executor) Abilities() Abilities {
 // TakesProcess reports whether each run starts a process, of which an operator can have only so many.
 func (e *Executor) TakesProcess() bool { return e.Command != nil || e.Helm != nil }
 
-// dropUnchosen lets the record's own choice of executor replace that of the defaults.
-func (e *Executor) dropUnchosen(record yamlfile.Node) {
+// dropUnchosen lets the last of a record's nodes that names an executor replace the choice of those before it.
+func (e *Executor) dropUnchosen(nodes []yamlfile.Node) {
 	all := e.choices()
-	inherited := slices.DeleteFunc(slices.Clone(all), func(c choice) bool {
-		_, chosen := record.Find("executor", c.name)
-		return chosen
-	})
-	if len(inherited) < len(all) {
-		for _, c := range inherited {
-			c.drop()
+	if len(all) < 2 {
+		return
+	}
+	for _, node := range slices.Backward(nodes) {
+		inherited := slices.DeleteFunc(slices.Clone(all), func(c choice) bool {
+			_, chosen := node.Find("executor", c.name)
+			return chosen
+		})
+		if len(inherited) < len(all) {
+			for _, c := range inherited {
+				c.drop()
+			}
+			return
 		}
 	}
 }
@@ -166,11 +176,13 @@ func checkWorkloads(c *checker, section, namespace string, workloads []workload.
 // Command names an executable in the operator's command directory.
 type Command struct {
 	Name string `yaml:"name"`
+	// Lifecycle says that it knows the kinds Install and Retire. One that does not might take either for a Roll.
+	Lifecycle bool `yaml:"lifecycle" json:",omitzero"`
 }
 
 var fileName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
-func (*Command) abilities() Abilities { return Abilities{} }
+func (command *Command) abilities() Abilities { return Abilities{Lifecycle: command.Lifecycle} }
 
 func (command *Command) check(c *checker) {
 	c.require(fileName.MatchString(command.Name), "executor.command.name",
@@ -195,4 +207,19 @@ func (g *GitHub) check(c *checker) {
 		"%q must be the name of a file in .github/workflows, such as roll.yml", g.Workflow)
 	c.require(g.Ref != "" && !strings.ContainsFunc(g.Ref, unicode.IsSpace),
 		"executor.github.ref", "must name the branch or tag to run the workflow at")
+}
+
+// CheckKind says why the record's executor cannot do an action of a kind.
+func (r *Record) CheckKind(k kind.Kind) error {
+	if !k.Traits().ChangesLife() || r.Executor.Abilities().Lifecycle {
+		return nil
+	}
+	remedy := "use the helm, git or command executor"
+	switch {
+	case r.Executor.Git != nil:
+		remedy = "name the directory of its files' template in executor.git.template"
+	case r.Executor.Command != nil:
+		remedy = "if its command knows that kind, set executor.command.lifecycle"
+	}
+	return fmt.Errorf("the executor of %s cannot do %s; %s", r.ID, k.Word(), remedy)
 }

@@ -17,22 +17,22 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/yamlfile"
 )
 
-// Load reads every record in dir. If any is wrong, it returns all problems,
+// Load reads every record in dir, with the layers beside it. If any is wrong, it returns all problems,
 // one to a line, and no records.
-func Load(dir string) (*Fleet, error) {
-	d := &directory{path: dir}
-	if err := d.readAll(); err != nil {
-		return nil, err
-	}
-	return d.fleet()
-}
+func Load(dir string) (*Fleet, error) { return new(Loader).Load(dir, nil) }
 
 // directory is what each entry of the fleet directory held when it was last read.
 type directory struct {
-	path     string
-	defaults []yamlfile.Node
+	path string
+	inheritance
 	// entries are in order of name.
 	entries []entry
+}
+
+// inheritance is what lies under the records' own settings.
+type inheritance struct {
+	defaults []yamlfile.Node
+	layers   layers
 }
 
 type entry struct {
@@ -146,16 +146,16 @@ func (d *directory) read(name string, isDir bool) entry {
 	problems := []error{err}
 	for _, document := range file.Documents {
 		for _, node := range document.Items() {
-			problems = append(problems, e.add(d.defaults, node))
+			problems = append(problems, e.add(d.inheritance, node))
 		}
 	}
 	e.problem = errors.Join(problems...)
 	return e
 }
 
-func (e *entry) add(defaults []yamlfile.Node, node yamlfile.Node) error {
+func (e *entry) add(inherited inheritance, node yamlfile.Node) error {
 	if e.role == holdsRecords {
-		r, err := readRecord(defaults, node)
+		r, err := inherited.readRecord(node)
 		if err == nil {
 			e.records = append(e.records, r)
 		}
@@ -174,7 +174,11 @@ func (e *entry) add(defaults []yamlfile.Node, node yamlfile.Node) error {
 
 // fleet puts the entries together.
 func (d *directory) fleet() (*Fleet, error) {
-	f := &Fleet{Revision: revision.Of(d.path), Records: make([]*Record, 0, len(d.entries))}
+	f := &Fleet{Revision: revision.Of(d.path), Records: make([]*Record, 0, len(d.entries)), inherited: d.inheritance}
+	if path := d.layers.path; path != "" {
+		f.shared = append(f.shared, path)
+		f.Revision = revision.Of(d.path, path)
+	}
 	var problems []error
 	for _, e := range d.entries {
 		f.Records = append(f.Records, e.records...)
@@ -238,15 +242,40 @@ func eachOnce(err error) error {
 	return errors.New(strings.Join(once, "\n"))
 }
 
-func readRecord(defaults []yamlfile.Node, node yamlfile.Node) (*Record, error) {
+// decodeNodes lays the nodes over each other, in order.
+func decodeNodes(nodes []yamlfile.Node) (*Record, error) {
 	r := newRecord()
-	for _, layer := range append(slices.Clip(defaults), node) {
-		if err := layer.Decode(r); err != nil {
+	for _, node := range nodes {
+		if err := node.Decode(r); err != nil {
 			return nil, err
 		}
 	}
-	r.Executor.dropUnchosen(node)
-	r.takeProduct(node)
+	return r, nil
+}
+
+func (in inheritance) readRecord(node yamlfile.Node) (*Record, error) {
+	nodes := append(slices.Clip(in.defaults), node)
+	r, err := decodeNodes(nodes)
+	if err != nil {
+		if node.Names("layers") {
+			err = node.Errorf("layers belong in %s beside the directory of records, and not in it", layersFile)
+		}
+		return nil, err
+	}
+	unlayered := r.AsInstall()
+	if chosen := in.layers.selecting(unlayered); len(chosen) > 0 {
+		nodes = slices.Clone(in.defaults)
+		for _, l := range chosen {
+			nodes = append(nodes, l.settings)
+		}
+		nodes = append(nodes, node)
+		if r, err = decodeNodes(nodes); err != nil {
+			return nil, err
+		}
+	}
+	r.ownOperator = unlayered.Operator
+	r.Executor.dropUnchosen(nodes)
+	r.takeProduct(nodes)
 	r.takePromotion(node)
 	r.Hold = strings.TrimSpace(r.Hold)
 	r.AnnouncementKeySecret = strings.TrimSpace(r.AnnouncementKeySecret)
@@ -254,7 +283,7 @@ func readRecord(defaults []yamlfile.Node, node yamlfile.Node) (*Record, error) {
 	if h := r.Executor.Helm; h != nil && h.ByChart() && r.Image == "" {
 		r.Image, _ = h.OCI()
 	}
-	if err := errors.Join(r.check(defaults, node)...); err != nil {
+	if err := errors.Join(r.check(nodes[:len(nodes)-1], node)...); err != nil {
 		return nil, err
 	}
 	data, err := json.Marshal(r)

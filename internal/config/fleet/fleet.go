@@ -36,7 +36,8 @@ type Fleet struct {
 	// vanished has the records of earlier readings that have just gone.
 	vanished map[string]vanished
 	// shared are the paths of the files that hold settings for many records.
-	shared []string
+	shared    []string
+	inherited inheritance
 }
 
 // Get returns the record with this id, or nil.

@@ -3,16 +3,16 @@ package fleet
 import (
 	"io/fs"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/fleetlane/fleetlane/internal/web/loopback"
 
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/fleetlane/fleetlane/internal/helm/values"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
+	"github.com/fleetlane/fleetlane/internal/web/loopback"
 )
 
 // Git names the file from which Argo CD or Flux takes the install's version.
@@ -24,6 +24,8 @@ type Git struct {
 	Document string `yaml:"document"`
 	// Set has paths with templates. Without any, the record's images are looked for.
 	Set map[string]string `yaml:"set"`
+	// Template is the directory whose files an Install copies into that of File, and a Retire removes from there.
+	Template string `yaml:"template" json:",omitzero"`
 	// Credentials is a directory in the operator's git directory.
 	Credentials string `yaml:"credentials"`
 	PullRequest bool   `yaml:"pullRequest"`
@@ -40,33 +42,40 @@ type Observe struct {
 }
 
 func (g *Git) abilities() Abilities {
-	return Abilities{Observe: g.Observe != nil, GoBack: g.Observe != nil, Deferred: true}
+	return Abilities{Observe: g.Observe != nil, GoBack: g.Observe != nil, Lifecycle: g.Template != "", Deferred: true}
 }
 
 // sshAddress is as in git@host:acme/fleet.git or ssh://git@host:2222/acme/fleet.git. It has no place for a password.
 var sshAddress = regexp.MustCompile(`^(ssh://(\w[\w.-]*@)?\w[\w.-]*(:\d+)?/|\w[\w.-]*@\w[\w.-]*:)[\w~./-]+$`)
 
-func (g *Git) check(c *checker) {
+// checkRemote checks the settings that lead to a branch. Their names begin with the prefix.
+func checkRemote(c *checker, prefix, repository, branch, credentials, forge string) {
 	c.require(
-		sshAddress.MatchString(g.Repository) ||
-			loopback.OrHTTPS(g.Repository) && !strings.ContainsAny(g.Repository, "?# "),
-		"executor.git.repository",
+		sshAddress.MatchString(repository) || loopback.OrHTTPS(repository) && !strings.ContainsAny(repository, "?# "),
+		prefix+"repository",
 		"must be an https URL without a user name, or an SSH address such as git@host:acme/fleet.git",
 	)
-	c.require(g.Branch != "" && plumbing.NewBranchReferenceName(g.Branch).Validate() == nil,
-		"executor.git.branch", "%q is not the name of a branch", g.Branch)
+	c.require(branch != "" && plumbing.NewBranchReferenceName(branch).Validate() == nil,
+		prefix+"branch", "%q is not the name of a branch", branch)
+	c.require(credentials == "" || fileName.MatchString(credentials), prefix+"credentials",
+		"%q must be the name of a directory in git/", credentials)
+	c.require(
+		slices.Contains([]string{"", "github", "gitlab", "gitea"}, forge),
+		prefix+"forge",
+		"must be github, gitlab or gitea",
+	)
+}
+
+func (g *Git) check(c *checker) {
+	g.Forge = strings.ToLower(g.Forge)
+	checkRemote(c, "executor.git.", g.Repository, g.Branch, g.Credentials, g.Forge)
 	g.File = strings.TrimPrefix(g.File, "./")
 	c.require(fs.ValidPath(g.File) && g.File != "." && !strings.ContainsAny(g.File, "\\\r\n"), "executor.git.file",
 		"%q must be a path within the repository, such as installs/harbour/values.yaml", g.File)
+	if g.Template != "" {
+		g.checkTemplate(c)
+	}
 	c.require(g.Document == "" || strings.Count(g.Document, "/") == 1, "executor.git.document", "must be KIND/NAME")
-	c.require(g.Credentials == "" || fileName.MatchString(g.Credentials), "executor.git.credentials",
-		"%q must be the name of a directory in git/", g.Credentials)
-	g.Forge = strings.ToLower(g.Forge)
-	c.require(
-		slices.Contains([]string{"", "github", "gitlab", "gitea"}, g.Forge),
-		"executor.git.forge",
-		"must be github, gitlab or gitea",
-	)
 	for _, path := range slices.Sorted(maps.Keys(g.Set)) {
 		c.require(
 			values.ValidPath(path),
@@ -80,4 +89,14 @@ func (g *Git) check(c *checker) {
 	if g.Observe != nil {
 		checkWorkloads(c, "executor.git.observe", g.Observe.Namespace, g.Observe.Workloads)
 	}
+}
+
+func (g *Git) checkTemplate(c *checker) {
+	g.Template = path.Clean(g.Template)
+	c.require(fs.ValidPath(g.Template) && g.Template != "." && !strings.ContainsAny(g.Template, "\\\r\n"),
+		"executor.git.template", "%q must be a directory within the repository, such as templates/portal", g.Template)
+	own := path.Dir(g.File)
+	overlaps := strings.HasPrefix(own+"/", g.Template+"/") || strings.HasPrefix(g.Template+"/", own+"/")
+	c.require(own != "." && !overlaps, "executor.git.file",
+		"must be in a directory of the install's own, apart from the template, such as installs/harbour/values.yaml")
 }

@@ -32,6 +32,9 @@ func (r *Record) RunHash() string {
 	if r.FollowsProduct() {
 		settings = append(settings, r.Product)
 	}
+	if r.Retire != nil {
+		settings = append(settings, r.Jobs[r.Retire.Job])
+	}
 	data, _ := json.Marshal(settings) // The whole record was encoded when it was read.
 	return strings.TrimPrefix(hash(data), "sha256:")
 }

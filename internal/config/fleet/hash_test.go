@@ -53,7 +53,8 @@ func TestANewFieldLeavesTheHashAloneUntilItIsSet(t *testing.T) {
 		}
 		for field := range settings.Fields() {
 			tag := field.Tag.Get("json")
-			if !slices.Contains(strings.Fields(released), field.Name) && tag != ",omitzero" && tag != "-" {
+			if field.IsExported() && !slices.Contains(strings.Fields(released), field.Name) && tag != ",omitzero" &&
+				tag != "-" {
 				t.Errorf(`%s.%s needs the tag json:",omitzero"`, settings.Name(), field.Name)
 			}
 			check(field.Type)

@@ -26,6 +26,8 @@ type Helm struct {
 	// Values are laid over those that the release has, and Set over both.
 	Values yamlfile.Tree     `yaml:"values"`
 	Set    map[string]string `yaml:"set"`
+	// ValuesFrom are laid over each other in order, and under Values.
+	ValuesFrom []ValuesFrom `yaml:"valuesFrom" json:",omitzero"`
 	// Show names the environment variables, keys and fields whose values a plan may show. A * stands for any text.
 	Show []string `yaml:"show" json:",omitzero"`
 	// Unset has the paths of values that are taken out of the release, so that the chart's defaults count again.
@@ -39,6 +41,19 @@ type Helm struct {
 	// AllowGitOps permits upgrading a release that Flux manages.
 	AllowGitOps bool `yaml:"allowGitOps" json:",omitzero"`
 }
+
+// ValuesFrom names a file of values in a Secret of the release's namespace. Only the operator reads it.
+type ValuesFrom struct {
+	Secret string `yaml:"secret"`
+	Key    string `yaml:"key"`
+}
+
+// File returns the key within the Secret.
+func (v ValuesFrom) File() string { return cmp.Or(v.Key, "values.yaml") }
+
+const maxValuesFrom = 10
+
+var secretKey = regexp.MustCompile(`^[\w.-]{1,253}$`)
 
 // What becomes of a chart's crds/ in an upgrade.
 const (
@@ -62,7 +77,7 @@ func (h *Helm) OCI() (repository string, ok bool) { return strings.CutPrefix(h.C
 // ByChart reports whether the install's tag is the version of its chart.
 func (h *Helm) ByChart() bool { return h.Version == values.Tag }
 
-func (*Helm) abilities() Abilities { return Abilities{Observe: true, GoBack: true} }
+func (*Helm) abilities() Abilities { return Abilities{Observe: true, GoBack: true, Lifecycle: true} }
 
 var exactVersion = regexp.MustCompile(`^v?\d[\w.+-]*$`)
 
@@ -105,7 +120,20 @@ func (h *Helm) check(c *checker) {
 		c.require(values.ValidPath(path) && !strings.Contains(path, "["), "executor.helm.unset",
 			"has the name %q; write names as in image.tag, and name a list whole", path)
 	}
+	c.require(len(h.ValuesFrom) <= maxValuesFrom, "executor.helm.valuesFrom", "may list at most %d", maxValuesFrom)
+	for _, from := range h.ValuesFrom {
+		c.require(
+			workload.ValidObjectName(from.Secret) && secretKey.MatchString(from.File()),
+			"executor.helm.valuesFrom",
+			"must name a Secret in the release's own namespace and one of its keys, as in {secret: portal-values, key: values.yaml}",
+		)
+	}
 	c.require(h.CRDs == "" || h.CRDs == CRDsSkip || h.CRDs == CRDsApply, "executor.helm.crds", "must be skip or apply")
 	c.require(h.Revisions() == 0 || h.Revisions() >= 3, "executor.helm.historyMax",
 		"must be 0 for all revisions, or at least 3, so that a failed Roll can go back")
+}
+
+// ReadsSecrets reports whether the record takes values from Secrets.
+func (r *Record) ReadsSecrets() bool {
+	return r.Executor.Helm != nil && len(r.Executor.Helm.ValuesFrom) > 0
 }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"iter"
 	"maps"
+	"path/filepath"
 	"slices"
 	"time"
 )
@@ -21,7 +22,9 @@ type vanished struct {
 type Loader struct {
 	// Grace is how long it remembers them.
 	Grace time.Duration
-	last  *Fleet
+	// Layers, if set, is where the file of layers may be instead of beside the directory.
+	Layers string
+	last   *Fleet
 	// files is nil until a reading has got as far as the records.
 	files *directory
 }
@@ -51,16 +54,32 @@ func (l *Loader) Load(dir string, edited []string) (*Fleet, error) {
 	return f, nil
 }
 
+// LayersPaths returns where the file of layers may be.
+func (l *Loader) LayersPaths(dir string) []string {
+	beside := filepath.Join(dir, "..", layersFile)
+	if l.Layers == "" || filepath.Clean(l.Layers) == beside {
+		return []string{beside}
+	}
+	return []string{beside, filepath.Clean(l.Layers)}
+}
+
 func (l *Loader) read(dir string, edited []string) error {
+	layers, err := readLayers(l.LayersPaths(dir))
 	concernsAll := func(name string) bool { return roleOf(name) == holdsDefaults }
 	if l.files != nil && edited != nil && !slices.ContainsFunc(edited, concernsAll) {
+		if err == nil {
+			l.files.takeLayers(layers)
+		}
 		for _, name := range slices.Concat(l.files.unreadable(), edited) {
 			l.files.readAgain(name)
 		}
-		return nil
+		return err
 	}
 	l.files = nil
-	files := &directory{path: dir}
+	if err != nil {
+		return err
+	}
+	files := &directory{path: dir, inheritance: inheritance{layers: layers}}
 	if err := files.readAll(); err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/fleetlane/fleetlane/internal/config/yamledit"
 )
@@ -25,7 +24,7 @@ func WritePins(dir string, pins map[string]string) (written []string, err error)
 		if record == nil {
 			return nil, fmt.Errorf("%s has no record of %s; name the control plane's files with --dir", dir, id)
 		}
-		path := record.Source[:strings.LastIndex(record.Source, ":")]
+		path := record.File()
 		if edited[path] != nil || record.PinnedImageTag == pins[id] {
 			continue
 		}

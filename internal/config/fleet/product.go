@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"slices"
+
 	"github.com/fleetlane/fleetlane/internal/config/yamlfile"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
@@ -11,22 +13,29 @@ const maxHold = 200
 // FollowsProduct reports whether the record's tags are product versions.
 func (r *Record) FollowsProduct() bool { return r.Product != "" }
 
-// takeProduct lets the record's own choice between a product and an image replace that of the defaults.
+// takeProduct lets the last of a record's nodes that chooses between a product and an image replace the earlier choice.
 // A product then stands in Image, so that every rule for a repository and its tags holds for it.
-func (r *Record) takeProduct(record yamlfile.Node) {
-	_, ownProduct := record.Find("product")
-	_, ownImage := record.Find("image")
-	_, ownImages := record.Find("images")
-	if ownImage && !ownProduct {
-		r.Product = ""
-	}
+func (r *Record) takeProduct(nodes []yamlfile.Node) {
 	if !r.FollowsProduct() {
 		return
 	}
-	if ownProduct && !ownImage || r.Image == "" {
+	last := func(name string) int {
+		for i, node := range slices.Backward(nodes) {
+			if _, found := node.Find(name); found {
+				return i
+			}
+		}
+		return -1
+	}
+	product, single := last("product"), last("image")
+	if single > product {
+		r.Product = ""
+		return
+	}
+	if product > single || r.Image == "" {
 		r.Image = r.Product
 	}
-	if ownProduct && !ownImages {
+	if product > last("images") {
 		r.Images = nil
 	}
 	r.PinDigest = true // A version names its digests.

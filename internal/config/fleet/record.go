@@ -41,6 +41,7 @@ type Record struct {
 	Verify                *Verify                      `yaml:"verify" json:",omitzero"`
 	Promotion             *Promotion                   `yaml:"promotion" json:",omitzero"`
 	Jobs                  map[string]workload.Template `yaml:"jobs" json:",omitzero"`
+	Retire                *Retire                      `yaml:"retire" json:",omitzero"`
 	SilentAfter           time.Duration                `yaml:"silentAfter"`
 	Registry              Registry                     `yaml:"registry"`
 	// Settings are added to those that `fleetlane render` derives.
@@ -50,6 +51,8 @@ type Record struct {
 	Hash string `json:"-"`
 	// Source is the record's file and line.
 	Source string `json:"-"`
+	// ownOperator is the operator that it has without any layer.
+	ownOperator string
 }
 
 // Registry declares that an install serves an image registry, and where that
@@ -83,10 +86,23 @@ func (r *Rollback) UnmarshalText(text []byte) error {
 	return nil
 }
 
+func (r Rollback) String() string {
+	if r == RollbackAuto {
+		return "auto"
+	}
+	return "off"
+}
+
 // Migration names a Job that runs on the new image before the workloads are patched.
 type Migration struct {
 	Job          workload.Template `yaml:"job"`
 	Irreversible bool              `yaml:"irreversible"`
+}
+
+// Retire says what comes before an install is removed.
+type Retire struct {
+	// Job names one of the record's jobs, which must succeed.
+	Job string `yaml:"job"`
 }
 
 // Approval says who decides an install's actions.

@@ -32,6 +32,12 @@ func (d Dir) Path(elements ...string) string {
 // Fleet holds the install records.
 func (d Dir) Fleet() string { return d.Path("fleet") }
 
+// Layers is the optional file of settings for the records that selectors choose.
+func (d Dir) Layers() string { return d.Path("layers.yaml") }
+
+// Pins is the optional file that names the records' repository, for pull requests that move their pins.
+func (d Dir) Pins() string { return d.Path("pins.yaml") }
+
 // Keys holds the webhook secrets.
 func (d Dir) Keys() keyring.Dir { return keyring.Dir(d.Path("keys")) }
 

@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/match"
+
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/config/yamlfile"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
@@ -20,6 +23,10 @@ type Limits struct {
 	Repositories []string `yaml:"repositories"`
 	// Sources, unless nil, are the only Git, GitHub and chart repositories that are contacted, and URLs that a soak asks.
 	Sources []string `yaml:"sources"`
+	// Actions names those of Install and Retire that may run.
+	Actions []string `yaml:"actions"`
+	// Secrets has, as NAMESPACE/NAME, those that a record's valuesFrom may read. A * stands for any text.
+	Secrets []string `yaml:"secrets"`
 	// TemplatedValues lets Helm values hold templates, which a chart may run while it is only being planned.
 	TemplatedValues bool `yaml:"templatedValues"`
 	// Logs lets a remote operator tell the control plane what a failed container has written.
@@ -30,7 +37,8 @@ type Limits struct {
 		CosignKey string `yaml:"cosignKey"`
 	} `yaml:"verify"`
 
-	missing bool
+	// missing and present are both false for limits that were not read.
+	missing, present bool
 }
 
 // Load reads the file, which may be missing. One that is empty may be half written, and is an error.
@@ -42,6 +50,7 @@ func Load(path string) (l Limits, err error) {
 	if err != nil {
 		return l, err
 	}
+	l.present = true
 	root, err := file.Decode(&l)
 	if err != nil {
 		return l, err
@@ -49,7 +58,7 @@ func Load(path string) (l Limits, err error) {
 	if len(file.Documents) == 0 {
 		return l, root.Errorf("the file is empty; write {} for no limits")
 	}
-	for name, list := range map[string]*[]string{"repositories": &l.Repositories, "sources": &l.Sources} {
+	for name, list := range map[string]*[]string{"repositories": &l.Repositories, "sources": &l.Sources, "secrets": &l.Secrets} {
 		if root.Names(name) && *list == nil {
 			*list = []string{} // An empty list allows nothing.
 		}
@@ -58,6 +67,16 @@ func Load(path string) (l Limits, err error) {
 		if !image.ValidRepository(strings.TrimSuffix(repository, "/*") + "/a") {
 			list := root.At("repositories")
 			return l, list.Errorf("%q is not a repository without a tag, or a path that ends in /*", repository)
+		}
+	}
+	for _, name := range l.Actions {
+		if !strings.EqualFold(name, kind.Install.Word()) && !strings.EqualFold(name, kind.Retire.Word()) {
+			return l, root.At("actions").Errorf("%q is not Install or Retire; the other actions need no entry", name)
+		}
+	}
+	for _, name := range l.Secrets {
+		if strings.Count(name, "/") != 1 {
+			return l, root.At("secrets").Errorf("%q is not NAMESPACE/NAME", name)
 		}
 	}
 	if root.Names("verify") && strings.TrimSpace(l.Verify.CosignKey) == "" {
@@ -100,12 +119,32 @@ func (l Limits) AllowSource(url string) error {
 	return nil
 }
 
+// AllowAction says why an action of a kind may not run. Any file at all must name Install and Retire.
+func (l Limits) AllowAction(k kind.Kind) error {
+	named := slices.ContainsFunc(l.Actions, func(name string) bool { return strings.EqualFold(name, k.Word()) })
+	if l.present && k.Traits().ChangesLife() && !named {
+		return fmt.Errorf("the cluster's owner does not allow %s; they can add it to actions in limits.yaml", k.Word())
+	}
+	return nil
+}
+
+// AllowSecret says why a record may not take values from a Secret. An owner who limits anything allows only those listed.
+func (l Limits) AllowSecret(namespace, name string) error {
+	secret := namespace + "/" + name
+	listed := slices.ContainsFunc(l.Secrets, func(pattern string) bool { return match.Match(secret, pattern) })
+	if l.Limited() && !listed {
+		return fmt.Errorf("the cluster's owner does not allow values from the Secret %s; "+
+			"they can add it to secrets in limits.yaml", secret)
+	}
+	return nil
+}
+
 // Missing reports whether there was no file. Unlike {}, that is not the owner's word.
 func (l Limits) Missing() bool { return l.missing }
 
 // Limited reports whether the owner limits anything.
 func (l Limits) Limited() bool {
-	return l.Sources != nil || l.Repositories != nil || l.Signers != nil || l.Verify.CosignKey != ""
+	return l.Sources != nil || l.Secrets != nil || l.Repositories != nil || l.Signers != nil || l.Verify.CosignKey != ""
 }
 
 // AllowValues says why a record's Helm values may not be used. A chart that passes one through

@@ -20,6 +20,13 @@ func stampOf(path string) stamp {
 	return stamp{info.Size(), info.ModTime().UnixNano()}
 }
 
+func stampEach(paths []string) (each []stamp) {
+	for _, path := range paths {
+		each = append(each, stampOf(path))
+	}
+	return each
+}
+
 // stamps has the stamp of each entry of a directory by name, or under "." that of a file.
 type stamps map[string]stamp
 

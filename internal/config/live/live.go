@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -34,7 +35,9 @@ type Content interface{ Hash() string }
 
 // Value is the last good content of a path.
 type Value[T Content] struct {
-	path    string
+	path string
+	// beside are further files that load reads.
+	beside  []string
 	load    func(path string, edited []string) (T, error)
 	state   atomic.Pointer[state[T]]
 	pending atomic.Bool
@@ -44,9 +47,10 @@ type Value[T Content] struct {
 }
 
 type state[T Content] struct {
-	content T
-	problem error
-	stamps  stamps
+	content      T
+	problem      error
+	stamps       stamps
+	besideStamps []stamp
 	// guarded are the files that had rules at the last good reading, and emptied is since when one has been empty.
 	guarded []string
 	emptied time.Time
@@ -60,17 +64,18 @@ func Watch[T Content](ctx context.Context, path string, load func(path string) (
 }
 
 // WatchDir is like Watch, and tells load which entries of the directory were edited since it was last called.
-// If that is not known, it passes nil.
+// If that is not known, it passes nil. An edit of one of the files beside has it load again too.
 func WatchDir[T Content](
 	ctx context.Context,
 	path string,
 	load func(path string, edited []string) (T, error),
+	beside ...string,
 ) (*Value[T], error) {
 	watcher, err := newNotifier(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("watching %s: %w", path, err)
 	}
-	v := &Value[T]{path: filepath.Clean(path), load: load, poke: make(chan struct{}, 1)}
+	v := &Value[T]{path: filepath.Clean(path), beside: beside, load: load, poke: make(chan struct{}, 1)}
 	v.state.Store(&state[T]{replaced: make(chan struct{})})
 	v.edits.unknown = true
 	v.reload(watcher)
@@ -92,7 +97,7 @@ func (v *Value[T]) Get() T {
 // Fresh is like Get, but also looks at the files, so it sees an edit that
 // finished an instant ago.
 func (v *Value[T]) Fresh() T {
-	if s := v.state.Load(); s.stamps.outdated(v.path) {
+	if s := v.state.Load(); s.stamps.outdated(v.path) || v.besideOutdated(s) {
 		select {
 		case v.poke <- struct{}{}:
 		default:
@@ -144,7 +149,7 @@ func (v *Value[T]) run(ctx context.Context, watcher notifier) {
 		edited := false
 		select {
 		case event := <-watcher.events:
-			edited = v.edits.note(v.path, event)
+			edited = v.edits.note(v.path, event) || slices.Contains(v.beside, filepath.Clean(event.Name))
 		case <-watcher.errors: //nolint:errcheck // Whatever it is, events were lost.
 			v.edits.unknown = true
 			edited = true
@@ -155,7 +160,7 @@ func (v *Value[T]) run(ctx context.Context, watcher notifier) {
 			s := v.state.Load()
 			outdated := s.stamps.outdated(v.path)
 			v.edits.suspected = v.edits.suspected || outdated
-			edited = outdated || !s.emptied.IsZero() && s.problem != nil
+			edited = outdated || v.besideOutdated(s) || !s.emptied.IsZero() && s.problem != nil
 		case <-quiet:
 			quiet = nil
 			v.report(v.reload(watcher))
@@ -175,8 +180,12 @@ func (v *Value[T]) reload(watcher notifier) (before, after *state[T]) {
 	_ = watcher.add(filepath.Dir(v.path))
 	_ = watcher.add(v.path)
 
+	for _, path := range v.beside {
+		_ = watcher.add(filepath.Dir(path))
+	}
 	before = v.state.Load()
 	after = &state[T]{stamps: v.edits.restamp(v.path, before.stamps), replaced: make(chan struct{})}
+	after.besideStamps = stampEach(v.beside)
 	after.emptied, after.problem = checkEmptied(before.guarded, before.emptied)
 	if after.problem == nil {
 		after.content, after.problem = v.load(v.path, v.edits.take())
@@ -195,6 +204,10 @@ func (v *Value[T]) reload(watcher notifier) (before, after *state[T]) {
 	v.state.Store(after)
 	close(before.replaced)
 	return before, after
+}
+
+func (v *Value[T]) besideOutdated(s *state[T]) bool {
+	return !slices.Equal(s.besideStamps, stampEach(v.beside))
 }
 
 func (v *Value[T]) report(before, after *state[T]) {

@@ -2,9 +2,11 @@
 package revision
 
 import (
+	"cmp"
 	"context"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -12,22 +14,28 @@ import (
 // dirtySuffix marks files that differ from their commit, as `git describe` does.
 const dirtySuffix = "-dirty"
 
-// Of returns the last commit that changed the YAML files in dir, marked as dirty if they
+// Of returns the last commit that changed the YAML files in dir or those beside, marked as dirty if they
 // differ from it. It is empty where there is no Git, no checkout or no tracked file.
-func Of(dir string) string {
+func Of(dir string, beside ...string) string {
 	// git-sync names each checkout after its commit, and the image has no git to ask.
 	resolved, _ := filepath.EvalSymlinks(dir)
 	if _, rest, synced := strings.Cut(resolved, "/.worktrees/"); synced {
 		commit, _, _ := strings.Cut(rest, "/")
 		return commit
 	}
-	commit, _ := git(dir, "log", "-1", "--no-show-signature", "--format=%H", "--", ".")
+	log := []string{"log", "-1", "--no-show-signature", "--format=%H", "--", "."}
+	commit, _ := git(dir, log...)
 	if commit == "" {
 		return ""
 	}
+	for _, path := range beside {
+		path, _ = filepath.Abs(path)
+		latest, _ := git(dir, append(log, path)...) // It fails for a file outside the checkout.
+		commit = cmp.Or(latest, commit)
+	}
 	changes, err := git(dir, "status", "--porcelain", "--ignored", "--untracked-files=all", "--",
 		":(icase,glob)**/*.yaml", ":(icase,glob)**/*.yml")
-	if changes != "" || err != nil {
+	if changes != "" || err != nil || slices.ContainsFunc(beside, Edited) {
 		return Dirty(commit)
 	}
 	return commit

@@ -44,11 +44,15 @@ const (
 	ValuesPending
 	Unobserved
 	Held
+	PinBehind
+	NotInstalled
+	Retired
 )
 
 // flagNames are in the order of the flags.
 var flagNames = []string{
 	"down", "blocked", "drift", "mixed", "silent", "changed-outside", "values-pending", "unobserved", "held",
+	"pin-behind", "not-installed", "retired",
 }
 
 // Has reports whether a flag is in the set.
@@ -75,7 +79,7 @@ func (s Selector) Judge(in Install) Verdict {
 		if t.needsSight() {
 			holds, known := t.holdsIn(sight)
 			verdict.Matches = verdict.Matches && holds && known
-			verdict.Unseen = verdict.Unseen || !known
+			verdict.Unseen = verdict.Unseen || !known && !sight.Flags.Has(NotInstalled|Retired)
 		}
 	}
 	return verdict

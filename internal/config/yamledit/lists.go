@@ -50,7 +50,16 @@ func (n Node) Append(name string, pairs ...string) error {
 	for pair := range slices.Chunk(pairs, 2) {
 		members = append(members, pair[0]+": "+plainOrQuoted(pair[1]))
 	}
-	inBraces := "{" + strings.Join(members, ", ") + "}"
+	return n.appendItem(name, "{"+strings.Join(members, ", ")+"}", members)
+}
+
+// AppendText is like [Node.Append], for a single value.
+func (n Node) AppendText(name, text string) error {
+	return n.appendItem(name, plainOrQuoted(text), []string{plainOrQuoted(text)})
+}
+
+// appendItem takes an item as it is spelled within brackets, and as lines.
+func (n Node) appendItem(name, inBraces string, members []string) error {
 	asLines := func(indent int) string {
 		return n.lineAt(indent) + "- " + strings.Join(members, n.lineAt(indent+2))
 	}
@@ -121,3 +130,22 @@ func (n Node) addMember(member string) {
 		n.replace(n.start()+1, n.start()+1, member+", ")
 	}
 }
+
+// RemoveText takes a single value out of a list, which stays a list if that was its last.
+func (n Node) RemoveText(item Node) error {
+	data := n.source.data
+	from := item.start()
+	switch {
+	case item.borrowed || !n.isFlow() && len(n.Items()) > 1:
+		return n.Remove(item)
+	case n.isFlow():
+		to := from + len(flowText.Find(data[from:]))
+		n.replace(from, to+len(separator.Find(data[to:])), "")
+	default:
+		n.replace(bytes.LastIndexByte(data[:from], '-'), item.end(), "  []")
+	}
+	return nil
+}
+
+// flowText matches a single value within brackets.
+var flowText = regexp.MustCompile(`^("(\\.|[^"])*"|'(''|[^'])*'|[^,\]#\r\n]*)`)

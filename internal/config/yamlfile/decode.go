@@ -28,6 +28,10 @@ func (n Node) decode(name string, into reflect.Value) error {
 		}
 		return nil
 	}
+	if node, ok := into.Addr().Interface().(*Node); ok {
+		*node = n
+		return nil
+	}
 	if tree, ok := into.Addr().Interface().(*Tree); ok {
 		return n.decodeTree(name, tree)
 	}

@@ -45,11 +45,16 @@ func Read(path string) (File, error) {
 	} else if info.Size() > maxSize {
 		return file, fmt.Errorf("%s:1: the file is larger than %d MiB; split it", path, maxSize>>20)
 	}
-	var err error
-	file.Data, err = os.ReadFile(path)
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return file, err
 	}
+	return Parse(path, data)
+}
+
+// Parse is like [Read], for a file's content.
+func Parse(path string, data []byte) (File, error) {
+	file := File{Path: path, Data: data}
 	if roughValues(file.Data) > maxValues {
 		return file, tooLarge(Node{path, &yaml.Node{Line: 1}})
 	}
@@ -176,4 +181,16 @@ func Blank(name string) Node { return Node{name, &yaml.Node{Kind: yaml.MappingNo
 func (n Node) Names(name string) bool {
 	members, _ := n.members()
 	return slices.ContainsFunc(members, func(m member) bool { return sameName(m.name, name) })
+}
+
+// Without returns a map that lacks one of n's own names.
+func (n Node) Without(name string) Node {
+	rest := *n.resolved()
+	rest.Content = nil
+	for pair := range slices.Chunk(n.resolved().Content, 2) {
+		if !sameName(pair[0].Value, name) {
+			rest.Content = append(rest.Content, pair...)
+		}
+	}
+	return Node{n.path, &rest}
 }

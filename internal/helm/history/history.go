@@ -4,7 +4,6 @@ package history
 
 import (
 	"bytes"
-	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/base64"
@@ -27,6 +26,9 @@ const (
 	Superseded = "superseded"
 	Failed     = "failed"
 )
+
+// Uninstalling is the status of a revision whose uninstall has begun.
+const Uninstalling = "uninstalling"
 
 // ServerSide is the ApplyMethod of a revision that Helm 4 applied on the server.
 const ServerSide = "ssa"
@@ -104,7 +106,8 @@ func (r *Revision) Pending() bool { return strings.HasPrefix(r.Info.Status, "pen
 // Helm also supersedes one that failed or stayed pending, and then only its description tells.
 // A rollback has its description from the start, so that tells nothing.
 func (r *Revision) Succeeded() bool {
-	return r.Info.Status == Deployed || r.Info.Status == Superseded && r.Info.Description == "Upgrade complete"
+	complete := r.Info.Description == "Upgrade complete" || r.Info.Description == "Install complete"
+	return r.Info.Status == Deployed || r.Info.Status == Superseded && complete
 }
 
 // Restores returns the number of the revision that this one went back to, or 0 if it is no rollback.
@@ -171,7 +174,12 @@ func (r Release) Count(ctx context.Context) (count int, err error) {
 
 func (r Release) require(found *Revision, err error) (*Revision, error) {
 	if found == nil && err == nil {
-		err = fmt.Errorf("%w %s in namespace %s; install it first", ErrNoRelease, r.Name, r.Namespace.Name())
+		err = fmt.Errorf(
+			"%w %s in namespace %s; install it first, with `fleetlane install`",
+			ErrNoRelease,
+			r.Name,
+			r.Namespace.Name(),
+		)
 	}
 	return found, err
 }
@@ -200,29 +208,6 @@ func (r Release) find(ctx context.Context, selector string) (*Revision, error) {
 	revision, err := Parse(data)
 	revision.Labels = latest.GetLabels()
 	return revision, err
-}
-
-// MarkFailed ends a pending revision whose Helm is known to be dead. Helm has no command
-// for that, and refuses every upgrade until it is done.
-func (r Release) MarkFailed(ctx context.Context, number int32, why string) error {
-	selector := r.selector(fmt.Sprintf(",version=%d,status in (pending-upgrade,pending-rollback)", number))
-	return r.Namespace.EachSecret(ctx, selector, func(secret *unstructured.Unstructured) error {
-		var whole map[string]any
-		data, err := unpack(secret)
-		if err := cmp.Or(err, unmarshal(data, &whole)); err != nil {
-			return err
-		}
-		err = errors.Join(
-			unstructured.SetNestedField(whole, Failed, "info", "status"),
-			unstructured.SetNestedField(whole, why, "info", "description"),
-			unstructured.SetNestedField(secret.Object, Failed, "metadata", "labels", "status"),
-			pack(whole, secret),
-		)
-		if err != nil {
-			return err
-		}
-		return r.Namespace.UpdateSecret(ctx, secret)
-	})
 }
 
 // unpack undoes the Secret's base64, then Helm's, and then Helm's gzip.

@@ -77,3 +77,16 @@ func contrast(before, after field) (from, to string) {
 	}
 	return from, to
 }
+
+// Conceal hides the values of all fields but images. It is for a release with values from Secrets, which a chart may
+// put anywhere and in any form. Hiding only what equals such a value would let a record try guesses at it.
+func Conceal(differences []*pb.Difference) {
+	for _, d := range differences {
+		for _, field := range d.Fields {
+			if !strings.HasSuffix(field.Path, ".image") {
+				field.Hidden = true
+				field.From, field.To = "", ""
+			}
+		}
+	}
+}

@@ -14,9 +14,11 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/helm/values"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
@@ -221,4 +223,22 @@ func (rs Resources) Text() string {
 		}
 	}
 	return all.String()
+}
+
+// Object returns the resource as a plan names it.
+func (r Resource) Object() *pb.ClusterObject {
+	kind := r.Type()
+	return &pb.ClusterObject{
+		ApiVersion: kind.GroupVersion().String(),
+		Kind:       kind.Kind,
+		Name:       r.Name,
+		Namespace:  r.Namespace,
+	}
+}
+
+// Unstructured returns a copy of the whole object.
+func (r Resource) Unstructured() *unstructured.Unstructured {
+	object := &unstructured.Unstructured{}
+	_ = object.UnmarshalJSON(r.JSON()) // It was read from JSON, and has a kind.
+	return object
 }

@@ -70,6 +70,15 @@ func (s Secrets) AddValues(tree map[string]any) {
 	}
 }
 
+// AddAll takes in every value of a tree, whatever its name.
+func (s Secrets) AddAll(tree map[string]any) {
+	for _, value := range values.Leaves(tree) {
+		if _, isSwitch := value.(bool); !isSwitch {
+			s.add(spell(value))
+		}
+	}
+}
+
 // add also takes in each line, since a template may indent them, and the forms that a template or an error may give it.
 func (s Secrets) add(secret string) {
 	quoted := strconv.Quote(secret)

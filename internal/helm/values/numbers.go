@@ -39,6 +39,13 @@ func Numbers(tree map[string]any) (numbers []Number) {
 // unsettable matches a path with an empty name or a control character.
 var unsettable = regexp.MustCompile(`""|\pC`)
 
+// Within reports whether the number is one of some values, which are given by their paths, or is in a list among them.
+func (n Number) Within(byPath map[string]any) bool {
+	list, _, _ := strings.Cut(n.Path, "[")
+	_, found := byPath[list]
+	return found
+}
+
 // Large reports whether the number prints differently as a float.
 func (n Number) Large() bool { return n.Value >= exponentFrom || n.Value <= -exponentFrom }
 

@@ -19,6 +19,8 @@ const (
 	goes = "goes-"
 	// stays marks any other value.
 	stays = "stays-"
+	// fromSecret is the whole mark of a value from a Secret, which goes too. A hash of it could be guessed at.
+	fromSecret = "secret"
 	// maxMarks bounds the marks of values that stay.
 	maxMarks = 100
 )
@@ -77,7 +79,7 @@ func (o Overlay) Upgrade(current Revision, defaults map[string]any, placeholders
 	base := current.Values
 	var taken []override
 	for _, earlier := range overridesOf(current.Values) {
-		if current.Labels[earlier.label()] == earlier.mark(goes) {
+		if mark := current.Labels[earlier.label()]; mark == earlier.mark(goes) || mark == fromSecret {
 			base = without(base, earlier.names)
 			taken = append(taken, earlier)
 		}
@@ -93,6 +95,8 @@ func (o Overlay) Upgrade(current Revision, defaults map[string]any, placeholders
 	for _, given := range overridesOf(next.Values) {
 		template, inRecord := Find(recorded, given.names)
 		switch {
+		case o.isSecret(given.names):
+			next.Labels[given.label()] = fromSecret
 		case inRecord && o.owns(given, template, base):
 			next.Labels[given.label()] = given.mark(goes)
 		case len(next.Labels) >= maxMarks:
@@ -117,3 +121,35 @@ func (o Overlay) owns(given override, template any, base map[string]any) bool {
 	_, ofVersion := o.Version[given.path]
 	return ofVersion || NamesVersion(template)
 }
+
+// isSecret reports whether the value at a path comes from a Secret, and the record does not replace it.
+func (o Overlay) isSecret(names []string) bool {
+	_, inSecret := Find(o.Secret, names)
+	_, inTree := Find(o.Tree, names)
+	isSet := slices.ContainsFunc(
+		slices.Collect(maps.Keys(o.Set)),
+		func(path string) bool { return slices.Equal(Names(path), names) },
+	)
+	return inSecret && !inTree && !isSet
+}
+
+// FromSecrets returns those of a revision's values that came from Secrets, by their paths.
+func (r Revision) FromSecrets() map[string]any {
+	found := map[string]any{}
+	for _, given := range overridesOf(r.Values) {
+		if r.Labels[given.label()] == fromSecret {
+			found[given.path] = given.value
+		}
+	}
+	return found
+}
+
+// Outlives reports whether a revision has a value from a Secret that the overlay no longer has from one.
+func (r Revision) Outlives(o Overlay) bool {
+	return slices.ContainsFunc(overridesOf(r.Values), func(given override) bool {
+		return r.Labels[given.label()] == fromSecret && !o.isSecret(given.names)
+	})
+}
+
+// Count returns how many marks a tree's values would take.
+func Count(tree map[string]any) int { return len(overridesOf(tree)) }

@@ -40,13 +40,15 @@ func PlaceholdersIn(value any) []string { return placeholder.FindAllString(fmt.S
 // NamesVersion reports whether a value, or anything within it, has a placeholder.
 func NamesVersion(value any) bool { return placeholder.MatchString(fmt.Sprint(value)) }
 
-// Overlay is what a record does to a release's values: it takes Unset out, and lays Version, Tree and Set over the rest.
+// Overlay is what a record does to a release's values: it takes Unset out, and lays Version, Secret, Tree and Set over the rest.
 type Overlay struct {
 	// Version has the values of a product version, by their paths. They leave the release with that version.
 	Version map[string]string
-	Tree    map[string]any
-	Set     map[string]string
-	Unset   []string
+	// Secret has the values from Secrets. No placeholder counts in them, and they leave the release with their Secret.
+	Secret map[string]any
+	Tree   map[string]any
+	Set    map[string]string
+	Unset  []string
 }
 
 // Lay returns base with the overlay. It changes none of its arguments.
@@ -58,6 +60,7 @@ func (o Overlay) Lay(base, defaults map[string]any, placeholders *strings.Replac
 		base = without(base, Names(path))
 	}
 	laid := assignAll(base, defaults, o.Version, placeholders)
+	laid = merge(laid, o.Secret, strings.NewReplacer())
 	laid = merge(laid, o.Tree, placeholders)
 	return assignAll(laid, defaults, o.Set, placeholders).(map[string]any)
 }
@@ -147,13 +150,14 @@ func copyOf(value any) map[string]any {
 func (o Overlay) Pending(base map[string]any) bool {
 	before := Leaves(base)
 	after := Leaves(o.Lay(base, nil, strings.NewReplacer()))
+	secret := Leaves(o.Secret)
 	for name, value := range after {
-		if NamesVersion(value) {
+		if NamesVersion(value) && value != secret[name] {
 			delete(before, name)
 			delete(after, name)
 		}
 	}
-	return !maps.Equal(before, after) || lacksNull(base, o.Tree)
+	return !maps.Equal(before, after) || lacksNull(base, Merge(o.Secret, o.Tree))
 }
 
 // lacksNull reports whether tree has a null, which removes one of the chart's defaults, that base does not.

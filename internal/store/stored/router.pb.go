@@ -305,8 +305,12 @@ type Deployment struct {
 	// True from the end of a Roll until the next look, since `facts` are from before it.
 	FactsOutdated bool `protobuf:"varint,24,opt,name=facts_outdated,json=factsOutdated,proto3" json:"facts_outdated,omitempty"`
 	// As in the latest look.
-	Mismatch      *v1.Mismatch `protobuf:"bytes,25,opt,name=mismatch,proto3" json:"mismatch,omitempty"`
-	Images        []string     `protobuf:"bytes,26,rep,name=images,proto3" json:"images,omitempty"`
+	Mismatch *v1.Mismatch `protobuf:"bytes,25,opt,name=mismatch,proto3" json:"mismatch,omitempty"`
+	Images   []string     `protobuf:"bytes,26,rep,name=images,proto3" json:"images,omitempty"`
+	Life     v1.Life      `protobuf:"varint,27,opt,name=life,proto3,enum=fleetlane.v1.Life" json:"life,omitempty"`
+	// The record's pin when the last Roll was done, which may be none, and the tag of that Roll.
+	PinAtRoll     *string `protobuf:"bytes,28,opt,name=pin_at_roll,json=pinAtRoll,proto3,oneof" json:"pin_at_roll,omitempty"`
+	RolledTag     string  `protobuf:"bytes,29,opt,name=rolled_tag,json=rolledTag,proto3" json:"rolled_tag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -521,6 +525,27 @@ func (x *Deployment) GetImages() []string {
 		return x.Images
 	}
 	return nil
+}
+
+func (x *Deployment) GetLife() v1.Life {
+	if x != nil {
+		return x.Life
+	}
+	return v1.Life(0)
+}
+
+func (x *Deployment) GetPinAtRoll() string {
+	if x != nil && x.PinAtRoll != nil {
+		return *x.PinAtRoll
+	}
+	return ""
+}
+
+func (x *Deployment) GetRolledTag() string {
+	if x != nil {
+		return x.RolledTag
+	}
+	return ""
 }
 
 // An authorised announcement that waits for a look at its install.
@@ -1671,11 +1696,92 @@ func (x *RemoteOperator) GetInvitationHash() []byte {
 	return nil
 }
 
+// The latest pull request that moves pins.
+type PinProposal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The SHA-256 of its pins.
+	Digest string `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	Branch string `protobuf:"bytes,2,opt,name=branch,proto3" json:"branch,omitempty"`
+	// The branches of earlier ones, until they are known to be closed.
+	Replaces []string `protobuf:"bytes,3,rep,name=replaces,proto3" json:"replaces,omitempty"`
+	// True once the operator has answered, with this URL.
+	Answered       bool   `protobuf:"varint,4,opt,name=answered,proto3" json:"answered,omitempty"`
+	PullRequestUrl string `protobuf:"bytes,5,opt,name=pull_request_url,json=pullRequestUrl,proto3" json:"pull_request_url,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *PinProposal) Reset() {
+	*x = PinProposal{}
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PinProposal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PinProposal) ProtoMessage() {}
+
+func (x *PinProposal) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PinProposal.ProtoReflect.Descriptor instead.
+func (*PinProposal) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_router_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *PinProposal) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *PinProposal) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
+}
+
+func (x *PinProposal) GetReplaces() []string {
+	if x != nil {
+		return x.Replaces
+	}
+	return nil
+}
+
+func (x *PinProposal) GetAnswered() bool {
+	if x != nil {
+		return x.Answered
+	}
+	return false
+}
+
+func (x *PinProposal) GetPullRequestUrl() string {
+	if x != nil {
+		return x.PullRequestUrl
+	}
+	return ""
+}
+
 type ActionBrief_Brief struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Kind          string                 `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
 	ImageTag      string                 `protobuf:"bytes,4,opt,name=image_tag,json=imageTag,proto3" json:"image_tag,omitempty"`
+	Target        string                 `protobuf:"bytes,6,opt,name=target,proto3" json:"target,omitempty"`
 	Origin        string                 `protobuf:"bytes,7,opt,name=origin,proto3" json:"origin,omitempty"`
 	State         v1.ActionState         `protobuf:"varint,8,opt,name=state,proto3,enum=fleetlane.v1.ActionState" json:"state,omitempty"`
 	DryRun        bool                   `protobuf:"varint,15,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
@@ -1688,7 +1794,7 @@ type ActionBrief_Brief struct {
 
 func (x *ActionBrief_Brief) Reset() {
 	*x = ActionBrief_Brief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[23]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1700,7 +1806,7 @@ func (x *ActionBrief_Brief) String() string {
 func (*ActionBrief_Brief) ProtoMessage() {}
 
 func (x *ActionBrief_Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[23]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1733,6 +1839,13 @@ func (x *ActionBrief_Brief) GetKind() string {
 func (x *ActionBrief_Brief) GetImageTag() string {
 	if x != nil {
 		return x.ImageTag
+	}
+	return ""
+}
+
+func (x *ActionBrief_Brief) GetTarget() string {
+	if x != nil {
+		return x.Target
 	}
 	return ""
 }
@@ -1785,13 +1898,14 @@ type ReleaseBrief_Brief struct {
 	State         v1.ReleaseState        `protobuf:"varint,7,opt,name=state,proto3,enum=fleetlane.v1.ReleaseState" json:"state,omitempty"`
 	Reverts       string                 `protobuf:"bytes,11,opt,name=reverts,proto3" json:"reverts,omitempty"`
 	Kind          string                 `protobuf:"bytes,20,opt,name=kind,proto3" json:"kind,omitempty"`
+	Target        string                 `protobuf:"bytes,21,opt,name=target,proto3" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReleaseBrief_Brief) Reset() {
 	*x = ReleaseBrief_Brief{}
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[24]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1803,7 +1917,7 @@ func (x *ReleaseBrief_Brief) String() string {
 func (*ReleaseBrief_Brief) ProtoMessage() {}
 
 func (x *ReleaseBrief_Brief) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[24]
+	mi := &file_fleetlane_stored_v1_router_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1847,6 +1961,13 @@ func (x *ReleaseBrief_Brief) GetKind() string {
 	return ""
 }
 
+func (x *ReleaseBrief_Brief) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
 var File_fleetlane_stored_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
@@ -1879,7 +2000,7 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x0erelease_reason\x18\x14 \x01(\tR\rreleaseReason\x12%\n" +
 	"\x0eapproved_alone\x18\x15 \x01(\bR\rapprovedAlone\x12\x1a\n" +
 	"\brestored\x18\x16 \x01(\bR\brestored\x12#\n" +
-	"\rreverted_stop\x18\x17 \x01(\tR\frevertedStop\"\x9e\v\n" +
+	"\rreverted_stop\x18\x17 \x01(\tR\frevertedStop\"\x9a\f\n" +
 	"\n" +
 	"Deployment\x12/\n" +
 	"\arunning\x18\x01 \x01(\v2\x15.fleetlane.v1.VersionR\arunning\x121\n" +
@@ -1912,14 +2033,19 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x0edown_told_time\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\fdownToldTime\x12%\n" +
 	"\x0efacts_outdated\x18\x18 \x01(\bR\rfactsOutdated\x122\n" +
 	"\bmismatch\x18\x19 \x01(\v2\x16.fleetlane.v1.MismatchR\bmismatch\x12\x16\n" +
-	"\x06images\x18\x1a \x03(\tR\x06images\x1a8\n" +
+	"\x06images\x18\x1a \x03(\tR\x06images\x12&\n" +
+	"\x04life\x18\x1b \x01(\x0e2\x12.fleetlane.v1.LifeR\x04life\x12#\n" +
+	"\vpin_at_roll\x18\x1c \x01(\tH\x00R\tpinAtRoll\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"rolled_tag\x18\x1d \x01(\tR\trolledTag\x1a8\n" +
 	"\n" +
 	"FactsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
 	"\x0eLeftFactsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x0e\n" +
+	"\f_pin_at_roll\"\xe6\x01\n" +
 	"\fAnnouncement\x12\x1f\n" +
 	"\vdelivery_id\x18\x01 \x01(\tR\n" +
 	"deliveryId\x12 \n" +
@@ -2019,26 +2145,28 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x06looked\x18\x04 \x01(\bR\x06looked\x1a7\n" +
 	"\tPodsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xd8\x02\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xf0\x02\n" +
 	"\vActionBrief\x12>\n" +
-	"\x06action\x18\x01 \x01(\v2&.fleetlane.stored.v1.ActionBrief.BriefR\x06action\x1a\x88\x02\n" +
+	"\x06action\x18\x01 \x01(\v2&.fleetlane.stored.v1.ActionBrief.BriefR\x06action\x1a\xa0\x02\n" +
 	"\x05Brief\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x1b\n" +
 	"\timage_tag\x18\x04 \x01(\tR\bimageTag\x12\x16\n" +
+	"\x06target\x18\x06 \x01(\tR\x06target\x12\x16\n" +
 	"\x06origin\x18\a \x01(\tR\x06origin\x12/\n" +
 	"\x05state\x18\b \x01(\x0e2\x19.fleetlane.v1.ActionStateR\x05state\x12\x17\n" +
 	"\adry_run\x18\x0f \x01(\bR\x06dryRun\x12!\n" +
 	"\frequested_by\x18\x10 \x01(\tR\vrequestedBy\x12\x12\n" +
 	"\x04held\x18\x19 \x01(\bR\x04held\x12%\n" +
-	"\x0eawaiting_merge\x18\x1f \x01(\bR\rawaitingMerge\"\xd8\x01\n" +
+	"\x0eawaiting_merge\x18\x1f \x01(\bR\rawaitingMerge\"\xf0\x01\n" +
 	"\fReleaseBrief\x12A\n" +
-	"\arelease\x18\x01 \x01(\v2'.fleetlane.stored.v1.ReleaseBrief.BriefR\arelease\x1a\x84\x01\n" +
+	"\arelease\x18\x01 \x01(\v2'.fleetlane.stored.v1.ReleaseBrief.BriefR\arelease\x1a\x9c\x01\n" +
 	"\x05Brief\x12\x1b\n" +
 	"\timage_tag\x18\x03 \x01(\tR\bimageTag\x120\n" +
 	"\x05state\x18\a \x01(\x0e2\x1a.fleetlane.v1.ReleaseStateR\x05state\x12\x18\n" +
 	"\areverts\x18\v \x01(\tR\areverts\x12\x12\n" +
-	"\x04kind\x18\x14 \x01(\tR\x04kind\"^\n" +
+	"\x04kind\x18\x14 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06target\x18\x15 \x01(\tR\x06target\"^\n" +
 	"\rRefusalBudget\x129\n" +
 	"\n" +
 	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x12\n" +
@@ -2052,7 +2180,13 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"lease_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tleaseTime\"s\n" +
 	"\x0eRemoteOperator\x128\n" +
 	"\boperator\x18\x01 \x01(\v2\x1c.fleetlane.v1.RemoteOperatorR\boperator\x12'\n" +
-	"\x0finvitation_hash\x18\x02 \x01(\fR\x0einvitationHashB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
+	"\x0finvitation_hash\x18\x02 \x01(\fR\x0einvitationHash\"\x9f\x01\n" +
+	"\vPinProposal\x12\x16\n" +
+	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x16\n" +
+	"\x06branch\x18\x02 \x01(\tR\x06branch\x12\x1a\n" +
+	"\breplaces\x18\x03 \x03(\tR\breplaces\x12\x1a\n" +
+	"\banswered\x18\x04 \x01(\bR\banswered\x12(\n" +
+	"\x10pull_request_url\x18\x05 \x01(\tR\x0epullRequestUrlB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
 
 var (
 	file_fleetlane_stored_v1_router_proto_rawDescOnce sync.Once
@@ -2066,7 +2200,7 @@ func file_fleetlane_stored_v1_router_proto_rawDescGZIP() []byte {
 	return file_fleetlane_stored_v1_router_proto_rawDescData
 }
 
-var file_fleetlane_stored_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_fleetlane_stored_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_fleetlane_stored_v1_router_proto_goTypes = []any{
 	(*Action)(nil),                // 0: fleetlane.stored.v1.Action
 	(*Deployment)(nil),            // 1: fleetlane.stored.v1.Deployment
@@ -2084,79 +2218,82 @@ var file_fleetlane_stored_v1_router_proto_goTypes = []any{
 	(*RefusalBudget)(nil),         // 13: fleetlane.stored.v1.RefusalBudget
 	(*Session)(nil),               // 14: fleetlane.stored.v1.Session
 	(*RemoteOperator)(nil),        // 15: fleetlane.stored.v1.RemoteOperator
-	nil,                           // 16: fleetlane.stored.v1.Deployment.FactsEntry
-	nil,                           // 17: fleetlane.stored.v1.Deployment.LeftFactsEntry
-	nil,                           // 18: fleetlane.stored.v1.Notice.LabelsEntry
-	nil,                           // 19: fleetlane.stored.v1.NoticeMember.LabelsEntry
-	nil,                           // 20: fleetlane.stored.v1.Trial.PodsEntry
-	nil,                           // 21: fleetlane.stored.v1.Soak.MembersEntry
-	nil,                           // 22: fleetlane.stored.v1.SoakedMember.PodsEntry
-	(*ActionBrief_Brief)(nil),     // 23: fleetlane.stored.v1.ActionBrief.Brief
-	(*ReleaseBrief_Brief)(nil),    // 24: fleetlane.stored.v1.ReleaseBrief.Brief
-	(*v1.Action)(nil),             // 25: fleetlane.v1.Action
-	(*v1.Version)(nil),            // 26: fleetlane.v1.Version
-	(*v1.Signer)(nil),             // 27: fleetlane.v1.Signer
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*v1.Readiness)(nil),          // 29: fleetlane.v1.Readiness
-	(*v1.Mismatch)(nil),           // 30: fleetlane.v1.Mismatch
-	(*v1.Refusal)(nil),            // 31: fleetlane.v1.Refusal
-	(v1.ActionState)(0),           // 32: fleetlane.v1.ActionState
-	(*v1.Trial)(nil),              // 33: fleetlane.v1.Trial
-	(*v1.Release)(nil),            // 34: fleetlane.v1.Release
-	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
-	(*v1.RemoteOperator)(nil),     // 36: fleetlane.v1.RemoteOperator
-	(v1.ReleaseState)(0),          // 37: fleetlane.v1.ReleaseState
+	(*PinProposal)(nil),           // 16: fleetlane.stored.v1.PinProposal
+	nil,                           // 17: fleetlane.stored.v1.Deployment.FactsEntry
+	nil,                           // 18: fleetlane.stored.v1.Deployment.LeftFactsEntry
+	nil,                           // 19: fleetlane.stored.v1.Notice.LabelsEntry
+	nil,                           // 20: fleetlane.stored.v1.NoticeMember.LabelsEntry
+	nil,                           // 21: fleetlane.stored.v1.Trial.PodsEntry
+	nil,                           // 22: fleetlane.stored.v1.Soak.MembersEntry
+	nil,                           // 23: fleetlane.stored.v1.SoakedMember.PodsEntry
+	(*ActionBrief_Brief)(nil),     // 24: fleetlane.stored.v1.ActionBrief.Brief
+	(*ReleaseBrief_Brief)(nil),    // 25: fleetlane.stored.v1.ReleaseBrief.Brief
+	(*v1.Action)(nil),             // 26: fleetlane.v1.Action
+	(*v1.Version)(nil),            // 27: fleetlane.v1.Version
+	(*v1.Signer)(nil),             // 28: fleetlane.v1.Signer
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*v1.Readiness)(nil),          // 30: fleetlane.v1.Readiness
+	(*v1.Mismatch)(nil),           // 31: fleetlane.v1.Mismatch
+	(v1.Life)(0),                  // 32: fleetlane.v1.Life
+	(*v1.Refusal)(nil),            // 33: fleetlane.v1.Refusal
+	(v1.ActionState)(0),           // 34: fleetlane.v1.ActionState
+	(*v1.Trial)(nil),              // 35: fleetlane.v1.Trial
+	(*v1.Release)(nil),            // 36: fleetlane.v1.Release
+	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
+	(*v1.RemoteOperator)(nil),     // 38: fleetlane.v1.RemoteOperator
+	(v1.ReleaseState)(0),          // 39: fleetlane.v1.ReleaseState
 }
 var file_fleetlane_stored_v1_router_proto_depIdxs = []int32{
-	25, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
-	26, // 1: fleetlane.stored.v1.Action.replaces:type_name -> fleetlane.v1.Version
-	27, // 2: fleetlane.stored.v1.Action.signer:type_name -> fleetlane.v1.Signer
-	26, // 3: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
-	26, // 4: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
-	28, // 5: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
-	28, // 6: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
-	28, // 7: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
-	28, // 8: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
-	28, // 9: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
-	29, // 10: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
-	16, // 11: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
-	28, // 12: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
-	17, // 13: fleetlane.stored.v1.Deployment.left_facts:type_name -> fleetlane.stored.v1.Deployment.LeftFactsEntry
-	28, // 14: fleetlane.stored.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
-	28, // 15: fleetlane.stored.v1.Deployment.down_told_time:type_name -> google.protobuf.Timestamp
-	30, // 16: fleetlane.stored.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
-	28, // 17: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
-	27, // 18: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
-	31, // 19: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
-	28, // 20: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	5,  // 21: fleetlane.stored.v1.Notice.members:type_name -> fleetlane.stored.v1.NoticeMember
-	18, // 22: fleetlane.stored.v1.Notice.labels:type_name -> fleetlane.stored.v1.Notice.LabelsEntry
-	32, // 23: fleetlane.stored.v1.NoticeMember.state:type_name -> fleetlane.v1.ActionState
-	19, // 24: fleetlane.stored.v1.NoticeMember.labels:type_name -> fleetlane.stored.v1.NoticeMember.LabelsEntry
-	33, // 25: fleetlane.stored.v1.Trial.trial:type_name -> fleetlane.v1.Trial
-	28, // 26: fleetlane.stored.v1.Trial.unwell_time:type_name -> google.protobuf.Timestamp
-	28, // 27: fleetlane.stored.v1.Trial.start_time:type_name -> google.protobuf.Timestamp
-	28, // 28: fleetlane.stored.v1.Trial.settle_time:type_name -> google.protobuf.Timestamp
-	20, // 29: fleetlane.stored.v1.Trial.pods:type_name -> fleetlane.stored.v1.Trial.PodsEntry
-	28, // 30: fleetlane.stored.v1.Witness.look_time:type_name -> google.protobuf.Timestamp
-	34, // 31: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
-	21, // 32: fleetlane.stored.v1.Soak.members:type_name -> fleetlane.stored.v1.Soak.MembersEntry
-	35, // 33: fleetlane.stored.v1.SoakedMember.watched:type_name -> google.protobuf.Duration
-	22, // 34: fleetlane.stored.v1.SoakedMember.pods:type_name -> fleetlane.stored.v1.SoakedMember.PodsEntry
-	23, // 35: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
-	24, // 36: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
-	28, // 37: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
-	28, // 38: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
-	28, // 39: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
-	36, // 40: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
-	10, // 41: fleetlane.stored.v1.Soak.MembersEntry.value:type_name -> fleetlane.stored.v1.SoakedMember
-	32, // 42: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
-	37, // 43: fleetlane.stored.v1.ReleaseBrief.Brief.state:type_name -> fleetlane.v1.ReleaseState
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	26, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
+	27, // 1: fleetlane.stored.v1.Action.replaces:type_name -> fleetlane.v1.Version
+	28, // 2: fleetlane.stored.v1.Action.signer:type_name -> fleetlane.v1.Signer
+	27, // 3: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
+	27, // 4: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
+	29, // 5: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
+	29, // 6: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
+	29, // 7: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
+	29, // 8: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
+	29, // 9: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
+	30, // 10: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
+	17, // 11: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
+	29, // 12: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
+	18, // 13: fleetlane.stored.v1.Deployment.left_facts:type_name -> fleetlane.stored.v1.Deployment.LeftFactsEntry
+	29, // 14: fleetlane.stored.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
+	29, // 15: fleetlane.stored.v1.Deployment.down_told_time:type_name -> google.protobuf.Timestamp
+	31, // 16: fleetlane.stored.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
+	32, // 17: fleetlane.stored.v1.Deployment.life:type_name -> fleetlane.v1.Life
+	29, // 18: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
+	28, // 19: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
+	33, // 20: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
+	29, // 21: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	5,  // 22: fleetlane.stored.v1.Notice.members:type_name -> fleetlane.stored.v1.NoticeMember
+	19, // 23: fleetlane.stored.v1.Notice.labels:type_name -> fleetlane.stored.v1.Notice.LabelsEntry
+	34, // 24: fleetlane.stored.v1.NoticeMember.state:type_name -> fleetlane.v1.ActionState
+	20, // 25: fleetlane.stored.v1.NoticeMember.labels:type_name -> fleetlane.stored.v1.NoticeMember.LabelsEntry
+	35, // 26: fleetlane.stored.v1.Trial.trial:type_name -> fleetlane.v1.Trial
+	29, // 27: fleetlane.stored.v1.Trial.unwell_time:type_name -> google.protobuf.Timestamp
+	29, // 28: fleetlane.stored.v1.Trial.start_time:type_name -> google.protobuf.Timestamp
+	29, // 29: fleetlane.stored.v1.Trial.settle_time:type_name -> google.protobuf.Timestamp
+	21, // 30: fleetlane.stored.v1.Trial.pods:type_name -> fleetlane.stored.v1.Trial.PodsEntry
+	29, // 31: fleetlane.stored.v1.Witness.look_time:type_name -> google.protobuf.Timestamp
+	36, // 32: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
+	22, // 33: fleetlane.stored.v1.Soak.members:type_name -> fleetlane.stored.v1.Soak.MembersEntry
+	37, // 34: fleetlane.stored.v1.SoakedMember.watched:type_name -> google.protobuf.Duration
+	23, // 35: fleetlane.stored.v1.SoakedMember.pods:type_name -> fleetlane.stored.v1.SoakedMember.PodsEntry
+	24, // 36: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
+	25, // 37: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
+	29, // 38: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
+	29, // 39: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
+	29, // 40: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
+	38, // 41: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
+	10, // 42: fleetlane.stored.v1.Soak.MembersEntry.value:type_name -> fleetlane.stored.v1.SoakedMember
+	34, // 43: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
+	39, // 44: fleetlane.stored.v1.ReleaseBrief.Brief.state:type_name -> fleetlane.v1.ReleaseState
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_router_proto_init() }
@@ -2164,13 +2301,14 @@ func file_fleetlane_stored_v1_router_proto_init() {
 	if File_fleetlane_stored_v1_router_proto != nil {
 		return
 	}
+	file_fleetlane_stored_v1_router_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_stored_v1_router_proto_rawDesc), len(file_fleetlane_stored_v1_router_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

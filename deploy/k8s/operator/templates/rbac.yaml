@@ -3,13 +3,20 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: {{ quote .Release.Name }}, annotations: {{ toJson .Values.serviceAccountAnnotations }}}
-{{- range concat .Values.namespaces $helm | uniq }}
+{{- $scopes := concat .Values.namespaces $helm | uniq }}
+{{- /* The empty name stands for the whole cluster. */}}
+{{- if .Values.wholeCluster }}{{ $scopes = list "" }}{{ $helm = $scopes }}{{ end }}
+{{- range $scopes }}
+{{- $role := ternary "ClusterRole" "Role" $.Values.wholeCluster }}
 {{- $name := printf "%s-%s" $.Release.Namespace $.Release.Name }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: {{ $name }}, namespace: {{ quote . }}}
+kind: {{ $role }}
+metadata: {name: {{ $name }}{{ with . }}, namespace: {{ quote . }}{{ end }}}
 rules:
+  {{- if $.Values.wholeCluster }}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, create]}
+  {{- end }}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list, watch, patch]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch, patch]}
   - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch]}
@@ -27,8 +34,8 @@ rules:
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: {{ $name }}, namespace: {{ quote . }}}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+kind: {{ $role }}Binding
+metadata: {name: {{ $name }}{{ with . }}, namespace: {{ quote . }}{{ end }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $role }}, name: {{ $name }}}
 subjects: [{kind: ServiceAccount, name: {{ quote $.Release.Name }}, namespace: {{ quote $.Release.Namespace }}}]
 {{- end }}

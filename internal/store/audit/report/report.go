@@ -88,6 +88,7 @@ func marks(ended *stored.Action) (all []string) {
 	mark("without-evidence", promotion.Overridden(a.Evidence))
 	mark("break-glass", a.BreakGlass)
 	mark("signed", ended.Signed)
+	mark("data-deleted", a.DeleteData)
 	mark("rolled-back", a.RolledBack)
 	mark("unseen", plan.EffectsOf(a.Plan).Unseen)
 	return all
@@ -184,7 +185,7 @@ func changeOf(e *pb.AuditEntry) *pb.Change {
 		Evidence:    d["evidence"],
 		Marks:       strings.Fields(d["marks"]),
 	}
-	if kind.TraitsOf(c).MovesVersion && c.From == "" {
+	if kind.TraitsOf(c).MovesVersion && !kind.TraitsOf(c).Creates && c.From == "" {
 		c.Unknown = []string{"from"}
 	}
 	if e.Event == outsideEvent {

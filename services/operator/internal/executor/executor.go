@@ -34,6 +34,8 @@ type Job struct {
 	Product Product
 	// Started is when the run was admitted.
 	Started time.Time
+	// EverRolled is set for planning an Install, if this operator has finished one or a Roll here since the last Retire.
+	EverRolled bool
 	// Probing has an [Observer] look at the pods too.
 	Probing bool
 	// Limits are the owner's. They are set for planning, and the job's own images are within them.
@@ -113,6 +115,12 @@ type Reverser interface {
 type Withdrawer interface {
 	// Withdraw returns nil only if nothing of the step has taken effect, or will.
 	Withdraw(ctx context.Context, step Step) error
+}
+
+// Surveyor is an executor that can say what is left after an Install or a Retire has failed.
+type Surveyor interface {
+	// Leftovers names what exists now of all that the begun steps were to create or delete.
+	Leftovers(ctx context.Context, begun []*pb.Step) ([]string, error)
 }
 
 // Migrator is an executor that can run a record's migration.

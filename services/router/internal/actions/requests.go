@@ -46,6 +46,7 @@ func (s *Desk) CreateAction(ctx context.Context, request *pb.CreateActionRequest
 		Reason:       request.Reason,
 		DryRun:       request.DryRun,
 		BreakGlass:   request.BreakGlass,
+		DeleteData:   request.DeleteData,
 	}
 	if err := action.CheckWork(action.Work(a)); err != nil {
 		return nil, err

@@ -116,7 +116,7 @@ func (c *census) enter(record *fleet.Record, state *stored.Deployment, now time.
 	entry.Images = c.imageLists[listed]
 	c.entries[record.ID] = entry
 	c.add(entry, 1)
-	if record.SilentAfter <= 0 || entry.Flags.Has(selector.Silent) {
+	if record.SilentAfter <= 0 || Absent(state) || entry.Flags.Has(selector.Silent) {
 		return
 	}
 	from := lastHeard(state, c.basis.firstStarted).Add(record.SilentAfter)
@@ -137,6 +137,12 @@ func (c *census) add(entry selector.Sight, n int32) {
 	count(&c.summary.ChangedOutside, entry.Flags.Has(selector.ChangedOutside))
 	count(&c.summary.Blocked, entry.Flags.Has(selector.Blocked))
 	count(&c.summary.Down, entry.Flags.Has(selector.Down))
+	count(&c.summary.PinBehind, entry.Flags.Has(selector.PinBehind))
+	count(&c.summary.NotInstalled, entry.Flags.Has(selector.NotInstalled))
+	count(&c.summary.Retired, entry.Flags.Has(selector.Retired))
+	if entry.Flags.Has(selector.NotInstalled | selector.Retired) {
+		return
+	}
 	c.summary.Versions[entry.Version] += n
 	if c.summary.Versions[entry.Version] == 0 {
 		delete(c.summary.Versions, entry.Version)

@@ -34,6 +34,9 @@ func NoteEnding(t txn.Txn, ended *stored.Action) {
 		if ran {
 			state.LastRunTime = a.EndTime
 		}
+		if kind.TraitsOf(a).ChangesLife() && a.State == action.Done {
+			noteLife(t, a, state)
+		}
 		if ran && roll && (a.State == action.Done || mayHaveChanged(a.Plan)) {
 			state.LeftFacts = nil
 			state.ExpectedTag = ""
@@ -60,6 +63,9 @@ func NoteEnding(t txn.Txn, ended *stored.Action) {
 
 // Replaces returns the version that a Roll is about to move away from, or nil if that is unknown.
 func Replaces(a *pb.Action, state *stored.Deployment) *pb.Version {
+	if kind.TraitsOf(a).Creates {
+		return nil
+	}
 	return cmp.Or(plan.EffectsOf(a.Plan).From.Proto(), state.GetRunning())
 }
 
@@ -84,6 +90,8 @@ func noteRoll(t txn.Txn, state *stored.Deployment, ended *stored.Action) {
 			state.Running = to
 			state.Mismatch = nil
 			state.ExpectedTag = to.Tag
+			state.RolledTag = to.Tag
+			state.PinAtRoll = new(cmp.Or(t.Records.Recent(a.Deployment), &fleet.Record{}).PinnedImageTag)
 			state.ObserveTime = timestamppb.New(t.Now)
 		}
 		state.FailedTag = ""

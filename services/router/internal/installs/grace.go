@@ -41,7 +41,11 @@ func NoteAbsences(t txn.Txn, known []string) (back []string) {
 	for _, id := range known {
 		mark(id)
 	}
-	return absences.Unmark(t.Tx, t.Records.Has)
+	back = absences.Unmark(t.Tx, t.Records.Has)
+	for _, id := range back {
+		orphans.Delete(t.Tx, id)
+	}
+	return back
 }
 
 // InGrace reports whether an install's record has gone, and does not count as removed yet.
@@ -70,8 +74,14 @@ func countsAsRemoved(t txn.Txn, id string) bool {
 	return true
 }
 
-// DescribeVanished adds the records that are in their grace to a status.
+// DescribeVanished adds the records that are in their grace to a status, and the installs that have outlived theirs.
 func (s *Inventory) DescribeVanished(tx *ledger.Tx, response *pb.GetStatusResponse) {
+	for id := range orphans.Scan(tx, ledger.Range{}) {
+		if len(response.Orphans) == maxVanished {
+			break
+		}
+		response.Orphans = append(response.Orphans, id)
+	}
 	now := s.cfg.Clock()
 	for id, since := range absences.All(tx) {
 		removal := since.AsTime().Add(s.cfg.RecordGrace)
@@ -90,6 +100,7 @@ func (s *Inventory) DescribeVanished(tx *ledger.Tx, response *pb.GetStatusRespon
 func OnGraceEnd(env *txn.Env, remove func(t txn.Txn, id string)) func(context.Context) error {
 	return env.OnTimer(removals, func(t txn.Txn, id string) {
 		if countsAsRemoved(t, id) {
+			noteOrphan(t, id)
 			remove(t, id)
 		}
 	})

@@ -67,5 +67,6 @@ func amend(t txn.Txn, id string, change func(*stored.Deployment)) {
 // Forget lets an id that has long had no record start afresh.
 func Forget(tx *ledger.Tx, id string) {
 	table.Delete(tx, id)
+	orphans.Delete(tx, id)
 	lastRolls.Clear(tx, ledger.Under(id))
 }

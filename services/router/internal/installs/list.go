@@ -116,6 +116,14 @@ func (s *Inventory) describe(tx *ledger.Tx, r *fleet.Record, state *stored.Deplo
 	d.Product = r.Product
 	d.Hold = r.Hold
 	d.Operator = r.Executor.Operator
+	d.Life = state.GetLife()
+	d.PinBehind = PinBehind(r, state)
+	d.OpenActions = s.cfg.OpenActions(tx, r.ID)
+	if Absent(state) {
+		d.Blocked, d.Drifted = false, false
+		d.ObserveTime = state.LookTime
+		return d
+	}
 	if r.Executor.Abilities().Observe {
 		d.ObserveTime = state.GetLookTime()
 		d.ObserveProblem = state.GetLookProblem()
@@ -130,7 +138,6 @@ func (s *Inventory) describe(tx *ledger.Tx, r *fleet.Record, state *stored.Deplo
 	if !Shown(state).Known() || r.Order().Newer(version.Named(announced), Shown(state)) {
 		d.AvailableVersion = announced
 	}
-	d.OpenActions = s.cfg.OpenActions(tx, r.ID)
 	return d
 }
 

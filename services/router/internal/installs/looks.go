@@ -48,11 +48,24 @@ func TakeLook(t txn.Txn, id string, look Look) {
 	}
 
 	amend(t, id, func(state *stored.Deployment) {
+		if observes && look.Problem == nil {
+			life := lifeAfter(record, state, seen, look)
+			if state.Life == Retired && life == Installed {
+				tellOfReturn(t, record, seen)
+			}
+			state.Life = life
+		}
 		switch {
 		case !observes:
 			forgetWorkloads(state)
+			if news || state.Life == NotInstalled { // Only a look finds an install to be that.
+				state.Life = Installed
+			}
 		case look.Problem != nil:
 			state.LookProblem = text.Clip(calls.Message(look.Problem), 400)
+			return
+		case Absent(state):
+			noteAbsence(state, look.Asked)
 			return
 		default:
 			state.LookProblem = ""

@@ -18,6 +18,12 @@ type yardstick struct {
 
 // sight returns what a selector may ask of an install.
 func (y yardstick) sight(record *fleet.Record, state *stored.Deployment, now time.Time) selector.Sight {
+	switch state.GetLife() {
+	case NotInstalled:
+		return selector.Sight{Flags: selector.NotInstalled}
+	case Retired:
+		return selector.Sight{Flags: selector.Retired}
+	}
 	sight := selector.Sight{Version: Shown(state).Tag, Images: state.GetImages()}
 	flag := func(flag selector.Flags, applies bool) {
 		if applies {
@@ -28,6 +34,7 @@ func (y yardstick) sight(record *fleet.Record, state *stored.Deployment, now tim
 	flag(selector.Down, down(record, state))
 	flag(selector.Blocked, y.blocks.flag(record, state))
 	flag(selector.Drifted, drifted(record, state))
+	flag(selector.PinBehind, PinBehind(record, state))
 	flag(selector.Mixed, state.GetMismatch() != nil || mixedTags(record, state) != nil)
 	flag(selector.Silent, silent(record, state, y.firstStarted, now))
 	flag(selector.ChangedOutside, state.GetOutsideChange() != "")

@@ -21,7 +21,7 @@ func lastHeard(state *stored.Deployment, started time.Time) time.Time {
 }
 
 func silent(record *fleet.Record, state *stored.Deployment, started, now time.Time) bool {
-	return record.SilentAfter > 0 && now.Sub(lastHeard(state, started)) > record.SilentAfter
+	return record.SilentAfter > 0 && !Absent(state) && now.Sub(lastHeard(state, started)) > record.SilentAfter
 }
 
 // notifySilence notifies once each time that an install stops being heard.

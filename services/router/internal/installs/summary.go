@@ -12,6 +12,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 )
 
 // countInterval is the latest that the router notices that an install has gone silent.
@@ -19,7 +20,7 @@ const countInterval = 30 * time.Second
 
 var flagged = promauto.NewGaugeVec(prometheus.GaugeOpts{
 	Name: "fleetlane_deployments",
-	Help: "Installs: all, and those that are down, silent, drifted, or on a blocked image.",
+	Help: "Installs: all, and those that are down, silent, drifted, or on a blocked image. Of the drifted, pin-behind only lag in their pins.",
 }, []string{"which"})
 
 // SummarizeFleet implements [pb.RouterServiceServer].
@@ -49,6 +50,7 @@ func (s *Inventory) count(ctx context.Context) error {
 		flagged.WithLabelValues("silent").Set(float64(summary.Silent))
 		flagged.WithLabelValues("blocked").Set(float64(summary.Blocked))
 		flagged.WithLabelValues("drifted").Set(float64(summary.Drifted))
+		flagged.WithLabelValues("pin-behind").Set(float64(summary.PinBehind))
 		if summary.Silent > 0 {
 			if err := s.tellOfSilence(ctx); err != nil {
 				return err
@@ -62,4 +64,19 @@ func (s *Inventory) count(ctx context.Context) error {
 			return nil
 		}
 	}
+}
+
+// PinsBehind returns, for each install whose pin is only behind, the tag that it runs.
+func (s *Inventory) PinsBehind(ctx context.Context) (map[string]string, error) {
+	pins := map[string]string{}
+	return pins, s.readCensus(ctx, s.cfg.Fleet.Get(), s.ReadBlocks(ctx), func() {
+		if s.census.summary.PinBehind == 0 {
+			return
+		}
+		for id, entry := range s.census.entries {
+			if entry.Flags.Has(selector.PinBehind) && !entry.Flags.Has(selector.Blocked) {
+				pins[id] = entry.Version
+			}
+		}
+	})
 }

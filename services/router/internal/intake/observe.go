@@ -77,7 +77,7 @@ func (s *Intake) observe(ctx context.Context, deployment string) error {
 		look := installs.Look{Answer: seen, Problem: problem, Asked: asked, LastRun: lastRun}
 		for _, a := range actions.BriefsOf(t.Tx, deployment) {
 			if a.State == action.Running {
-				look.Rolling = look.Rolling || kind.TraitsOf(a).MovesVersion
+				look.Rolling = look.Rolling || kind.TraitsOf(a).MovesVersion || kind.TraitsOf(a).Removes
 				look.Replacing = look.Replacing || kind.TraitsOf(a).ReplacesPods && !a.AwaitingMerge
 			}
 		}

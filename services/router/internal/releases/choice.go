@@ -38,8 +38,10 @@ func (s *Manager) prepareChoice(ctx context.Context, r *pb.Release) (c choice, e
 			"no record has the image %s; name the whole repository, with its registry, as the records do", r.Image)
 	}
 	c.blocks = s.cfg.Inventory.ReadBlocks(ctx)
-	if release.KindOf(r) == release.Roll {
+	if release.TraitsOf(r).BringsTag {
 		s.awaitFirstLooks(ctx, c.records)
+	}
+	if release.KindOf(r) == release.Roll {
 		c.stops, err = s.listStops(ctx, r.Image, c.records)
 	}
 	return c, err
@@ -51,7 +53,13 @@ func (c choice) fill(
 	r *pb.Release,
 	lookup func(*fleet.Record) selector.Install,
 ) (unselected []string, err error) {
-	division := waves.Divide(r.Waves, c.records, lookup)
+	takesRetired := r.DeleteData // Their data may still be there.
+	candidates := slices.DeleteFunc(slices.Clone(c.records), func(record *fleet.Record) bool {
+		state := installs.State(t.Tx, record.ID)
+		isThere := release.KindOf(r) == release.Install && !installs.MayInstall(record, state)
+		return isThere || state.GetLife() == installs.Retired && !takesRetired
+	})
+	division := waves.Divide(r.Waves, candidates, lookup)
 	r.Unseen = division.Unseen
 	for i, wave := range r.Waves {
 		for _, record := range division.Waves[i] {
@@ -74,8 +82,12 @@ func (c choice) fill(
 func whyEmpty(r *pb.Release, selected []*fleet.Record) string {
 	of := cmp.Or(r.Image, "the fleet")
 	switch {
+	case len(selected) > 0 && selected[0].Hold == "":
+		return fmt.Sprintf("only installs that are left out, such as %s, which is not installed", selected[0].ID)
 	case len(selected) > 0:
 		return fmt.Sprintf("only installs that are on hold, such as %s: %s", selected[0].ID, selected[0].Hold)
+	case release.KindOf(r) == release.Install:
+		return fmt.Sprintf("no record of %s that is yet to be installed", of)
 	case r.Unseen > 0:
 		return fmt.Sprintf("no install of %s, and %d cannot be seen", of, r.Unseen)
 	}
@@ -107,7 +119,7 @@ func (s *Manager) preview(t txn.Txn, r *pb.Release, c choice) {
 		for _, note := range policyNotes(t, r, m) {
 			m.Notes = append(m.Notes, note.Text)
 		}
-		if record.Promotion != nil && release.KindOf(r) == release.Roll {
+		if record.Promotion != nil && release.TraitsOf(r).BringsTag {
 			m.Notes = append(m.Notes, "Its record asks for evidence.")
 		}
 		if _, why := schedule.Next(record.Maintenance, t.Records.Freezes, record.Labels, t.Now); why != "" {

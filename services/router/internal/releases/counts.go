@@ -35,7 +35,7 @@ func count(t txn.Txn, current *stored.Release, ending pb.ReleaseState) string {
 	}
 	message += noteDueLeg(t, r, ending)
 	if len(r.OnHold) > 0 {
-		message += fmt.Sprintf("; %d left out, for being on hold", len(r.OnHold))
+		message += fmt.Sprintf("; %d left out, for being on hold or not installed", len(r.OnHold))
 	}
 	if left := release.NotRolled(r.Waves...); len(left) > 0 {
 		message += fmt.Sprintf("; %d not rolled: %s", len(left), text.List(left, maxNames))

@@ -110,6 +110,7 @@ func requested(request *pb.CreateReleaseRequest, by string) *pb.Release {
 		RequestedBy: by,
 		BreakGlass:  request.BreakGlass,
 		StartTime:   request.StartTime,
+		DeleteData:  request.DeleteData,
 		Waves:       blankWaves(request.Waves),
 	}
 	if kind.Of(request) != kind.Roll {

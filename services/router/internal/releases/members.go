@@ -4,11 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/product"
@@ -37,6 +36,9 @@ func NewMember(t txn.Txn, r *pb.Release, record *fleet.Record, path []string) (*
 			}, nil
 		}
 	}
+	if release.KindOf(r) == release.Install {
+		m.To = &pb.Version{Tag: r.ImageTag}
+	}
 	if release.KindOf(r) != release.Roll {
 		return m, nil
 	}
@@ -64,8 +66,14 @@ func NewMember(t txn.Txn, r *pb.Release, record *fleet.Record, path []string) (*
 	return m, nil
 }
 
-// Enrol makes an install a member of a wave, or says in the release that it is on hold.
+// Enrol makes an install a member of a wave, or says in the release why it is left out.
 func Enrol(t txn.Txn, r *pb.Release, wave *pb.Wave, record *fleet.Record, path []string) error {
+	state := installs.State(t.Tx, record.ID)
+	if installs.Absent(state) && !release.TraitsOf(r).Members.Traits().ChangesLife() {
+		left := &pb.HeldInstall{Deployment: record.ID, Reason: installs.SayLife(state.Life), Life: state.Life}
+		r.OnHold = append(r.OnHold, left)
+		return nil
+	}
 	if record.Hold != "" {
 		r.OnHold = append(r.OnHold, &pb.HeldInstall{Deployment: record.ID, Reason: record.Hold})
 		return nil

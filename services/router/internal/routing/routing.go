@@ -113,6 +113,12 @@ func AnnouncedTag(event wire.Announcement, record *fleet.Record) (string, Verdic
 // Admit refuses what the record's policy does not allow.
 func Admit(a *stored.Announcement, record *fleet.Record, state *stored.Deployment) Verdict {
 	switch {
+	case state.GetLife() == pb.Life_LIFE_RETIRED:
+		return Refuse(
+			record.ID,
+			"retired",
+			"the install is retired, and something still announces in its name; stop that",
+		)
 	case record.UpdatePolicy == tags.None:
 		return Refuse(record.ID, "updates-disabled",
 			"the record's updatePolicy is None; change it, or let a person ask for the action")

@@ -1,6 +1,8 @@
 package routing
 
 import (
+	"slices"
+
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
@@ -8,7 +10,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 )
 
-// Overtaken returns the open Rolls that the finished Roll supersedes. revertedTag
+// Overtaken returns the open Rolls that the finished Roll supersedes. A Retire supersedes all. revertedTag
 // gives the tag that an action takes back as a member of a revert, or "".
 func Overtaken(
 	finished *pb.Action,
@@ -16,6 +18,11 @@ func Overtaken(
 	record *fleet.Record,
 	revertedTag func(*pb.Action) string,
 ) (older []*pb.Action) {
+	if kind.TraitsOf(finished).Removes {
+		return slices.DeleteFunc(slices.Clone(open), func(a *pb.Action) bool {
+			return a.Id == finished.Id || a.DryRun || a.State == action.Running
+		})
+	}
 	if !kind.TraitsOf(finished).MovesVersion {
 		return nil
 	}

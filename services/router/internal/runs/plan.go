@@ -34,8 +34,19 @@ func (s *Driver) plan(ctx context.Context, a *stored.Action, open []*pb.Action, 
 	if err := s.cfg.Fleet.Current().CheckOwnValue(record); err != nil && kind.TraitsOf(a.Action).MovesVersion {
 		return s.refuseOr(ctx, a, name, status.Error(codes.FailedPrecondition, err.Error()))
 	}
+	if err := s.checkLife(ctx, a.Action, record); err != nil {
+		return s.refuseOr(ctx, a, name, err)
+	}
 	work := action.Work(a.Action)
 	p, err := e.plan(ctx, workFor(a.Action), record)
+	if status.Code(err) == codes.InvalidArgument && kind.TraitsOf(work).ChangesLife() {
+		err = status.Errorf(
+			codes.FailedPrecondition,
+			"%s is of a release that does not know %s; upgrade it",
+			name,
+			work.Kind,
+		)
+	}
 	if err != nil {
 		return s.refuseOr(ctx, a, name, err)
 	}
@@ -104,6 +115,16 @@ func (s *Driver) plan(ctx context.Context, a *stored.Action, open []*pb.Action, 
 		return s.refuseOr(ctx, a, "approver", err)
 	}
 	return s.takeApprovals(ctx, submitted.Approval)
+}
+
+// checkLife refuses what cannot be done to an install that is retired, or is there already.
+func (s *Driver) checkLife(ctx context.Context, a *pb.Action, record *fleet.Record) error {
+	return s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
+		if why := installs.WhyNot(a, record, installs.State(tx, record.ID)); why != "" {
+			return status.Error(codes.FailedPrecondition, why)
+		}
+		return nil
+	})
 }
 
 // warnIfUndone tells a plan's approver if the install was rolled back from its tag.

@@ -7,6 +7,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
 	"github.com/fleetlane/fleetlane/services/router/internal/calls"
@@ -37,6 +38,9 @@ func overtaken(t txn.Txn, finished *pb.Action) []*pb.Action {
 }
 
 func supersededBy(a *pb.Action) string {
+	if kind.TraitsOf(a).Removes {
+		return fmt.Sprintf("superseded by action %s, which has retired the install", a.Id)
+	}
 	return fmt.Sprintf("superseded by action %s, to the newer %s", a.Id, a.ImageTag)
 }
 

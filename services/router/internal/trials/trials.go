@@ -10,16 +10,16 @@ import (
 	"strings"
 	"time"
 
-	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/observe"
 	"github.com/fleetlane/fleetlane/internal/change/promotion"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
+	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
@@ -153,7 +153,10 @@ func (tr *trial) is(content version.Version) bool {
 // Fill puts each witness's trial in the evidence, as far as it is known now, and judges it.
 func Fill(t txn.Txn, e *pb.Evidence) {
 	for i, named := range e.Trials {
-		e.Trials[i] = trialOf(t, named.Deployment, promotion.Content(e))
+		found := trialOf(t, named.Deployment, promotion.Content(e))
+		// What an install has had against the content outlasts it.
+		found.Absent = found.Fault == "" && installs.Absent(installs.State(t.Tx, named.Deployment))
+		e.Trials[i] = found
 	}
 	promotion.Judge(e)
 }

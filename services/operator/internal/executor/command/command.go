@@ -18,6 +18,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/telemetry"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
@@ -65,7 +66,9 @@ func (c command) Plan(_ context.Context, p *pb.Plan) error {
 		return err
 	}
 	run := &pb.RunCommand{Name: name, FileDigest: fmt.Sprintf("sha256:%x", hash.Sum(nil))}
-	p.Steps = append(p.Steps, &pb.Step{Kind: &pb.Step_RunCommand{RunCommand: run}})
+	run.DeleteData = c.Work.DeleteData
+	step := &pb.Step{Kind: &pb.Step_RunCommand{RunCommand: run}, Destructive: kind.TraitsOf(c.Work).Removes}
+	p.Steps = append(p.Steps, step)
 	return nil
 }
 
@@ -97,6 +100,9 @@ func (c command) runOnce(ctx context.Context, report func(string)) error {
 		"FLEETLANE_TAG=" + c.Image.Tag,
 		"FLEETLANE_DIGEST=" + c.Image.Digest,
 		"TRACEPARENT=" + telemetry.Suspend(ctx),
+	}
+	if kind.TraitsOf(c.Work).Removes {
+		cmd.Env = append(cmd.Env, fmt.Sprint("FLEETLANE_DELETE_DATA=", c.Work.DeleteData))
 	}
 	if to := c.Product.To; to.Known() {
 		encoded, _ := protojson.Marshal(to.Filled().Proto()) // Its text has been checked.

@@ -18,7 +18,7 @@ const (
 // batches gathers changes, and hands each batch over when no other is under way.
 type batches struct {
 	// turn is held while a batch is under way. The batches of one branch share it.
-	turn *sync.Mutex
+	turn chan struct{}
 
 	mu   sync.Mutex
 	open map[string]*batch
@@ -71,8 +71,8 @@ func (b *batches) run(name string, gathered *batch, handle func(string, []*chang
 		}
 		time.Sleep(left)
 	}
-	b.turn.Lock()
-	defer b.turn.Unlock()
+	b.turn <- struct{}{}
+	defer func() { <-b.turn }()
 	b.mu.Lock()
 	delete(b.open, name)
 	b.mu.Unlock()

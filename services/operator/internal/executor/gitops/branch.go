@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -50,7 +51,7 @@ type branch struct {
 }
 
 func newBranch(f forge.Forge) *branch {
-	turn := new(sync.Mutex)
+	turn := make(chan struct{}, 1)
 	b := &branch{
 		forge:       f,
 		looking:     make(chan struct{}, 1),
@@ -159,18 +160,12 @@ func (b *branch) commitOn(
 	push func(*git.Commit) error,
 	moreTrailers ...string,
 ) error {
-	files := map[string][]byte{}
+	next := draft{head: head, edits: map[string][]byte{}}
 	var included []*change
 	for _, c := range pending(changes) {
-		content := files[c.values.File]
-		if content == nil {
-			content, c.err = head.Read(c.values.File)
-		}
-		if c.err == nil {
-			content, c.err = c.applyTo(content)
-		}
-		if c.err == nil && content != nil {
-			files[c.values.File] = content
+		var edits map[string][]byte
+		if edits, c.err = c.editsFor(next); c.err == nil && len(edits) > 0 {
+			maps.Copy(next.edits, edits)
 			included = append(included, c)
 		}
 	}
@@ -182,7 +177,7 @@ func (b *branch) commitOn(
 	if err != nil {
 		return err
 	}
-	commit, err := head.Child(files, message, by, time.Now())
+	commit, err := head.Child(next.edits, message, by, time.Now())
 	if err != nil {
 		return err
 	}

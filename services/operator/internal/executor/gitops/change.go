@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/git"
 	"github.com/fleetlane/fleetlane/internal/git/forge"
 	"github.com/fleetlane/fleetlane/internal/git/versions"
@@ -27,9 +28,12 @@ const (
 
 // change is one step's part of a commit. While it is submitted, its batch owns it.
 type change struct {
-	job    executor.Job
-	query  versions.Query
+	job   executor.Job
+	query versions.Query
+	// Either values is set, or files. render makes those from their template.
 	values *pb.CommitValues
+	files  *pb.CommitFiles
+	render func(*git.Commit) (map[string][]byte, error)
 	// id names the step in a trailer.
 	id      string
 	trailer string
@@ -50,6 +54,8 @@ func (c *committer) newChange(step executor.Step) *change {
 		job:           c.Job,
 		query:         c.query(),
 		values:        step.GetCommitValues(),
+		files:         step.GetCommitFiles(),
+		render:        c.render,
 		id:            fmt.Sprintf("%s step=%d", c.Work.ActionId, step.Number),
 		trailer:       actionTrailer,
 		wayBack:       step.WayBack,
@@ -67,7 +73,9 @@ func (c *committer) quiet(inRelease time.Duration) time.Duration {
 
 func differs(v *pb.ValueChange) bool { return v.From != v.To }
 
-func (c *change) changesAnything() bool { return slices.ContainsFunc(c.values.Values, differs) }
+func (c *change) changesAnything() bool {
+	return c.files != nil || slices.ContainsFunc(c.values.Values, differs)
+}
 
 func reversed(commit *pb.CommitValues) *pb.CommitValues {
 	undo := proto.CloneOf(commit)
@@ -128,6 +136,9 @@ func (c *change) in(history []git.Message, trailer string) string {
 }
 
 func (c *change) account() string {
+	if c.commit == "" && c.files != nil {
+		return "the branch is so already, so nothing was committed"
+	}
 	if c.commit == "" {
 		return "the file already has these values, so nothing was committed"
 	}
@@ -140,6 +151,10 @@ func (c *change) title() string {
 		return "Withdraw %s"
 	case c.wayBack:
 		return "Roll %s back"
+	case kind.TraitsOf(c.job.Work).Removes:
+		return "Retire %s"
+	case kind.TraitsOf(c.job.Work).Creates:
+		return "Install %s at " + c.job.Image.Tag
 	}
 	return "Roll %s to " + cmp.Or(c.job.Image.Tag, c.job.Image.Digest)
 }

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/git"
@@ -96,7 +97,7 @@ func (c *committer) Run(ctx context.Context, step executor.Step) error {
 		return err
 	}
 	change := c.newChange(step)
-	if step.GetCommitValues().GetPullRequest() && change.changesAnything() {
+	if plan.EffectsOfStep(step.Step).AwaitsMerge && change.changesAnything() {
 		return c.propose(ctx, b, change, step)
 	}
 	err = executor.Persist(ctx, step.Report, func(ctx context.Context) error {

@@ -1,6 +1,7 @@
 package gitops
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -51,7 +52,12 @@ func (o observer) Follow(ctx context.Context, changed func()) error {
 }
 
 func (o observer) Plan(ctx context.Context, p *pb.Plan) error {
-	if kind.Of(o.Work) == kind.Restart {
+	switch traits := kind.TraitsOf(o.Work); {
+	case traits.Creates:
+		return o.planInstall(ctx, p)
+	case traits.Removes:
+		return o.planRetire(ctx, p)
+	case !traits.MovesVersion:
 		for _, name := range o.settings.Observe.Workloads {
 			if name.Kind == workload.Rollout {
 				return fmt.Errorf("%s cannot be restarted by a patch; use `kubectl argo rollouts restart`", name)
@@ -63,7 +69,7 @@ func (o observer) Plan(ctx context.Context, p *pb.Plan) error {
 	if err != nil {
 		return err
 	}
-	if err := o.committer.Plan(ctx, p); err != nil {
+	if err := o.planValues(ctx, p); err != nil {
 		return err
 	}
 	p.Namespace = namespace.Name()
@@ -97,6 +103,9 @@ func (o observer) Plan(ctx context.Context, p *pb.Plan) error {
 
 // WayBack commits the old values, and waits for the cluster to follow.
 func (o observer) WayBack(forward []*pb.Step) []*pb.Step {
+	if kind.TraitsOf(o.Work).Creates {
+		return o.undoInstall(forward)
+	}
 	commit := forward[0].GetCommitValues()
 	if len(commit.Replaces) == 0 || !slices.ContainsFunc(commit.Values, differs) {
 		return nil
@@ -128,17 +137,28 @@ func (o observer) withFurther(references []string) []string {
 
 func (o observer) Run(ctx context.Context, step executor.Step) error {
 	switch {
-	case step.GetCommitValues() != nil:
+	case step.GetCommitValues() != nil, step.GetCommitFiles() != nil:
 		return o.committer.Run(ctx, step)
-	case step.GetAwaitSync() == nil:
+	case step.GetAwaitSync() == nil && step.GetAwaitAbsence() == nil:
 		return o.restarter().Run(ctx, step)
 	}
 	namespace, err := o.namespace()
 	if err != nil {
 		return err
 	}
-	kind, object, _ := strings.Cut(step.GetAwaitSync().Workload, "/")
-	name := workload.Name{Kind: kind, Name: object}
+	var name workload.Name
+	name.Kind, name.Name, _ = strings.Cut(
+		cmp.Or(step.GetAwaitSync().GetWorkload(), step.GetAwaitAbsence().GetWorkload()),
+		"/",
+	)
+	if step.GetAwaitAbsence() != nil {
+		return awaitExistence(ctx, namespace, name, false, step)
+	}
+	if kind.TraitsOf(o.Work).Creates {
+		if err := awaitExistence(ctx, namespace, name, true, step); err != nil {
+			return err
+		}
+	}
 	wait := rollout.Wait{Job: o.Job, Step: step, Namespace: namespace}
 	if o.byChart() && !o.runsImage(ctx, namespace, name) {
 		chart := image.Ref{Repository: path.Base(o.Record.Image), Tag: image.Parse(step.GetAwaitSync().Images[0]).Tag}

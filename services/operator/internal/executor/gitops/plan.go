@@ -12,6 +12,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/yamledit"
+	"github.com/fleetlane/fleetlane/internal/git"
 	"github.com/fleetlane/fleetlane/internal/git/versions"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
@@ -20,13 +21,28 @@ import (
 const replanAge = 5 * time.Second
 
 func (c *committer) Plan(ctx context.Context, p *pb.Plan) error {
-	if kind.Of(c.Work) == kind.Restart {
+	switch traits := kind.TraitsOf(c.Work); {
+	case traits.Creates:
+		return c.planFiles(ctx, p)
+	case traits.Removes:
+		return c.planRetire(ctx, p)
+	case !traits.MovesVersion:
 		return errors.New("a Restart needs executor.git.observe, which names the workloads")
 	}
-	since := time.Now()
-	if !c.Started.IsZero() {
-		since = since.Add(-replanAge)
+	return c.planValues(ctx, p)
+}
+
+// planningSince returns how recent the look at the branch must be.
+func (c *committer) planningSince() time.Time {
+	if c.Started.IsZero() {
+		return time.Now()
 	}
+	return time.Now().Add(-replanAge)
+}
+
+// planValues adds the commit that sets the version in the record's file.
+func (c *committer) planValues(ctx context.Context, p *pb.Plan) error {
+	since := c.planningSince()
 	b, file, err := c.file(ctx, since)
 	if err != nil {
 		return err
@@ -56,6 +72,15 @@ func (c *committer) Plan(ctx context.Context, p *pb.Plan) error {
 	}
 	p.Steps = append(p.Steps, &pb.Step{Kind: &pb.Step_CommitValues{CommitValues: commit}})
 	p.Notes = append(p.Notes, c.notes(places)...)
+	head, err := b.headSince(ctx, since)
+	if err != nil {
+		return err
+	}
+	return c.checkWriting(ctx, b, head, p)
+}
+
+// checkWriting finds out while planning what would keep a commit from the branch.
+func (c *committer) checkWriting(ctx context.Context, b *branch, head *git.Commit, p *pb.Plan) error {
 	by, err := b.forge.Remote.Credentials.Committer()
 	if err != nil {
 		return err
@@ -63,15 +88,15 @@ func (c *committer) Plan(ctx context.Context, p *pb.Plan) error {
 	if c.settings.PullRequest {
 		return b.checkForge(ctx)
 	}
-	if head, err := b.headSince(ctx, since); err == nil && head.Signed() && !by.Signs() {
+	if head.Signed() && !by.Signs() {
 		p.Notes = append(p.Notes, "The branch's last commit is signed, and this one would not be. "+
 			"If signatures are demanded, put a signing-key beside the credentials.")
 	}
 	return nil
 }
 
-// file returns the record's, as the branch had it at some moment since the given one.
-func (c *committer) file(ctx context.Context, since time.Time) (*branch, *yamledit.File, error) {
+// head returns the record's branch, and a head that it had at some moment since the given one.
+func (c *committer) head(ctx context.Context, since time.Time) (*branch, *git.Commit, error) {
 	if err := c.Limits.AllowSource(c.settings.Repository); err != nil {
 		return nil, nil, err
 	}
@@ -80,6 +105,12 @@ func (c *committer) file(ctx context.Context, since time.Time) (*branch, *yamled
 		return nil, nil, err
 	}
 	head, err := b.headSince(ctx, since)
+	return b, head, err
+}
+
+// file returns the record's, as such a head has it.
+func (c *committer) file(ctx context.Context, since time.Time) (*branch, *yamledit.File, error) {
+	b, head, err := c.head(ctx, since)
 	if err != nil {
 		return nil, nil, err
 	}

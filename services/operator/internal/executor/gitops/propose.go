@@ -28,7 +28,11 @@ const (
 func (c *committer) propose(ctx context.Context, b *branch, change *change, step executor.Step) error {
 	name := step.Proposal
 	if name == "" {
-		name = b.proposalFor(c.Release, fmt.Sprintf("fleetlane-%s-%d", c.Work.ActionId, step.Number))
+		release := c.Release
+		if change.files.GetRemoves() {
+			release = "" // No commit could take it out of a pull request that it shared.
+		}
+		name = b.proposalFor(release, fmt.Sprintf("fleetlane-%s-%d", c.Work.ActionId, step.Number))
 		if err := step.Propose(name); err != nil {
 			return err
 		}
@@ -227,6 +231,12 @@ func (b *branch) checkMerge(ctx context.Context, c *change, merged poll) error {
 	head, err := b.headSince(ctx, merged.at)
 	if err != nil {
 		return err
+	}
+	if c.files != nil {
+		if err := c.checkFilesMerged(head); err != nil {
+			return fmt.Errorf("%s was merged, but %w", merged.URL, err)
+		}
+		return nil
 	}
 	content, err := head.Read(c.values.File)
 	var updated bool

@@ -21,7 +21,11 @@ func (c *committer) Withdraw(ctx context.Context, step executor.Step) error {
 		return err
 	}
 	undo := c.newChange(step)
-	undo.values = reversed(undo.values)
+	if undo.files != nil {
+		undo.files = reversedFiles(undo.files)
+	} else {
+		undo.values = reversed(undo.values)
+	}
 	undo.trailer = withdrawnTrailer
 	return executor.Persist(ctx, step.Report, func(ctx context.Context) error {
 		return b.withdrawals.submit(ctx, step.Proposal, undo, c.quiet(pushQuiet), b.withdraw)

@@ -15,6 +15,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/helm/forecast"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/helm/manifest"
+	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
 
@@ -52,6 +53,9 @@ func (u *upgrader) describeDefinitions(
 	for _, d := range manifest.Differences(f.Before, f.After, nil) {
 		differing = append(differing, path.Base(d.Subject))
 	}
+	if change.Installation != nil && u.settings.CRDs != fleet.CRDsApply {
+		return describeNewDefinitions(f, err, change, p)
+	}
 	if u.settings.CRDs == fleet.CRDsApply {
 		change.Definitions = differing
 		u.addDifferences(f, p)
@@ -68,6 +72,23 @@ func (u *upgrader) describeDefinitions(
 			"Apply them first, or set executor.helm.crds to apply.", text.Line(text.List(differing, maxList))))
 	}
 	return nil
+}
+
+// describeNewDefinitions puts those in an Install's step that the cluster lacks. The others may serve other installs.
+func describeNewDefinitions(f forecast.Forecast, unread error, change *pb.ChangeHelmRelease, p *pb.Plan) error {
+	if kube.Forbidden(unread) {
+		p.Notes = append(
+			p.Notes,
+			"Warning: the operator may not apply the chart's crds/, so the cluster must have them already.",
+		)
+		return nil
+	}
+	for _, r := range f.After.Sorted() {
+		if _, exists := f.Before[r.ID]; !exists {
+			change.Definitions = append(change.Definitions, r.Name)
+		}
+	}
+	return unread
 }
 
 // changedDefinitionFiles compares with the installed chart. That keeps no subchart, so one of those counts if the chart's version changes.

@@ -47,7 +47,7 @@ func (u *upgrader) describeDifference(
 		}
 		serverSide = serverSide && helm.Major() > 3
 	}
-	f, err := forecast.Of(ctx, forecast.Change{
+	f, err := u.forecast(ctx, forecast.Change{
 		Namespace:  release.Namespace,
 		Release:    release.Name,
 		From:       before.resources,
@@ -55,11 +55,8 @@ func (u *upgrader) describeDifference(
 		ServerSide: serverSide,
 		Rollback:   rollback,
 	})
-	if retry.IsTransient(err) {
-		return retry.Transient(errors.New(u.tell(err.Error())))
-	}
 	if err != nil {
-		return errors.New(u.tell(err.Error()))
+		return err
 	}
 	if rollback && len(f.TakenOver) > 0 && !rollbackTakesOver(helm) {
 		return fmt.Errorf(
@@ -83,18 +80,37 @@ func (u *upgrader) describeDifference(
 		p.Notes = append(p.Notes, "Warning: Helm undoes changes that were made beside it: "+
 			text.Line(text.List(f.Overwrites, maxList))+".")
 	}
+	u.noteDoubts(f, p)
+	u.addDifferences(f, p)
+	return nil
+}
+
+// forecast keeps secrets out of what the API server says.
+func (u *upgrader) forecast(ctx context.Context, change forecast.Change) (forecast.Forecast, error) {
+	f, err := forecast.Of(ctx, change)
+	switch {
+	case err == nil:
+		return f, nil
+	case retry.IsTransient(err):
+		return f, retry.Transient(errors.New(u.tell(err.Error())))
+	}
+	return f, errors.New(u.tell(err.Error()))
+}
+
+func (u *upgrader) noteDoubts(f forecast.Forecast, p *pb.Plan) {
 	if len(f.Doubts) > 0 {
 		p.Notes = append(
 			p.Notes,
 			"Warning: unless the chart first provides for it, the API server will say: "+u.tell(f.Doubts[0]),
 		)
 	}
-	u.addDifferences(f, p)
-	return nil
 }
 
 func (u *upgrader) addDifferences(f forecast.Forecast, p *pb.Plan) {
 	differences := manifest.Differences(f.Before, f.After, u.Limits.Showable(u.settings.Show))
+	if u.involvesSecrets() {
+		manifest.Conceal(differences)
+	}
 	for _, d := range differences[:min(len(differences), maxNotes)] {
 		plan.AddDifference(p, d)
 	}
@@ -103,19 +119,23 @@ func (u *upgrader) addDifferences(f forecast.Forecast, p *pb.Plan) {
 	}
 }
 
-func describeHooks(target rendering, change *pb.ChangeHelmRelease, p *pb.Plan) {
-	verb := verbOf(change)
+// describeHooks notes those that run around one of Helm's verbs, and returns them as a step names them.
+func describeHooks(target rendering, verb string, p *pb.Plan) (hooks []string) {
 	for _, event := range []string{"pre-" + verb, "post-" + verb} {
 		for _, hook := range target.HooksOn(event) {
 			// A hook's name is often random, so its template stands for it.
 			kind := strings.ToLower(hook.Kind)
-			change.Hooks = append(change.Hooks, fmt.Sprintf("%s %s from %s", event, kind, hook.Path))
+			hooks = append(hooks, fmt.Sprintf("%s %s from %s", event, kind, hook.Path))
 			p.Notes = append(p.Notes, fmt.Sprintf("Helm runs the %s hook %s from %s.", event, kind, hook.Path))
 		}
 	}
+	return hooks
 }
 
 func verbOf(change *pb.ChangeHelmRelease) string {
+	if change.Installation != nil {
+		return "install"
+	}
 	if change.ToRevision != 0 {
 		return "rollback"
 	}

@@ -42,6 +42,9 @@ type upgrader struct {
 	reusesChart bool
 	// upgrade is kept from planning too.
 	upgrade *upgrade
+	// fromSecrets is kept from planning too. hadSecrets is true once a revision has been read that has such values.
+	fromSecrets secretValues
+	hadSecrets  bool
 	// secrets are those of all revisions that have been read, and are kept out of Helm's errors.
 	secrets manifest.Secrets
 }
@@ -84,6 +87,8 @@ func (u *upgrader) read(revision *history.Revision, err error) (rendering, error
 	u.secrets.AddResources(r.resources)
 	u.secrets.AddResources(r.hooks)
 	u.secrets.AddValues(revision.Values)
+	u.secrets.AddAll(r.given().FromSecrets())
+	u.hadSecrets = u.hadSecrets || len(r.given().FromSecrets()) > 0
 	u.secrets.AddValues(revision.Chart.Values)
 	return r, cmp.Or(err, hooksErr)
 }

@@ -65,7 +65,11 @@ func (u *upgrader) observe(
 			image.ChartTag(current.Chart.Version()),
 			"v",
 		)
-	seen.ValuesPending = otherChart || s.Overlay().Pending(current.Values)
+	otherValues, err := u.valuesPending(ctx, current)
+	if err != nil {
+		return nil, err
+	}
+	seen.ValuesPending = otherChart || otherValues
 	seen.Facts[u.place()] = fmt.Sprint("revision ", current.Number)
 	if restored := current.Restores(); restored != 0 {
 		seen.RestoredFacts = map[string]string{u.place(): fmt.Sprint("revision ", restored)}
@@ -108,6 +112,11 @@ func (u *upgrader) Follow(ctx context.Context, changed func()) error {
 	}
 	var watches sync.WaitGroup
 	defer watches.Wait()
+	for _, from := range u.settings.ValuesFrom {
+		if u.Limits.AllowSecret(u.settings.Namespace, from.Secret) == nil {
+			watches.Go(func() { release.Namespace.FollowSecret(ctx, from.Secret, changed) })
+		}
+	}
 	var followed []workload.Name
 	stop := func() {}
 	release.Namespace.FollowSecrets(ctx, release.DeployedSelector(), func() {

@@ -17,6 +17,12 @@ import (
 )
 
 func (u *upgrader) Plan(ctx context.Context, p *pb.Plan) error {
+	switch traits := kind.TraitsOf(u.Work); {
+	case traits.Creates:
+		return u.planInstall(ctx, p)
+	case traits.Removes:
+		return u.planRetire(ctx, p)
+	}
 	release, current, err := u.current(ctx)
 	if err != nil {
 		return err
@@ -46,7 +52,7 @@ func (u *upgrader) Plan(ctx context.Context, p *pb.Plan) error {
 	if err := u.describeStart(ctx, release, current, target, change); err != nil {
 		return err
 	}
-	describeHooks(target, change, p)
+	change.Hooks = describeHooks(target, verbOf(change), p)
 	before := current
 	if change.ToRevision != 0 {
 		before = latest // A rollback starts from that, even if it failed.
@@ -84,11 +90,11 @@ func (u *upgrader) checkRelease(current, latest rendering) error {
 			u.remedy(current.Number),
 		)
 	}
-	for _, r := range current.resources {
-		if owner := r.Label("helm.toolkit.fluxcd.io/name"); owner != "" && !u.settings.AllowGitOps {
-			return fmt.Errorf("the release belongs to Flux's HelmRelease %s, which would undo the change; "+
-				"use the git executor, or set executor.helm.allowGitOps", owner)
-		}
+	if latest.Info.Status == history.Uninstalling {
+		return errors.New("an uninstall of the release has stopped half way; finish that with `fleetlane retire`")
+	}
+	if err := u.checkOwner(current); err != nil {
+		return err
 	}
 	if to := u.Product.To; to.Known() {
 		if err := to.CheckPlaceholders(u.settings.Overlay()); err != nil {
@@ -96,6 +102,17 @@ func (u *upgrader) checkRelease(current, latest rendering) error {
 		}
 	}
 	return u.Limits.AllowValues(u.recordValues())
+}
+
+// checkOwner fails for a release that something else looks after.
+func (u *upgrader) checkOwner(revision rendering) error {
+	for _, r := range revision.resources {
+		if owner := r.Label("helm.toolkit.fluxcd.io/name"); owner != "" && !u.settings.AllowGitOps {
+			return fmt.Errorf("the release belongs to Flux's HelmRelease %s, which would undo the change; "+
+				"use the git executor, or set executor.helm.allowGitOps", owner)
+		}
+	}
+	return nil
 }
 
 func (u *upgrader) planRestart(ctx context.Context, current rendering, p *pb.Plan) error {
@@ -114,6 +131,9 @@ func (u *upgrader) planRestart(ctx context.Context, current rendering, p *pb.Pla
 
 // remedy says how to go on with a release that is pending.
 func (u *upgrader) remedy(deployed int32) string {
+	if deployed == 0 && kind.TraitsOf(u.Work).ChangesLife() {
+		return "wait for that Helm to finish, or if none runs any more, ask again"
+	}
 	return fmt.Sprintf(
 		"wait for that Helm to finish, or if none runs any more, run `helm rollback %s %d --namespace %s`",
 		u.settings.Release,
@@ -230,7 +250,11 @@ func imageChanges(live *kube.Workload, target manifest.Resource) (changes []*pb.
 
 // WayBack implements [executor.Reverser].
 func (u *upgrader) WayBack(forward []*pb.Step) []*pb.Step {
-	change := forward[0].GetChangeHelmRelease()
+	i := slices.IndexFunc(forward, func(step *pb.Step) bool { return step.GetChangeHelmRelease() != nil })
+	change := forward[i].GetChangeHelmRelease()
+	if change.Installation != nil {
+		return []*pb.Step{undoInstall(change)}
+	}
 	if change.FromRevision == 0 {
 		return nil
 	}

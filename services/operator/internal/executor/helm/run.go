@@ -34,6 +34,9 @@ func (u *upgrader) Run(ctx context.Context, step executor.Step) error {
 	if err != nil {
 		return err
 	}
+	if removal := step.GetUninstallHelmRelease(); removal != nil {
+		return uninstall{u, removal, release, step, processOf(u.Work.ActionId, step.Number)}.run(ctx)
+	}
 	c := change{u, step.GetChangeHelmRelease(), release, step, processOf(u.Work.ActionId, step.Number)}
 	made, err := c.make(ctx)
 	if !errors.Is(context.Cause(ctx), executor.ErrShutdown) {
@@ -80,7 +83,8 @@ func (c change) make(ctx context.Context) (made rendering, err error) {
 // refusal is why Helm ended before it had touched anything.
 func (c change) refusal(exit error) error {
 	complaint := c.complaint(c.process.dir, "changed nothing", cmp.Or(exit, errNoRevision))
-	if retry.IsTransient(complaint) || len(c.Definitions) > 0 { // Those have been applied.
+	if retry.IsTransient(complaint) || len(c.Definitions) > 0 ||
+		c.Installation.GetCreatesNamespace() { // Those have been applied.
 		return complaint
 	}
 	return fmt.Errorf("%w: %w", executor.ErrChanged, complaint)
@@ -93,7 +97,7 @@ var (
 
 // start checks that the plan still holds, and starts Helm.
 func (c change) start(ctx context.Context) (exit <-chan error, err error) {
-	latest, err := c.read(c.history.Latest(ctx))
+	_, latest, err := c.latestIfAny(ctx)
 	switch {
 	case err != nil:
 		return nil, err
@@ -116,10 +120,7 @@ func (c change) start(ctx context.Context) (exit <-chan error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if deadline, ok := ctx.Deadline(); ok {
-		args = append(args, "--timeout="+time.Until(deadline).String())
-	}
-	cmd, closeFiles, err := c.command(c.process.dir, input, args...)
+	cmd, closeFiles, err := c.command(c.process.dir, input, withDeadline(ctx, args)...)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +134,20 @@ func (c change) start(ctx context.Context) (exit <-chan error, err error) {
 	if err := c.applyDefinitions(ctx); err != nil {
 		return nil, err
 	}
+	if c.Installation.GetCreatesNamespace() {
+		if err := c.createNamespace(ctx, c.history, c.upgrade.rendering.resources, false); err != nil {
+			return nil, err
+		}
+	}
 	return c.process.start(cmd)
+}
+
+// withDeadline has Helm give up when the step does.
+func withDeadline(ctx context.Context, args []string) []string {
+	if deadline, ok := ctx.Deadline(); ok {
+		return append(args, "--timeout="+time.Until(deadline).String())
+	}
+	return args
 }
 
 // arguments returns Helm's, and its input.
@@ -153,7 +167,9 @@ func (c change) arguments(ctx context.Context, latest rendering) (args []string,
 	if err != nil {
 		return nil, nil, err
 	}
-	args = append(args, fmt.Sprint("--history-max=", c.settings.Revisions()))
+	if c.Installation == nil {
+		args = append(args, fmt.Sprint("--history-max=", c.settings.Revisions()))
+	}
 	if c.waitsForHooks(target) {
 		args = append(args, "--wait")
 	}
@@ -162,9 +178,11 @@ func (c change) arguments(ctx context.Context, latest rendering) (args []string,
 }
 
 func (c change) upgradeArguments(ctx context.Context, latest rendering) (args []string, input []byte, err error) {
-	current, err := c.read(c.history.Current(ctx))
-	if err != nil {
-		return nil, nil, err
+	current := noRevision()
+	if c.Installation == nil {
+		if current, err = c.read(c.history.Current(ctx)); err != nil {
+			return nil, nil, err
+		}
 	}
 	next, err := c.prepare(ctx, current)
 	if err != nil {

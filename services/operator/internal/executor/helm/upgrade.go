@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/fleetlane/fleetlane/internal/background/retry"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/helm/manifest"
 	"github.com/fleetlane/fleetlane/internal/helm/values"
@@ -42,8 +43,12 @@ func (u *upgrader) prepare(ctx context.Context, current rendering) (*upgrade, er
 	if err != nil {
 		return nil, err
 	}
-	installed := values.Revision{Values: current.Values, Labels: current.Labels}
-	next := u.overlay().Upgrade(installed, fetched.Defaults(), u.Placeholders())
+	if u.fromSecrets, err = u.readValuesFrom(ctx); err != nil {
+		return nil, err
+	}
+	overlay := u.overlay()
+	overlay.Secret = u.fromSecrets.tree
+	next := overlay.Upgrade(current.given(), fetched.Defaults(), u.Placeholders())
 	u.secrets.AddValues(next.Values)
 	u.upgrade, err = u.renderAsInstalled(ctx, next, current)
 	return u.upgrade, err
@@ -52,7 +57,13 @@ func (u *upgrader) prepare(ctx context.Context, current rendering) (*upgrade, er
 // renderAsInstalled gives each whole number the type that it had when the release was installed. The
 // installed manifest mostly tells. Where it does not, the rendering that is closer to it decides.
 func (u *upgrader) renderAsInstalled(ctx context.Context, next values.Upgrade, current rendering) (*upgrade, error) {
-	guess := guessTypes(values.Numbers(next.Values), current.resources.Text()+current.hooks.Text())
+	// An integer is given on Helm's command line, which others on the machine can read.
+	secret := next.FromSecrets()
+	numbers := slices.DeleteFunc(values.Numbers(next.Values), func(n values.Number) bool { return n.Within(secret) })
+	guess := guessTypes(numbers, current.resources.Text()+current.hooks.Text())
+	if current.Number == 0 {
+		guess.doubts = nil // There is nothing to keep alike.
+	}
 	best, err := u.render(ctx, next, guess.integers)
 	if retry.IsTransient(err) {
 		return nil, err
@@ -144,6 +155,9 @@ func (u *upgrader) render(ctx context.Context, next values.Upgrade, integers []v
 func (u *upgrader) upgradeCommand(dir string, next *upgrade) (args []string, input []byte, err error) {
 	path := filepath.Join(dir, chartFile)
 	args = []string{"upgrade", u.settings.Release, path, "--reset-values", "--values=-"}
+	if kind.TraitsOf(u.Work).Creates {
+		args = []string{"install", u.settings.Release, path, "--skip-crds", "--values=-"}
+	}
 	for _, n := range next.integers {
 		args = append(args, n.Flag())
 	}
@@ -176,6 +190,9 @@ func (u *upgrader) valuesDigest(current *history.Revision) string {
 	bound := []any{u.recordValues(), u.settings.Values, u.settings.Set, current.Info.LastDeployed}
 	if len(u.settings.Unset) > 0 {
 		bound = append(bound, u.settings.Unset)
+	}
+	if len(u.fromSecrets.seals) > 0 {
+		bound = append(bound, u.fromSecrets.seals)
 	}
 	encoded, _ := json.Marshal(bound) // It is text, or came as JSON.
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(encoded))

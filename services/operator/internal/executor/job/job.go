@@ -19,6 +19,8 @@ import (
 
 type runner struct {
 	executor.Job
+	// name is that of one of the record's jobs.
+	name     string
 	clusters *kube.Clusters
 	// observer says which version runs. It is nil if the record's executor cannot.
 	observer executor.Observer
@@ -28,18 +30,22 @@ type runner struct {
 
 // New returns the executor for one job, given the one that the record names.
 func New(clusters *kube.Clusters, job executor.Job, own executor.Executor) executor.Executor {
+	return newRunner(clusters, job, job.Work.Target, own)
+}
+
+func newRunner(clusters *kube.Clusters, job executor.Job, name string, own executor.Executor) *runner {
 	observer, _ := own.(executor.Observer)
-	return &runner{Job: job, clusters: clusters, observer: observer}
+	return &runner{Job: job, name: name, clusters: clusters, observer: observer}
 }
 
 func (r *runner) template() (namespace kube.Namespace, template workload.Template, err error) {
-	template, named := r.Record.Jobs[r.Work.Target]
+	template, named := r.Record.Jobs[r.name]
 	switch {
 	case !named:
 		return namespace, template, fmt.Errorf(
 			"the record of %s has no job %q; it has [%s]",
 			r.Record.ID,
-			r.Work.Target,
+			r.name,
 			strings.Join(slices.Sorted(maps.Keys(r.Record.Jobs)), ", "),
 		)
 	case r.observer == nil:
