@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -45,7 +46,8 @@ func valuesFile(tag string) string {
 func valuesPath(id string) string { return "installs/" + id + "/values.yaml" }
 
 // startGitFleet has the installs i0, i1 and so on. The settings are for executor.git, and ID in them is the install's.
-func startGitFleet(t *testing.T, n int, settings string) *gitFleet {
+// The repository also has the further files, each a name and its content.
+func startGitFleet(t *testing.T, n int, settings string, further ...string) *gitFleet {
 	once(t)
 	t.Parallel()
 	g := &gitFleet{
@@ -73,6 +75,9 @@ func startGitFleet(t *testing.T, n int, settings string) *gitFleet {
 		g.registry.Push("portal:" + tag)
 	}
 	files := map[string]string{}
+	for file := range slices.Chunk(further, 2) {
+		files[file[0]] = file[1]
+	}
 	var records string
 	for i := range n {
 		id := fmt.Sprint("i", i)

@@ -107,6 +107,7 @@ func (r *reader) save(text string) {
 		return
 	}
 	scratch := Prepare(r.T, "")
+	scratch.Write("fleet/defaults.yaml", "{image: registry.test/portal, executor: {command: {name: roll}}}")
 	if name == "In a record:" {
 		scratch.Write(
 			"fleet/defaults.yaml",
@@ -217,6 +218,9 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	Contains(t, r.read("audit.md"), "form one chain")
 	r.read("records.md")
 	r.read("executors.md")
+	r.steps["fleetlane install "] = func(command string) { r.run(command + " --help") } // Other tests have charts to install.
+	r.steps["fleetlane retire "] = r.steps["fleetlane install "]
+	r.read("lifecycle.md")
 	r.read("architecture.md")
 	Contains(t, r.read("remote.md"), "STATUS: deployed", "Revoked")
 

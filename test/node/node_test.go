@@ -22,6 +22,8 @@ const records = `
 - {id: stuck, executor: {kubernetes: {namespace: stuck, workloads: [deployment/portal]}}}
 - {id: far, executor: {operator: operator-far, kubernetes: {namespace: far, workloads: [deployment/portal]}}}
 - {id: shop, executor: {helm: {namespace: shop, release: shop, chart: shop-1.0.0.tgz, set: {image.tag: "{tag}"}}}}
+- {id: client, executor: {operator: operator-client, settle: 0s, helm: {namespace: client-store, release: store, chart: store-1.0.0.tgz,
+    values: {data: false, hooks: false}, set: {image.repository: ` + repository + `, image.tag: "{tag}"}}}}
 `
 
 func TestOnANode(t *testing.T) {
@@ -39,6 +41,7 @@ func TestOnANode(t *testing.T) {
 				"an image exits after four seconds": exitsEarly("soon", "0.2.0", "exit code 4", "the licence has expired"),
 				"a rollout waits for a secret":      rolloutWaits,
 				"a remote install goes down":        remoteInstallGoesDown,
+				"a remote operator installs":        aRemoteOperatorInstalls,
 				"a hook fails":                      hookFails,
 				"a version is promoted on evidence": aVersionIsPromotedOnEvidence,
 			} {
@@ -49,6 +52,7 @@ func TestOnANode(t *testing.T) {
 			restoreAsTheManualSays(t, s)
 		}
 		t.Run("a dozen installs follow a product", func(t *testing.T) { aDozenInstallsFollowAProduct(t, s) })
+		t.Run("customers come and go", func(t *testing.T) { customersComeAndGo(t, s) })
 	})
 }
 

@@ -85,7 +85,7 @@ func (c *Cluster) start(t testing.TB) {
 	c.startAPIServer(t, "--endpoint-reconciler-type=none", "--audit-log-path="+filepath.Join(c.dir, "audit.log"),
 		"--audit-policy-file="+c.write(t, "audit.yaml", auditPolicy))
 	c.startControllers("--controllers=deployment,replicaset,statefulset,daemonset,job,serviceaccount," +
-		"garbagecollector,namespace")
+		"garbagecollector,namespace,pvc-protection")
 	ctx, stop := context.WithCancel(context.Background())
 	c.stop = stop
 	go c.kubelet(ctx)

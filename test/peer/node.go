@@ -54,6 +54,7 @@ func OnNode(t *testing.T, test func(*Node)) {
 		dir = Must(os.MkdirTemp("", "node"))(t) // The test's own would make a socket's path too long.
 		t.Cleanup(func() { Check(t, os.RemoveAll(dir)) })
 		buildImage(t, filepath.Join(dir, "image.tar"))
+		Succeed(t, nil, "go", "-C", root, "build", "-o", dir, "./cmd/fleetlane") // The sandbox has no modules.
 		writeCertificate(t, dir)
 		rerunInSandbox(t, dir, "SSL_CERT_FILE="+filepath.Join(dir, "tls.crt"), "HOME="+dir)
 		return
@@ -152,6 +153,9 @@ func (n *Node) makeVolumes(t testing.TB) {
 		n.write(t, "volumes.yaml", "---\n"+manifests),
 	)
 }
+
+// Program returns the path of the fleetlane program, for running beside the node.
+func (n *Node) Program() string { return filepath.Join(n.dir, "fleetlane") }
 
 // VolumePath returns the directory of a persistent volume.
 func (n *Node) VolumePath(name string) string { return filepath.Join(n.dir, "volumes", name) }

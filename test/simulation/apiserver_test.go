@@ -29,7 +29,18 @@ func (c *cluster) api() http.Handler {
 	mux.HandleFunc("GET "+core+"pods/{name}/log", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, lastWords)
 	})
+	mux.HandleFunc("GET /api/v1", func(w http.ResponseWriter, _ *http.Request) {
+		var served []object
+		for _, kind := range []string{"Pod", "Secret", "PersistentVolumeClaim", "Namespace"} {
+			served = append(
+				served,
+				object{"kind": kind, "name": strings.ToLower(kind) + "s", "namespaced": kind != "Namespace"},
+			)
+		}
+		_, _ = w.Write(encode(object{"resources": served}))
+	})
 	nothingElse := c.answer(func(*install, *http.Request) (int, object) { return http.StatusOK, list(nil) })
+	mux.HandleFunc("GET "+core+"{kind}", nothingElse)
 	mux.HandleFunc("GET /apis/{group}/v1/namespaces/{install}/{kind}", func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Has("watch") {
 			c.watch(w, r)
@@ -104,10 +115,14 @@ func (c *cluster) patch(i *install, r *http.Request) (int, object) {
 }
 
 func (*cluster) listPods(i *install, r *http.Request) (int, object) {
-	w := i.workload(strings.TrimPrefix(r.URL.Query().Get("labelSelector"), "app="))
 	var items []object
-	for _, p := range w.pods() {
-		items = append(items, podObject(i, p))
+	for _, w := range i.workloads {
+		if asked := r.URL.Query().Get("labelSelector"); asked != "" && asked != "app="+w.name {
+			continue
+		}
+		for _, p := range w.pods() {
+			items = append(items, podObject(i, p))
+		}
 	}
 	return http.StatusOK, list(items)
 }

@@ -26,6 +26,8 @@ type install struct {
 	pin                  string
 	// ofProduct is true if its record follows product versions, as all of its fleet then do.
 	ofProduct bool
+	// inGit is true if its files are made from a template in the repository, and it begins without any.
+	inGit bool
 	// held has whether its record is on hold.
 	held timeline[bool]
 

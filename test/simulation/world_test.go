@@ -10,7 +10,6 @@ import (
 	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
 )
@@ -23,6 +22,8 @@ type world struct {
 	*plane
 	t       *testing.T
 	cluster *cluster
+	// repository is nil unless the installs are in Git.
+	repository *gitRepository
 	// tags are those that were pushed, in that order.
 	tags []string
 
@@ -97,7 +98,13 @@ func newWorld(t *testing.T, installs []*install, channels string) *world {
 	w.push(firstTag, forever)
 	for _, i := range installs {
 		w.cluster.setImage(i, firstTag, i.workloads...)
+		if i.inGit {
+			w.cluster.remove(i, i.workloads...)
+		}
 		i.meddled = nil
+	}
+	if installs[0].inGit {
+		w.repository = serveRepository(t, n, w.cluster)
 	}
 	go w.cluster.run(t.Context())
 	time.Sleep(2*probeDelay + tick/3) // From now on, people never act at the very moment at which pods do.
@@ -139,6 +146,10 @@ func (w *world) writeRecords() {
 		executor := object{
 			"timeout":    rollTimeout.String(),
 			"kubernetes": object{"namespace": i.id, "workloads": workloads},
+		}
+		if i.inGit {
+			executor["git"] = gitSettings(i, executor["kubernetes"])
+			delete(executor, "kubernetes")
 		}
 		record := object{"id": i.id, "image": repository, "labels": object{"ring": i.ring}, "executor": executor}
 		if i.remote {

@@ -1,0 +1,1 @@
+{{- define "container" }}name: main, image: "{{ .Values.image.repository }}:{{ .Values.image.tag }}"{{ end }}
