@@ -59,7 +59,7 @@ var routerLayers = []string{
 	"installs",
 	"trials",
 	"actions refusals",
-	"releases intake",
+	"releases intake customers",
 	"runs channels pins",
 }
 

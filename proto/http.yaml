@@ -52,3 +52,9 @@ http:
     - {selector: fleetlane.v1.RouterService.GetEvidence, get: "/v1/evidence/{id}"}
     - {selector: fleetlane.v1.ApprovalService.ReportCheck, post: /v1/checks, body: "*"}
     - {selector: fleetlane.v1.ApprovalService.ListChecks, get: /v1/checks}
+    - {selector: fleetlane.v1.CustomerService.GetCustomer, get: /v1/customer}
+    - {selector: fleetlane.v1.CustomerService.ListCustomerInstalls, get: /v1/customer/installs}
+    - {selector: fleetlane.v1.CustomerService.ListCustomerChanges, get: /v1/customer/changes}
+    - {selector: fleetlane.v1.CustomerService.ConsentToChange, post: "/v1/customer/changes/{action}:consent", body: "*"}
+    - {selector: fleetlane.v1.CustomerService.DeferChange, post: "/v1/customer/changes/{action}:defer", body: "*"}
+    - {selector: fleetlane.v1.CustomerService.WithdrawAnswer, post: "/v1/customer/changes/{action}:withdraw", body: "*"}

@@ -77,7 +77,7 @@ func authorize(
 		return access.Principal{Name: certificate}, nil
 	}
 	// Of the services, only the gateway speaks for people.
-	if rule.role == 0 || kind != "" && kind != service.Gateway {
+	if rule.role == 0 && !rule.customers || kind != "" && kind != service.Gateway {
 		return access.Principal{}, status.Errorf(codes.PermissionDenied, "the certificate of %q may not call %s",
 			certificate, method)
 	}
@@ -93,6 +93,12 @@ func authorize(
 		if err != nil {
 			return caller, err
 		}
+	}
+	switch isCustomer := caller.Customer != nil; {
+	case isCustomer && !rule.customers:
+		return caller, status.Error(codes.PermissionDenied, "a customer may call only what is under /v1/customer")
+	case !isCustomer && rule.customers:
+		return caller, status.Errorf(codes.PermissionDenied, "%s is no customer's person in access.yaml", caller.Name)
 	}
 	if caller.Role < rule.role {
 		return caller, status.Errorf(codes.PermissionDenied,

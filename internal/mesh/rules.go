@@ -17,6 +17,8 @@ type rule struct {
 	services []string
 	// role, if set, admits people and other certificates that hold it.
 	role access.Role
+	// customers, if true, admits customers' people, and no other people. No other rule admits those.
+	customers bool
 }
 
 var (
@@ -90,7 +92,15 @@ var rules = map[string]rule{
 	pb.ApprovalService_CloseApproval_FullMethodName:    {services: router},
 	pb.ApprovalService_WatchApprovals_FullMethodName:   {services: router},
 
-	meshpb.PinService_ProposePins_FullMethodName: {services: router},
+	pb.CustomerService_GetCustomer_FullMethodName:          {customers: true},
+	pb.CustomerService_ListCustomerInstalls_FullMethodName: {customers: true},
+	pb.CustomerService_ListCustomerChanges_FullMethodName:  {customers: true},
+	pb.CustomerService_ConsentToChange_FullMethodName:      {customers: true},
+	pb.CustomerService_DeferChange_FullMethodName:          {customers: true},
+	pb.CustomerService_WithdrawAnswer_FullMethodName:       {customers: true},
+
+	meshpb.ConsentService_TakeAnswer_FullMethodName: {services: router},
+	meshpb.PinService_ProposePins_FullMethodName:    {services: router},
 
 	pb.OperatorService_Assign_FullMethodName:         {services: router},
 	pb.OperatorService_ListTags_FullMethodName:       {services: router},

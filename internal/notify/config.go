@@ -1,4 +1,4 @@
-// Package notify tells people's tools what happened: Slack incoming webhooks, and Standard Webhooks.
+// Package notify tells people's tools what happened: Slack incoming webhooks, Standard Webhooks, and mail.
 //
 // A notice is queued in the transaction that causes it, and sent until it is
 // taken. So it may arrive twice, with the same id, but is not lost in a crash.
@@ -29,6 +29,8 @@ const (
 	Changed    = "changed"
 	BreakGlass = "break-glass"
 	Down       = "down"
+	// Answered is a customer's consent, deferral or withdrawal.
+	Answered = "answered"
 	// Started and Cancelled are told only of members.
 	Started   = "started"
 	Cancelled = "cancelled"
@@ -37,12 +39,13 @@ const (
 // Member is the subject of the notices that only a target with `members` gets.
 const Member = "member"
 
-var events = []string{Waiting, Refused, Failed, Done, Silent, Changed, BreakGlass, Down, Started, Cancelled}
+var events = []string{Waiting, Refused, Failed, Done, Silent, Changed, BreakGlass, Down, Answered, Started, Cancelled}
 
 // target is one receiver. Slack and Secret name files in the secret directory.
 type target struct {
 	Name    string            `yaml:"name"`
 	Slack   string            `yaml:"slack"`
+	Email   string            `yaml:"email"`
 	Webhook string            `yaml:"webhook"`
 	Secret  string            `yaml:"secret"`
 	Events  []string          `yaml:"events"`
@@ -54,6 +57,7 @@ type target struct {
 // Config is one reading of notifications.yaml. It never changes.
 type Config struct {
 	targets map[string]target
+	smtp    *smtp
 	hash    string
 }
 
@@ -64,13 +68,19 @@ func (c *Config) Hash() string { return c.hash }
 func Load(path string) (*Config, error) {
 	var doc struct {
 		Targets []target `yaml:"targets"`
+		SMTP    *smtp    `yaml:"smtp"`
 	}
 	root, hash, err := yamlfile.Optional(path, &doc)
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{map[string]target{}, hash}
+	c := &Config{targets: map[string]target{}, smtp: doc.SMTP, hash: hash}
 	var problems []error
+	if c.smtp != nil {
+		if err := c.smtp.check(); err != nil {
+			problems = append(problems, root.At("smtp").Errorf("%w", err))
+		}
+	}
 	for i, t := range doc.Targets {
 		if err := c.add(t); err != nil {
 			problems = append(problems, root.At("targets").Items()[i].Errorf("%w", err))
@@ -89,9 +99,11 @@ func (c *Config) add(t target) error {
 	switch _, taken := c.targets[t.Name]; {
 	case keyring.CheckName(t.Name) != nil || taken:
 		return errors.New("a target needs a name of its own, of letters, digits, '.', '_' and '-'")
-	case (t.Slack == "") == (t.Webhook == "") || (t.Webhook == "") != (t.Secret == ""):
-		return errors.New("a target needs either slack, or webhook and secret")
-	case keyring.CheckName(t.Slack+t.Secret) != nil:
+	case t.Email != "" && (t.Slack+t.Webhook+t.Secret != "" || !isAddress(t.Email) || c.smtp == nil):
+		return errors.New("email must be one address, goes with no slack or webhook, and needs smtp in this file")
+	case t.Email == "" && ((t.Slack == "") == (t.Webhook == "") || (t.Webhook == "") != (t.Secret == "")):
+		return errors.New("a target needs either slack, or webhook and secret, or email")
+	case t.Email == "" && keyring.CheckName(t.Slack+t.Secret) != nil:
 		return errors.New("slack and secret name a file in notify/; the value does not belong here")
 	case t.Members && t.Webhook == "":
 		return errors.New("members needs a webhook, since a release may have thousands")

@@ -53,6 +53,8 @@ type Outbox struct {
 	baseURL string
 	senders *workers.Pool
 	stale   Stale
+	// mailed hears of each mail to a customer that the server has taken.
+	mailed func(*ledger.Tx, *stored.Notice)
 	// paces holds a *rate.Limiter for each chat target.
 	paces sync.Map
 }
@@ -85,18 +87,22 @@ func (o *Outbox) Queue(tx *ledger.Tx, n *stored.Notice, labelSets ...map[string]
 	}
 	for name, t := range o.config.Current().targets {
 		if t.wants(n.Event, labelSets) && (t.Members || n.Subject != Member) {
-			own := t.copyOf(n)
-			own.Id = "msg_" + rand.Text()
-			own.Time = timestamppb.Now()
-			queue.Put(tx, ledger.Key(name, ledger.Number(tx.Next(string(others)))), own)
-			tx.OnCommit(func() { o.senders.Wake(name) })
+			o.put(tx, queue, name, t.copyOf(n))
 		}
 	}
 }
 
+func (o *Outbox) put(tx *ledger.Tx, queue ledger.Table[*stored.Notice], name string, n *stored.Notice) {
+	n.Id = "msg_" + rand.Text()
+	n.Time = timestamppb.Now()
+	queue.Put(tx, ledger.Key(name, ledger.Number(tx.Next(string(others)))), n)
+	tx.OnCommit(func() { o.senders.Wake(name) })
+}
+
 // Run sends until ctx ends, and leaves out what has become stale.
-func (o *Outbox) Run(ctx context.Context, stale Stale) error {
+func (o *Outbox) Run(ctx context.Context, stale Stale, mailed func(*ledger.Tx, *stored.Notice)) error {
 	o.stale = stale
+	o.mailed = mailed
 	err := o.ledger.View(ctx, func(tx *ledger.Tx) error {
 		for _, queue := range queues {
 			for key := range ledger.Index(queue).Scan(tx, ledger.Range{}) {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -40,7 +41,8 @@ func (o *Outbox) drain(ctx context.Context, name string) error {
 
 func (o *Outbox) sendNext(ctx context.Context, name string) (more bool, err error) {
 	t, listed := o.config.Get().targets[name]
-	chat := t.Slack != ""
+	toCustomer := strings.HasPrefix(name, customerQueue)
+	chat := t.Slack != "" || t.Email != ""
 	if chat {
 		// Slack takes about one message a second. Keeping to that lets a storm gather.
 		pace, _ := o.paces.LoadOrStore(name, rate.NewLimiter(1, storm))
@@ -59,17 +61,22 @@ func (o *Outbox) sendNext(ctx context.Context, name string) (more bool, err erro
 	var failure error
 	switch {
 	case len(b.notices) == 0:
-	case !listed || time.Since(b.notices[len(b.notices)-1].Time.AsTime()) > offerWindow:
+	case !listed && !toCustomer || time.Since(b.notices[len(b.notices)-1].Time.AsTime()) > offerWindow:
 		failure = fmt.Errorf("the target was removed, or did not take it within %s", offerWindow)
+	case toCustomer, t.Email != "":
+		failure = o.sendMail(ctx, cmp.Or(t.Email, b.notice().Address), b.notice())
 	default:
 		failure = o.offer(ctx, t, b.notice())
 	}
 	if retry.IsTransient(failure) {
-		sent.WithLabelValues(name, "kept").Inc()
+		sent.WithLabelValues(metricName(name), "kept").Inc()
 		return true, failure
 	}
 	return true, o.ledger.Update(ctx, func(tx *ledger.Tx) error {
 		b.settle(tx, name, failure)
+		if toCustomer && failure == nil && len(b.notices) > 0 {
+			o.mailed(tx, b.notice())
+		}
 		return nil
 	})
 }
@@ -123,8 +130,8 @@ func (b batch) settle(tx *ledger.Tx, target string, failure error) {
 		})
 	}
 	tx.OnCommit(func() {
-		sent.WithLabelValues(target, result).Add(float64(len(b.keys)))
-		sent.WithLabelValues(target, "stale").Add(float64(len(b.stale)))
+		sent.WithLabelValues(metricName(target), result).Add(float64(len(b.keys)))
+		sent.WithLabelValues(metricName(target), "stale").Add(float64(len(b.stale)))
 	})
 }
 
@@ -159,4 +166,12 @@ func (o *Outbox) offer(ctx context.Context, t target, n *stored.Notice) error {
 	wait, _ := retry.After(response.Header, time.Now()) // Without one, the usual pause holds.
 	pause := min(wait, longestPause)
 	return &retry.TransientError{Err: refusal, NotBefore: time.Now().Add(pause)}
+}
+
+// metricName keeps customers' names out of the metrics, which anybody may be able to read.
+func metricName(queue string) string {
+	if strings.HasPrefix(queue, customerQueue) {
+		return customerQueue + "customers"
+	}
+	return queue
 }

@@ -233,6 +233,7 @@ func (t *term) approver() error {
 		return err
 	}
 	pb.RegisterApprovalServiceServer(t.server, s)
+	meshpb.RegisterConsentServiceServer(t.server, s.Consents())
 	return t.start(s.Recover, s.Run)
 }
 

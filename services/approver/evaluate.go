@@ -61,6 +61,7 @@ func (t txn) evaluate(a *stored.Approval, record *fleet.Record, unattended bool)
 	if state := a.Approval.State; state != before.Approval.State {
 		t.audit(a, approval.Name(state), "", a.Approval.Message)
 	}
+	t.reviewConsent(a, record)
 	if !proto.Equal(a, before) {
 		t.save(a)
 	}

@@ -1,6 +1,7 @@
 package approver
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"time"
@@ -47,8 +48,9 @@ func (s *Service) IssueGrant(ctx context.Context, request *pb.IssueGrantRequest)
 			return err
 		}
 		t.noteSightings(a, record)
-		var held *delay
-		if held = t.timeDelay(a, record); held == nil {
+		// Consent comes first, since a release goes on without a member that lacks it.
+		held := cmp.Or(t.consentDelay(a, request.Consent), t.timeDelay(a, record))
+		if held == nil {
 			response.Evidence, held = t.weighEvidence(a, record, request.Trials)
 		}
 		if held != nil {

@@ -114,6 +114,7 @@ func (t txn) remember(approval *pb.Approval, ending pb.ActionState) {
 // forgetDeployment lets an id that has long had no record start afresh.
 func forgetDeployment(tx *ledger.Tx, deployment string) {
 	histories.Delete(tx, deployment)
+	consents.Delete(tx, deployment)
 	holds.Clear(tx, ledger.Under(deployment))
 }
 

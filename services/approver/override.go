@@ -5,9 +5,11 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/consent"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/text"
 )
@@ -26,6 +28,16 @@ func (s *Service) Override(ctx context.Context, request *pb.OverrideRequest) (*p
 		}
 		if state := named.Approval.State; named.Closed || state != waiting && state != approved {
 			return status.Errorf(codes.FailedPrecondition, "%s neither waits nor is queued", request.Id)
+		}
+		// A release's reason is written with all its members in mind, so no customer may read it.
+		if record := t.recordOf(named); named.Approval.Release == nil && !request.KeepConsent && record != nil {
+			named.ConsentOverride = &pb.Consent{
+				State:      consent.Overridden,
+				AnsweredBy: admin,
+				AnswerTime: timestamppb.New(t.now),
+				Reason:     request.Reason,
+			}
+			t.reviewConsent(named, record)
 		}
 		for _, a := range append(t.members(request.Id), named) {
 			a.Approval.Override = action.Because("windows and freezes overridden", admin, request.Reason)

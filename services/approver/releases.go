@@ -83,7 +83,7 @@ func (t txn) checkWave(a *stored.Approval) error {
 		if key >= waveKey(a.Member, 0) {
 			break
 		}
-		if !approvals.Get(t.tx, id).Member.CatchUp {
+		if earlier := approvals.Get(t.tx, id); !earlier.Member.CatchUp && earlier.Approval.Consent == nil {
 			return status.Error(codes.Aborted, "an earlier wave has not ended")
 		}
 	}

@@ -172,6 +172,9 @@ func (s *Service) CloseApproval(
 		}
 		a.Closed = !request.OnlyUnvoted
 		if a.Granted && a.Closed {
+			if a.Approval.Consent != nil && request.Ending == action.Done {
+				t.keepConsent(a, nil) // It is used up.
+			}
 			t.remember(a.Approval, request.Ending)
 			if a.Member != nil {
 				waveEnds.Put(t.tx, waveKey(a.Member, 0), timestamppb.New(t.now))

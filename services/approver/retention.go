@@ -20,6 +20,7 @@ func removeApproval(tx *ledger.Tx, id string) {
 func (s *Service) Recover(tx *ledger.Tx) {
 	t := s.newTxn(tx)
 	t.forgetPassedChecks()
+	consents.Clear(tx, ledger.Range{}) // Any may have been withdrawn after the backup.
 	for _, a := range approvals.Scan(tx, ledger.Range{}) {
 		if a.Closed {
 			continue

@@ -89,6 +89,7 @@ func (t txn) save(a *stored.Approval) {
 		}
 		finished.Mark(t.tx, id)
 	}
+	t.indexAsking(a)
 	approvals.Put(t.tx, id, a)
 }
 

@@ -61,6 +61,7 @@ func New(ctx context.Context, cfg Config) (http.Handler, error) {
 	mux.Handle("/", console.New(console.Config{
 		Inbox:     pb.NewInboxServiceClient(cfg.Peers[service.Inbox]),
 		Router:    pb.NewRouterServiceClient(cfg.Peers[service.Router]),
+		Customers: pb.NewCustomerServiceClient(cfg.Peers[service.Router]),
 		Sessions:  pb.NewSessionServiceClient(cfg.Peers[service.Router]),
 		Remotes:   pb.NewRemoteServiceClient(cfg.Peers[service.Router]),
 		Approver:  pb.NewApprovalServiceClient(cfg.Peers[service.Approver]),

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
-
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -35,6 +34,7 @@ func newREST(ctx context.Context, peers map[string]grpc.ClientConnInterface) (ht
 			mux.ServeMux,
 			pb.NewControlLaneServiceClient(peers[service.Lane]),
 		),
+		pb.RegisterCustomerServiceHandlerClient(ctx, mux.ServeMux, pb.NewCustomerServiceClient(peers[service.Router])),
 		pb.RegisterRemoteServiceHandlerClient(ctx, mux.ServeMux, pb.NewRemoteServiceClient(peers[service.Router])),
 		pb.RegisterAuditServiceHandlerClient(ctx, mux.ServeMux, ledgers(peers)),
 		pb.RegisterBackupServiceHandlerClient(ctx, mux.ServeMux, ledgers(peers)),

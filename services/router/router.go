@@ -5,7 +5,7 @@
 // imports only parts that are further down this list. To reach one that is further up, it schedules a task.
 //
 //	runs, channels, pins        drive actions; open releases for new tags and moved pins; propose pins
-//	releases, intake            waves, soaks and reverts; deliveries and looks
+//	releases, intake, customers waves, soaks and reverts; deliveries and looks; all that customers may call
 //	actions, refusals           the actions and their states; refused events
 //	trials                      what each content has shown on the installs that others go by
 //	installs                    what is known of each install
@@ -25,6 +25,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 
+	meshpb "github.com/fleetlane/fleetlane/gen/fleetlane/mesh/v1"
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	channelconfig "github.com/fleetlane/fleetlane/internal/config/channels"
@@ -38,6 +39,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/retention"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
 	"github.com/fleetlane/fleetlane/services/router/internal/channels"
+	"github.com/fleetlane/fleetlane/services/router/internal/customers"
 	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/intake"
 	"github.com/fleetlane/fleetlane/services/router/internal/pins"
@@ -175,6 +177,8 @@ func New(cfg Config) *Service {
 // Register has a server answer all the router's services. journal is its own, beside which it relays remote operators'.
 func (s *Service) Register(server grpc.ServiceRegistrar, journal audit.Server) {
 	pb.RegisterRouterServiceServer(server, s)
+	answers := meshpb.NewConsentServiceClient(s.cfg.Peers[service.Approver])
+	pb.RegisterCustomerServiceServer(server, customers.New(customers.Config{Env: s.env, Approver: answers}))
 	pb.RegisterRemoteServiceServer(server, s.remotes)
 	pb.RegisterAuditServiceServer(server, s.remotes.Journals(journal))
 	pb.RegisterSessionServiceServer(server, sessions.Store{Ledger: s.cfg.Ledger})

@@ -221,6 +221,7 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	r.steps["fleetlane install "] = func(command string) { r.run(command + " --help") } // Other tests have charts to install.
 	r.steps["fleetlane retire "] = r.steps["fleetlane install "]
 	r.read("lifecycle.md")
+	r.read("customers.md")
 	r.read("architecture.md")
 	Contains(t, r.read("remote.md"), "STATUS: deployed", "Revoked")
 

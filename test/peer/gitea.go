@@ -17,12 +17,14 @@ import (
 
 const giteaUser, giteaPassword = "tester", "a-Password-for-tests"
 
-// Gitea is a real Git server and OpenID Connect provider. Its one user is tester@example.com.
+// Gitea is a real Git server and OpenID Connect provider. Its first user is tester@example.com.
 type Gitea struct {
 	URL, SSH string
 	// KnownHosts is the line that SSH needs.
 	KnownHosts string
 	t          testing.TB
+	// dir has its configuration.
+	dir string
 }
 
 // StartGitea runs a server until the test ends. Its tokens last 25 seconds, and a refresh token works once.
@@ -67,10 +69,33 @@ ENABLED = false
 		SSH:        "ssh://git@" + sshAddress,
 		KnownHosts: "[" + host + "]:" + sshPort + " " + public,
 		t:          t,
+		dir:        dir,
 	}
 	server := Run(t, env, "gitea", "--config", path, "web")
 	server.Await(t, func() bool { return Status(g.URL+"/api/healthz") == http.StatusOK })
 	return g
+}
+
+// AddUser makes a further user, and returns their password.
+func (g Gitea) AddUser(name, email string) (password string) {
+	Succeed(
+		g.t,
+		[]string{"HOME=" + g.dir, "GITEA_WORK_DIR=" + g.dir},
+		"gitea",
+		"--config",
+		filepath.Join(g.dir, "app.ini"),
+		"admin",
+		"user",
+		"create",
+		"--must-change-password=false",
+		"--username",
+		name,
+		"--password",
+		giteaPassword,
+		"--email",
+		email,
+	)
+	return giteaPassword
 }
 
 // Post calls the API as the user.

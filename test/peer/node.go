@@ -78,7 +78,7 @@ func writeCertificate(t testing.TB, dir string) {
 		NotAfter:              time.Now().Add(24 * time.Hour),
 		IsCA:                  true,
 		BasicConstraintsValid: true,
-		IPAddresses:           []net.IP{net.ParseIP(NodeAddress), net.ParseIP(ServiceAddress)},
+		IPAddresses:           []net.IP{net.ParseIP(NodeAddress), net.ParseIP(ServiceAddress), net.IPv4(127, 0, 0, 1)},
 	}
 	for name, block := range map[string]*pem.Block{
 		"tls.crt": {Type: "CERTIFICATE", Bytes: Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))(t)},

@@ -100,6 +100,9 @@ func (w *world) checkPatches() {
 		if first && p.install.promotes && !p.install.isAutomatic() {
 			w.checkEvidence(a, p)
 		}
+		if first && p.install.hasCustomer() {
+			w.checkConsent(a)
+		}
 		if a.Release != "" && first {
 			w.checkMemberStart(a, p, alone && w.release(a.Release).FollowsPins)
 		}
@@ -135,7 +138,10 @@ func (w *world) checkMemberStart(a *pb.Action, p patch, unattended bool) {
 		if m.State == action.Done && m.Deployment != a.Deployment {
 			other := w.truthAbout(m.Deployment)
 			at := a.StartTime.AsTime()
-			stays := func(t truth) bool { return t.has(r.ImageTag) || t.has(m.To.GetTag()) }
+			stays := func(t truth) bool {
+				wentOn := len(t.tags()) > 0 && compareTags(t.tags()[0], m.To.GetTag()) > 0
+				return t.has(r.ImageTag) || t.has(m.To.GetTag()) || wentOn && p.install.hasCustomer()
+			}
 			abandoned = abandoned && w.inSight(other, at) && !other.past.ever(at.Add(-reconnection), at, stays)
 		}
 	}

@@ -102,6 +102,7 @@ func (w *world) checkSummary(listed []*pb.Deployment) {
 		flags := map[*int32]bool{
 			&want.Down:           d.Down,
 			&want.Drifted:        d.Drifted,
+			&want.PinBehind:      d.PinBehind,
 			&want.Blocked:        d.Blocked,
 			&want.ChangedOutside: d.OutsideChange != "",
 		}

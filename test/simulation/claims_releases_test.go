@@ -128,6 +128,7 @@ func (w *world) checkCounts(r *pb.Release) {
 		}
 		switch {
 		case m.State == action.Running: // It has yet to show.
+		case m.State == action.Queued && m.Consent != nil: // It is counted apart.
 		case m.State != action.Done:
 			notRolled++
 		case m.SoakFailure != "":

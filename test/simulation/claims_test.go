@@ -123,6 +123,11 @@ func (w *world) moveOn() (open []string) {
 	for _, waiting := range Must(w.approver.ListWaiting(w.approving, &pb.ListWaitingRequest{}))(w.t).Waiting {
 		w.approve(waiting.Id)
 	}
+	for _, i := range w.cluster.installs {
+		for _, change := range w.comingFor(i) {
+			w.consent(i, change, time.Now())
+		}
+	}
 	for _, r := range Must(w.router.ListReleases(w.requester, &pb.ListReleasesRequest{PageSize: 500}))(w.t).Releases {
 		if isStopped(r) {
 			w.resume(r.Id)

@@ -28,6 +28,9 @@ type install struct {
 	ofProduct bool
 	// inGit is true if its files are made from a template in the repository, and it begins without any.
 	inGit bool
+	// terms are its record's consent, or nil. customer is then the context of its customer's calls.
+	terms    object
+	customer context.Context
 	// held has whether its record is on hold.
 	held timeline[bool]
 

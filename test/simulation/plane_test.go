@@ -44,8 +44,9 @@ type plane struct {
 	farDir     home.Dir
 	invitation string
 
-	router   pb.RouterServiceClient
-	approver pb.ApprovalServiceClient
+	router    pb.RouterServiceClient
+	approver  pb.ApprovalServiceClient
+	customers pb.CustomerServiceClient
 }
 
 func preparePlane(t *testing.T, n *network) *plane {
@@ -55,6 +56,7 @@ func preparePlane(t *testing.T, n *network) *plane {
   clusters: [{name: model, cluster: {server: "http://%s"}}], contexts: [{name: model, context: {cluster: model}}]}`,
 		clusterAddress))
 	p.router = pb.NewRouterServiceClient(p.dial(service.Router))
+	p.customers = pb.NewCustomerServiceClient(p.dial(service.Router))
 	p.approver = pb.NewApprovalServiceClient(p.dial(service.Approver))
 	t.Cleanup(func() {
 		for name := range p.running {

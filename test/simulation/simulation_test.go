@@ -74,6 +74,10 @@ func walkWith(t *testing.T, seed uint64) {
 		i.ofProduct = seed%2 == 0
 		i.promotes = seed%3 == 0
 	}
+	if seed%4 < 2 {
+		installs[1].terms = object{"required": true}
+		installs[3].terms = object{"notice": notice.String()}
+	}
 	inWorld(t, installs, channels, func(w *world) {
 		t := w.t
 		t.Cleanup(func() {

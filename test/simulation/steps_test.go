@@ -40,6 +40,7 @@ var steps = []step{
 	{1, (*walk).editHold},
 	{8, (*walk).runTests},
 	{1, (*walk).overrideOne},
+	{12, (*walk).answer},
 	{4, (*walk).useKubectl},
 	{1, (*walk).scaleToZero},
 	{2, (*walk).crashContainer},

@@ -54,6 +54,8 @@ type deeds struct {
 	overridden map[string]bool
 	// checks has, by tag, what may be the latest result of its check.
 	checks map[string]*timeline[pb.CheckResult]
+	// words has what customers have said, by install and tag.
+	words map[[2]string]*timeline[word]
 	// blocked has, by tag, whether a block was seen to stand.
 	blocked map[string]*timeline[bool]
 }
@@ -87,6 +89,7 @@ func newWorld(t *testing.T, installs []*install, channels string) *world {
 			forgiven:   map[string]bool{},
 			overridden: map[string]bool{},
 			checks:     map[string]*timeline[pb.CheckResult]{},
+			words:      map[[2]string]*timeline[word]{},
 			pinned:     map[[2]string]bool{},
 			blocked:    map[string]*timeline[bool]{},
 		},
@@ -114,6 +117,7 @@ func newWorld(t *testing.T, installs []*install, channels string) *world {
 	w.onCall = w.as(w.PersonWith("on-call", access.Requester, "breakGlass: true"))
 	w.approving = w.as(w.Person("lead", access.Approver))
 	w.tester = w.as(w.PersonWith("tester", access.Viewer, "checks: [e2e]"))
+	w.addCustomers()
 	w.writeRecords()
 	if channels != "" {
 		w.edit("channels.yaml", strings.ReplaceAll(channels, repository, w.followed()))
@@ -166,6 +170,10 @@ func (w *world) writeRecords() {
 			record["approval"] = object{"automatic": true}
 		} else if i.promotes {
 			record["promotion"] = object{"after": "ring=canary", "for": trialLength.String(), "checks": "e2e"}
+		}
+		if i.hasCustomer() {
+			record["labels"] = object{"ring": i.ring, "customer": i.id}
+			record["consent"] = i.terms
 		}
 		if i.autoRollback {
 			record["rollback"] = "auto"

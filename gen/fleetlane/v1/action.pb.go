@@ -174,7 +174,9 @@ type Action struct {
 	// What it started on, if its record or a wave's gate asked for evidence.
 	Evidence *Evidence `protobuf:"bytes,36,opt,name=evidence,proto3" json:"evidence,omitempty"`
 	// For a Retire: also delete the install's volumes and Secrets.
-	DeleteData    bool `protobuf:"varint,37,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
+	DeleteData bool `protobuf:"varint,37,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
+	// Set once it is approved, if its customer is asked.
+	Consent       *Consent `protobuf:"bytes,38,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -466,6 +468,13 @@ func (x *Action) GetDeleteData() bool {
 		return x.DeleteData
 	}
 	return false
+}
+
+func (x *Action) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
+	}
+	return nil
 }
 
 // One line of an action's history.
@@ -1153,8 +1162,7 @@ var File_fleetlane_v1_action_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/action.proto\x12\ffleetlane.v1\x1a\x1bfleetlane/v1/evidence.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd9\n" +
-	"\n" +
+	"\x19fleetlane/v1/action.proto\x12\ffleetlane.v1\x1a\x1afleetlane/v1/consent.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\v\n" +
 	"\x06Action\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -1204,7 +1212,8 @@ const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"\tcondition\x18# \x01(\x0e2\x17.fleetlane.v1.ConditionR\tcondition\x122\n" +
 	"\bevidence\x18$ \x01(\v2\x16.fleetlane.v1.EvidenceR\bevidence\x12\x1f\n" +
 	"\vdelete_data\x18% \x01(\bR\n" +
-	"deleteData\"\x99\x01\n" +
+	"deleteData\x12/\n" +
+	"\aconsent\x18& \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\"\x99\x01\n" +
 	"\bLogEntry\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12/\n" +
@@ -1321,7 +1330,8 @@ var file_fleetlane_v1_action_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
 	(Condition)(0),                // 11: fleetlane.v1.Condition
 	(*Evidence)(nil),              // 12: fleetlane.v1.Evidence
-	(StepOutcome)(0),              // 13: fleetlane.v1.StepOutcome
+	(*Consent)(nil),               // 13: fleetlane.v1.Consent
+	(StepOutcome)(0),              // 14: fleetlane.v1.StepOutcome
 }
 var file_fleetlane_v1_action_proto_depIdxs = []int32{
 	0,  // 0: fleetlane.v1.Action.state:type_name -> fleetlane.v1.ActionState
@@ -1335,19 +1345,20 @@ var file_fleetlane_v1_action_proto_depIdxs = []int32{
 	10, // 8: fleetlane.v1.Action.not_before_time:type_name -> google.protobuf.Timestamp
 	11, // 9: fleetlane.v1.Action.condition:type_name -> fleetlane.v1.Condition
 	12, // 10: fleetlane.v1.Action.evidence:type_name -> fleetlane.v1.Evidence
-	10, // 11: fleetlane.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
-	0,  // 12: fleetlane.v1.LogEntry.state:type_name -> fleetlane.v1.ActionState
-	10, // 13: fleetlane.v1.RunEvent.time:type_name -> google.protobuf.Timestamp
-	13, // 14: fleetlane.v1.RunEvent.step_outcome:type_name -> fleetlane.v1.StepOutcome
-	0,  // 15: fleetlane.v1.RunEvent.result:type_name -> fleetlane.v1.ActionState
-	9,  // 16: fleetlane.v1.RunEvent.changed_plan:type_name -> fleetlane.v1.Plan
-	10, // 17: fleetlane.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
-	8,  // 18: fleetlane.v1.Grant.votes:type_name -> fleetlane.v1.SignedVote
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	13, // 11: fleetlane.v1.Action.consent:type_name -> fleetlane.v1.Consent
+	10, // 12: fleetlane.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
+	0,  // 13: fleetlane.v1.LogEntry.state:type_name -> fleetlane.v1.ActionState
+	10, // 14: fleetlane.v1.RunEvent.time:type_name -> google.protobuf.Timestamp
+	14, // 15: fleetlane.v1.RunEvent.step_outcome:type_name -> fleetlane.v1.StepOutcome
+	0,  // 16: fleetlane.v1.RunEvent.result:type_name -> fleetlane.v1.ActionState
+	9,  // 17: fleetlane.v1.RunEvent.changed_plan:type_name -> fleetlane.v1.Plan
+	10, // 18: fleetlane.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
+	8,  // 19: fleetlane.v1.Grant.votes:type_name -> fleetlane.v1.SignedVote
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_action_proto_init() }
@@ -1355,6 +1366,7 @@ func file_fleetlane_v1_action_proto_init() {
 	if File_fleetlane_v1_action_proto != nil {
 		return
 	}
+	file_fleetlane_v1_consent_proto_init()
 	file_fleetlane_v1_evidence_proto_init()
 	file_fleetlane_v1_plan_proto_init()
 	type x struct{}

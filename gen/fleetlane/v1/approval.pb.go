@@ -169,7 +169,9 @@ type Approval struct {
 	// Who overrode windows and freezes, and why.
 	Override string `protobuf:"bytes,13,opt,name=override,proto3" json:"override,omitempty"`
 	// What opened the action: `self-update`, `request`, `release` or `soak`. The approver works this out for itself.
-	Origin        string `protobuf:"bytes,14,opt,name=origin,proto3" json:"origin,omitempty"`
+	Origin string `protobuf:"bytes,14,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Set while it is approved, if its customer is asked.
+	Consent       *Consent `protobuf:"bytes,15,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -300,6 +302,13 @@ func (x *Approval) GetOrigin() string {
 		return x.Origin
 	}
 	return ""
+}
+
+func (x *Approval) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
+	}
+	return nil
 }
 
 // One person's approval.
@@ -941,7 +950,9 @@ type IssueGrantRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Those that an earlier answer's `evidence` has named, from a fresh look.
-	Trials        []*Trial `protobuf:"bytes,2,rep,name=trials,proto3" json:"trials,omitempty"`
+	Trials []*Trial `protobuf:"bytes,2,rep,name=trials,proto3" json:"trials,omitempty"`
+	// The consent as the router has it, for when the customer was told.
+	Consent       *Consent `protobuf:"bytes,3,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -986,6 +997,13 @@ func (x *IssueGrantRequest) GetId() string {
 func (x *IssueGrantRequest) GetTrials() []*Trial {
 	if x != nil {
 		return x.Trials
+	}
+	return nil
+}
+
+func (x *IssueGrantRequest) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
 	}
 	return nil
 }
@@ -1485,7 +1503,9 @@ type OverrideRequest struct {
 	// Required. At most 2,000 bytes.
 	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Go on waiting for evidence.
-	KeepEvidence  bool `protobuf:"varint,3,opt,name=keep_evidence,json=keepEvidence,proto3" json:"keep_evidence,omitempty"`
+	KeepEvidence bool `protobuf:"varint,3,opt,name=keep_evidence,json=keepEvidence,proto3" json:"keep_evidence,omitempty"`
+	// Go on waiting for the customer, who otherwise sees the reason. The override of a release always does.
+	KeepConsent   bool `protobuf:"varint,4,opt,name=keep_consent,json=keepConsent,proto3" json:"keep_consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1537,6 +1557,13 @@ func (x *OverrideRequest) GetReason() string {
 func (x *OverrideRequest) GetKeepEvidence() bool {
 	if x != nil {
 		return x.KeepEvidence
+	}
+	return false
+}
+
+func (x *OverrideRequest) GetKeepConsent() bool {
+	if x != nil {
+		return x.KeepConsent
 	}
 	return false
 }
@@ -2628,7 +2655,7 @@ var File_fleetlane_v1_approval_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\n" +
-	"\x1bfleetlane/v1/approval.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x86\x04\n" +
+	"\x1bfleetlane/v1/approval.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1afleetlane/v1/consent.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb7\x04\n" +
 	"\bApproval\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x121\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1b.fleetlane.v1.ApprovalStateR\x05state\x12\x18\n" +
@@ -2648,7 +2675,8 @@ const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\tapprovers\x18\v \x03(\tR\tapprovers\x12/\n" +
 	"\arelease\x18\f \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\x12\x1a\n" +
 	"\boverride\x18\r \x01(\tR\boverride\x12\x16\n" +
-	"\x06origin\x18\x0e \x01(\tR\x06origin\"\x84\x01\n" +
+	"\x06origin\x18\x0e \x01(\tR\x06origin\x12/\n" +
+	"\aconsent\x18\x0f \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\"\x84\x01\n" +
 	"\x04Vote\x12\x1a\n" +
 	"\bapprover\x18\x01 \x01(\tR\bapprover\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x120\n" +
@@ -2688,10 +2716,11 @@ const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\x06remote\x18\x05 \x01(\bR\x06remote\x12\x16\n" +
 	"\x06undoes\x18\x06 \x01(\tR\x06undoes\"H\n" +
 	"\x12SubmitPlanResponse\x122\n" +
-	"\bapproval\x18\x01 \x01(\v2\x16.fleetlane.v1.ApprovalR\bapproval\"P\n" +
+	"\bapproval\x18\x01 \x01(\v2\x16.fleetlane.v1.ApprovalR\bapproval\"\x81\x01\n" +
 	"\x11IssueGrantRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
-	"\x06trials\x18\x02 \x03(\v2\x13.fleetlane.v1.TrialR\x06trials\"\xbc\x02\n" +
+	"\x06trials\x18\x02 \x03(\v2\x13.fleetlane.v1.TrialR\x06trials\x12/\n" +
+	"\aconsent\x18\x03 \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\"\xbc\x02\n" +
 	"\x12IssueGrantResponse\x122\n" +
 	"\bapproval\x18\x01 \x01(\v2\x16.fleetlane.v1.ApprovalR\bapproval\x12)\n" +
 	"\x05grant\x18\x02 \x01(\v2\x13.fleetlane.v1.GrantR\x05grant\x12B\n" +
@@ -2720,11 +2749,12 @@ const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"H\n" +
 	"\x15RejectReleaseResponse\x12/\n" +
-	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\"^\n" +
+	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\"\x81\x01\n" +
 	"\x0fOverrideRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12#\n" +
-	"\rkeep_evidence\x18\x03 \x01(\bR\fkeepEvidence\"\x12\n" +
+	"\rkeep_evidence\x18\x03 \x01(\bR\fkeepEvidence\x12!\n" +
+	"\fkeep_consent\x18\x04 \x01(\bR\vkeepConsent\"\x12\n" +
 	"\x10OverrideResponse\"?\n" +
 	"\x12ReportCheckRequest\x12)\n" +
 	"\x05check\x18\x01 \x01(\v2\x13.fleetlane.v1.CheckR\x05check\"@\n" +
@@ -2896,15 +2926,16 @@ var file_fleetlane_v1_approval_proto_goTypes = []any{
 	(*Plan)(nil),                     // 48: fleetlane.v1.Plan
 	(*timestamppb.Timestamp)(nil),    // 49: google.protobuf.Timestamp
 	(*Release)(nil),                  // 50: fleetlane.v1.Release
-	(*SignedVote)(nil),               // 51: fleetlane.v1.SignedVote
-	(*Evidence)(nil),                 // 52: fleetlane.v1.Evidence
-	(*Trial)(nil),                    // 53: fleetlane.v1.Trial
-	(*Grant)(nil),                    // 54: fleetlane.v1.Grant
-	(Condition)(0),                   // 55: fleetlane.v1.Condition
-	(ActionState)(0),                 // 56: fleetlane.v1.ActionState
-	(*Check)(nil),                    // 57: fleetlane.v1.Check
-	(*Block)(nil),                    // 58: fleetlane.v1.Block
-	(*Assignment)(nil),               // 59: fleetlane.v1.Assignment
+	(*Consent)(nil),                  // 51: fleetlane.v1.Consent
+	(*SignedVote)(nil),               // 52: fleetlane.v1.SignedVote
+	(*Evidence)(nil),                 // 53: fleetlane.v1.Evidence
+	(*Trial)(nil),                    // 54: fleetlane.v1.Trial
+	(*Grant)(nil),                    // 55: fleetlane.v1.Grant
+	(Condition)(0),                   // 56: fleetlane.v1.Condition
+	(ActionState)(0),                 // 57: fleetlane.v1.ActionState
+	(*Check)(nil),                    // 58: fleetlane.v1.Check
+	(*Block)(nil),                    // 59: fleetlane.v1.Block
+	(*Assignment)(nil),               // 60: fleetlane.v1.Assignment
 }
 var file_fleetlane_v1_approval_proto_depIdxs = []int32{
 	47, // 0: fleetlane.v1.Approval.work:type_name -> fleetlane.v1.Work
@@ -2913,87 +2944,89 @@ var file_fleetlane_v1_approval_proto_depIdxs = []int32{
 	3,  // 3: fleetlane.v1.Approval.votes:type_name -> fleetlane.v1.Vote
 	49, // 4: fleetlane.v1.Approval.expire_time:type_name -> google.protobuf.Timestamp
 	50, // 5: fleetlane.v1.Approval.release:type_name -> fleetlane.v1.Release
-	49, // 6: fleetlane.v1.Vote.time:type_name -> google.protobuf.Timestamp
-	51, // 7: fleetlane.v1.Vote.signed:type_name -> fleetlane.v1.SignedVote
-	2,  // 8: fleetlane.v1.GetApprovalResponse.approval:type_name -> fleetlane.v1.Approval
-	52, // 9: fleetlane.v1.GetApprovalResponse.evidence:type_name -> fleetlane.v1.Evidence
-	51, // 10: fleetlane.v1.ApproveRequest.signed:type_name -> fleetlane.v1.SignedVote
-	2,  // 11: fleetlane.v1.ApproveResponse.approval:type_name -> fleetlane.v1.Approval
-	2,  // 12: fleetlane.v1.RejectResponse.approval:type_name -> fleetlane.v1.Approval
-	47, // 13: fleetlane.v1.OpenApprovalRequest.work:type_name -> fleetlane.v1.Work
-	47, // 14: fleetlane.v1.SubmitPlanRequest.work:type_name -> fleetlane.v1.Work
-	48, // 15: fleetlane.v1.SubmitPlanRequest.plan:type_name -> fleetlane.v1.Plan
-	2,  // 16: fleetlane.v1.SubmitPlanResponse.approval:type_name -> fleetlane.v1.Approval
-	53, // 17: fleetlane.v1.IssueGrantRequest.trials:type_name -> fleetlane.v1.Trial
-	2,  // 18: fleetlane.v1.IssueGrantResponse.approval:type_name -> fleetlane.v1.Approval
-	54, // 19: fleetlane.v1.IssueGrantResponse.grant:type_name -> fleetlane.v1.Grant
-	49, // 20: fleetlane.v1.IssueGrantResponse.not_before_time:type_name -> google.protobuf.Timestamp
-	55, // 21: fleetlane.v1.IssueGrantResponse.condition:type_name -> fleetlane.v1.Condition
-	52, // 22: fleetlane.v1.IssueGrantResponse.evidence:type_name -> fleetlane.v1.Evidence
-	56, // 23: fleetlane.v1.CloseApprovalRequest.ending:type_name -> fleetlane.v1.ActionState
-	2,  // 24: fleetlane.v1.CloseApprovalResponse.approval:type_name -> fleetlane.v1.Approval
-	2,  // 25: fleetlane.v1.WatchApprovalsResponse.approvals:type_name -> fleetlane.v1.Approval
-	51, // 26: fleetlane.v1.ApproveReleaseRequest.signed:type_name -> fleetlane.v1.SignedVote
-	50, // 27: fleetlane.v1.ApproveReleaseResponse.release:type_name -> fleetlane.v1.Release
-	50, // 28: fleetlane.v1.RejectReleaseResponse.release:type_name -> fleetlane.v1.Release
-	57, // 29: fleetlane.v1.ReportCheckRequest.check:type_name -> fleetlane.v1.Check
-	57, // 30: fleetlane.v1.ReportCheckResponse.check:type_name -> fleetlane.v1.Check
-	57, // 31: fleetlane.v1.ListChecksResponse.checks:type_name -> fleetlane.v1.Check
-	58, // 32: fleetlane.v1.ListBlocksResponse.blocks:type_name -> fleetlane.v1.Block
-	50, // 33: fleetlane.v1.OpenReleaseRequest.release:type_name -> fleetlane.v1.Release
-	2,  // 34: fleetlane.v1.SealReleaseResponse.approval:type_name -> fleetlane.v1.Approval
-	59, // 35: fleetlane.v1.GetAssignmentResponse.assignment:type_name -> fleetlane.v1.Assignment
-	49, // 36: fleetlane.v1.Waiting.expire_time:type_name -> google.protobuf.Timestamp
-	1,  // 37: fleetlane.v1.Waiting.standing:type_name -> fleetlane.v1.Standing
-	1,  // 38: fleetlane.v1.ListWaitingRequest.standing:type_name -> fleetlane.v1.Standing
-	42, // 39: fleetlane.v1.ListWaitingResponse.waiting:type_name -> fleetlane.v1.Waiting
-	4,  // 40: fleetlane.v1.ApprovalService.GetApproval:input_type -> fleetlane.v1.GetApprovalRequest
-	43, // 41: fleetlane.v1.ApprovalService.ListWaiting:input_type -> fleetlane.v1.ListWaitingRequest
-	45, // 42: fleetlane.v1.ApprovalService.WatchDecisions:input_type -> fleetlane.v1.WatchDecisionsRequest
-	6,  // 43: fleetlane.v1.ApprovalService.Approve:input_type -> fleetlane.v1.ApproveRequest
-	8,  // 44: fleetlane.v1.ApprovalService.Reject:input_type -> fleetlane.v1.RejectRequest
-	20, // 45: fleetlane.v1.ApprovalService.ApproveRelease:input_type -> fleetlane.v1.ApproveReleaseRequest
-	22, // 46: fleetlane.v1.ApprovalService.RejectRelease:input_type -> fleetlane.v1.RejectReleaseRequest
-	24, // 47: fleetlane.v1.ApprovalService.Override:input_type -> fleetlane.v1.OverrideRequest
-	30, // 48: fleetlane.v1.ApprovalService.ListBlocks:input_type -> fleetlane.v1.ListBlocksRequest
-	32, // 49: fleetlane.v1.ApprovalService.LiftBlock:input_type -> fleetlane.v1.LiftBlockRequest
-	26, // 50: fleetlane.v1.ApprovalService.ReportCheck:input_type -> fleetlane.v1.ReportCheckRequest
-	28, // 51: fleetlane.v1.ApprovalService.ListChecks:input_type -> fleetlane.v1.ListChecksRequest
-	34, // 52: fleetlane.v1.ApprovalService.OpenRelease:input_type -> fleetlane.v1.OpenReleaseRequest
-	36, // 53: fleetlane.v1.ApprovalService.SealRelease:input_type -> fleetlane.v1.SealReleaseRequest
-	10, // 54: fleetlane.v1.ApprovalService.OpenApproval:input_type -> fleetlane.v1.OpenApprovalRequest
-	12, // 55: fleetlane.v1.ApprovalService.SubmitPlan:input_type -> fleetlane.v1.SubmitPlanRequest
-	14, // 56: fleetlane.v1.ApprovalService.IssueGrant:input_type -> fleetlane.v1.IssueGrantRequest
-	16, // 57: fleetlane.v1.ApprovalService.CloseApproval:input_type -> fleetlane.v1.CloseApprovalRequest
-	18, // 58: fleetlane.v1.ApprovalService.WatchApprovals:input_type -> fleetlane.v1.WatchApprovalsRequest
-	38, // 59: fleetlane.v1.ApprovalService.GetAssignment:input_type -> fleetlane.v1.GetAssignmentRequest
-	40, // 60: fleetlane.v1.ApprovalService.WatchAssignments:input_type -> fleetlane.v1.WatchAssignmentsRequest
-	5,  // 61: fleetlane.v1.ApprovalService.GetApproval:output_type -> fleetlane.v1.GetApprovalResponse
-	44, // 62: fleetlane.v1.ApprovalService.ListWaiting:output_type -> fleetlane.v1.ListWaitingResponse
-	46, // 63: fleetlane.v1.ApprovalService.WatchDecisions:output_type -> fleetlane.v1.WatchDecisionsResponse
-	7,  // 64: fleetlane.v1.ApprovalService.Approve:output_type -> fleetlane.v1.ApproveResponse
-	9,  // 65: fleetlane.v1.ApprovalService.Reject:output_type -> fleetlane.v1.RejectResponse
-	21, // 66: fleetlane.v1.ApprovalService.ApproveRelease:output_type -> fleetlane.v1.ApproveReleaseResponse
-	23, // 67: fleetlane.v1.ApprovalService.RejectRelease:output_type -> fleetlane.v1.RejectReleaseResponse
-	25, // 68: fleetlane.v1.ApprovalService.Override:output_type -> fleetlane.v1.OverrideResponse
-	31, // 69: fleetlane.v1.ApprovalService.ListBlocks:output_type -> fleetlane.v1.ListBlocksResponse
-	33, // 70: fleetlane.v1.ApprovalService.LiftBlock:output_type -> fleetlane.v1.LiftBlockResponse
-	27, // 71: fleetlane.v1.ApprovalService.ReportCheck:output_type -> fleetlane.v1.ReportCheckResponse
-	29, // 72: fleetlane.v1.ApprovalService.ListChecks:output_type -> fleetlane.v1.ListChecksResponse
-	35, // 73: fleetlane.v1.ApprovalService.OpenRelease:output_type -> fleetlane.v1.OpenReleaseResponse
-	37, // 74: fleetlane.v1.ApprovalService.SealRelease:output_type -> fleetlane.v1.SealReleaseResponse
-	11, // 75: fleetlane.v1.ApprovalService.OpenApproval:output_type -> fleetlane.v1.OpenApprovalResponse
-	13, // 76: fleetlane.v1.ApprovalService.SubmitPlan:output_type -> fleetlane.v1.SubmitPlanResponse
-	15, // 77: fleetlane.v1.ApprovalService.IssueGrant:output_type -> fleetlane.v1.IssueGrantResponse
-	17, // 78: fleetlane.v1.ApprovalService.CloseApproval:output_type -> fleetlane.v1.CloseApprovalResponse
-	19, // 79: fleetlane.v1.ApprovalService.WatchApprovals:output_type -> fleetlane.v1.WatchApprovalsResponse
-	39, // 80: fleetlane.v1.ApprovalService.GetAssignment:output_type -> fleetlane.v1.GetAssignmentResponse
-	41, // 81: fleetlane.v1.ApprovalService.WatchAssignments:output_type -> fleetlane.v1.WatchAssignmentsResponse
-	61, // [61:82] is the sub-list for method output_type
-	40, // [40:61] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	51, // 6: fleetlane.v1.Approval.consent:type_name -> fleetlane.v1.Consent
+	49, // 7: fleetlane.v1.Vote.time:type_name -> google.protobuf.Timestamp
+	52, // 8: fleetlane.v1.Vote.signed:type_name -> fleetlane.v1.SignedVote
+	2,  // 9: fleetlane.v1.GetApprovalResponse.approval:type_name -> fleetlane.v1.Approval
+	53, // 10: fleetlane.v1.GetApprovalResponse.evidence:type_name -> fleetlane.v1.Evidence
+	52, // 11: fleetlane.v1.ApproveRequest.signed:type_name -> fleetlane.v1.SignedVote
+	2,  // 12: fleetlane.v1.ApproveResponse.approval:type_name -> fleetlane.v1.Approval
+	2,  // 13: fleetlane.v1.RejectResponse.approval:type_name -> fleetlane.v1.Approval
+	47, // 14: fleetlane.v1.OpenApprovalRequest.work:type_name -> fleetlane.v1.Work
+	47, // 15: fleetlane.v1.SubmitPlanRequest.work:type_name -> fleetlane.v1.Work
+	48, // 16: fleetlane.v1.SubmitPlanRequest.plan:type_name -> fleetlane.v1.Plan
+	2,  // 17: fleetlane.v1.SubmitPlanResponse.approval:type_name -> fleetlane.v1.Approval
+	54, // 18: fleetlane.v1.IssueGrantRequest.trials:type_name -> fleetlane.v1.Trial
+	51, // 19: fleetlane.v1.IssueGrantRequest.consent:type_name -> fleetlane.v1.Consent
+	2,  // 20: fleetlane.v1.IssueGrantResponse.approval:type_name -> fleetlane.v1.Approval
+	55, // 21: fleetlane.v1.IssueGrantResponse.grant:type_name -> fleetlane.v1.Grant
+	49, // 22: fleetlane.v1.IssueGrantResponse.not_before_time:type_name -> google.protobuf.Timestamp
+	56, // 23: fleetlane.v1.IssueGrantResponse.condition:type_name -> fleetlane.v1.Condition
+	53, // 24: fleetlane.v1.IssueGrantResponse.evidence:type_name -> fleetlane.v1.Evidence
+	57, // 25: fleetlane.v1.CloseApprovalRequest.ending:type_name -> fleetlane.v1.ActionState
+	2,  // 26: fleetlane.v1.CloseApprovalResponse.approval:type_name -> fleetlane.v1.Approval
+	2,  // 27: fleetlane.v1.WatchApprovalsResponse.approvals:type_name -> fleetlane.v1.Approval
+	52, // 28: fleetlane.v1.ApproveReleaseRequest.signed:type_name -> fleetlane.v1.SignedVote
+	50, // 29: fleetlane.v1.ApproveReleaseResponse.release:type_name -> fleetlane.v1.Release
+	50, // 30: fleetlane.v1.RejectReleaseResponse.release:type_name -> fleetlane.v1.Release
+	58, // 31: fleetlane.v1.ReportCheckRequest.check:type_name -> fleetlane.v1.Check
+	58, // 32: fleetlane.v1.ReportCheckResponse.check:type_name -> fleetlane.v1.Check
+	58, // 33: fleetlane.v1.ListChecksResponse.checks:type_name -> fleetlane.v1.Check
+	59, // 34: fleetlane.v1.ListBlocksResponse.blocks:type_name -> fleetlane.v1.Block
+	50, // 35: fleetlane.v1.OpenReleaseRequest.release:type_name -> fleetlane.v1.Release
+	2,  // 36: fleetlane.v1.SealReleaseResponse.approval:type_name -> fleetlane.v1.Approval
+	60, // 37: fleetlane.v1.GetAssignmentResponse.assignment:type_name -> fleetlane.v1.Assignment
+	49, // 38: fleetlane.v1.Waiting.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 39: fleetlane.v1.Waiting.standing:type_name -> fleetlane.v1.Standing
+	1,  // 40: fleetlane.v1.ListWaitingRequest.standing:type_name -> fleetlane.v1.Standing
+	42, // 41: fleetlane.v1.ListWaitingResponse.waiting:type_name -> fleetlane.v1.Waiting
+	4,  // 42: fleetlane.v1.ApprovalService.GetApproval:input_type -> fleetlane.v1.GetApprovalRequest
+	43, // 43: fleetlane.v1.ApprovalService.ListWaiting:input_type -> fleetlane.v1.ListWaitingRequest
+	45, // 44: fleetlane.v1.ApprovalService.WatchDecisions:input_type -> fleetlane.v1.WatchDecisionsRequest
+	6,  // 45: fleetlane.v1.ApprovalService.Approve:input_type -> fleetlane.v1.ApproveRequest
+	8,  // 46: fleetlane.v1.ApprovalService.Reject:input_type -> fleetlane.v1.RejectRequest
+	20, // 47: fleetlane.v1.ApprovalService.ApproveRelease:input_type -> fleetlane.v1.ApproveReleaseRequest
+	22, // 48: fleetlane.v1.ApprovalService.RejectRelease:input_type -> fleetlane.v1.RejectReleaseRequest
+	24, // 49: fleetlane.v1.ApprovalService.Override:input_type -> fleetlane.v1.OverrideRequest
+	30, // 50: fleetlane.v1.ApprovalService.ListBlocks:input_type -> fleetlane.v1.ListBlocksRequest
+	32, // 51: fleetlane.v1.ApprovalService.LiftBlock:input_type -> fleetlane.v1.LiftBlockRequest
+	26, // 52: fleetlane.v1.ApprovalService.ReportCheck:input_type -> fleetlane.v1.ReportCheckRequest
+	28, // 53: fleetlane.v1.ApprovalService.ListChecks:input_type -> fleetlane.v1.ListChecksRequest
+	34, // 54: fleetlane.v1.ApprovalService.OpenRelease:input_type -> fleetlane.v1.OpenReleaseRequest
+	36, // 55: fleetlane.v1.ApprovalService.SealRelease:input_type -> fleetlane.v1.SealReleaseRequest
+	10, // 56: fleetlane.v1.ApprovalService.OpenApproval:input_type -> fleetlane.v1.OpenApprovalRequest
+	12, // 57: fleetlane.v1.ApprovalService.SubmitPlan:input_type -> fleetlane.v1.SubmitPlanRequest
+	14, // 58: fleetlane.v1.ApprovalService.IssueGrant:input_type -> fleetlane.v1.IssueGrantRequest
+	16, // 59: fleetlane.v1.ApprovalService.CloseApproval:input_type -> fleetlane.v1.CloseApprovalRequest
+	18, // 60: fleetlane.v1.ApprovalService.WatchApprovals:input_type -> fleetlane.v1.WatchApprovalsRequest
+	38, // 61: fleetlane.v1.ApprovalService.GetAssignment:input_type -> fleetlane.v1.GetAssignmentRequest
+	40, // 62: fleetlane.v1.ApprovalService.WatchAssignments:input_type -> fleetlane.v1.WatchAssignmentsRequest
+	5,  // 63: fleetlane.v1.ApprovalService.GetApproval:output_type -> fleetlane.v1.GetApprovalResponse
+	44, // 64: fleetlane.v1.ApprovalService.ListWaiting:output_type -> fleetlane.v1.ListWaitingResponse
+	46, // 65: fleetlane.v1.ApprovalService.WatchDecisions:output_type -> fleetlane.v1.WatchDecisionsResponse
+	7,  // 66: fleetlane.v1.ApprovalService.Approve:output_type -> fleetlane.v1.ApproveResponse
+	9,  // 67: fleetlane.v1.ApprovalService.Reject:output_type -> fleetlane.v1.RejectResponse
+	21, // 68: fleetlane.v1.ApprovalService.ApproveRelease:output_type -> fleetlane.v1.ApproveReleaseResponse
+	23, // 69: fleetlane.v1.ApprovalService.RejectRelease:output_type -> fleetlane.v1.RejectReleaseResponse
+	25, // 70: fleetlane.v1.ApprovalService.Override:output_type -> fleetlane.v1.OverrideResponse
+	31, // 71: fleetlane.v1.ApprovalService.ListBlocks:output_type -> fleetlane.v1.ListBlocksResponse
+	33, // 72: fleetlane.v1.ApprovalService.LiftBlock:output_type -> fleetlane.v1.LiftBlockResponse
+	27, // 73: fleetlane.v1.ApprovalService.ReportCheck:output_type -> fleetlane.v1.ReportCheckResponse
+	29, // 74: fleetlane.v1.ApprovalService.ListChecks:output_type -> fleetlane.v1.ListChecksResponse
+	35, // 75: fleetlane.v1.ApprovalService.OpenRelease:output_type -> fleetlane.v1.OpenReleaseResponse
+	37, // 76: fleetlane.v1.ApprovalService.SealRelease:output_type -> fleetlane.v1.SealReleaseResponse
+	11, // 77: fleetlane.v1.ApprovalService.OpenApproval:output_type -> fleetlane.v1.OpenApprovalResponse
+	13, // 78: fleetlane.v1.ApprovalService.SubmitPlan:output_type -> fleetlane.v1.SubmitPlanResponse
+	15, // 79: fleetlane.v1.ApprovalService.IssueGrant:output_type -> fleetlane.v1.IssueGrantResponse
+	17, // 80: fleetlane.v1.ApprovalService.CloseApproval:output_type -> fleetlane.v1.CloseApprovalResponse
+	19, // 81: fleetlane.v1.ApprovalService.WatchApprovals:output_type -> fleetlane.v1.WatchApprovalsResponse
+	39, // 82: fleetlane.v1.ApprovalService.GetAssignment:output_type -> fleetlane.v1.GetAssignmentResponse
+	41, // 83: fleetlane.v1.ApprovalService.WatchAssignments:output_type -> fleetlane.v1.WatchAssignmentsResponse
+	63, // [63:84] is the sub-list for method output_type
+	42, // [42:63] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_approval_proto_init() }
@@ -3002,6 +3035,7 @@ func file_fleetlane_v1_approval_proto_init() {
 		return
 	}
 	file_fleetlane_v1_action_proto_init()
+	file_fleetlane_v1_consent_proto_init()
 	file_fleetlane_v1_evidence_proto_init()
 	file_fleetlane_v1_plan_proto_init()
 	file_fleetlane_v1_release_proto_init()

@@ -86,6 +86,8 @@ const (
 	Condition_CONDITION_EVIDENCE Condition = 2
 	// Evidence that was withdrawn.
 	Condition_CONDITION_WITHDRAWN_EVIDENCE Condition = 3
+	// Its customer's consent, or the time that the customer has named.
+	Condition_CONDITION_CONSENT Condition = 4
 )
 
 // Enum value maps for Condition.
@@ -95,12 +97,14 @@ var (
 		1: "CONDITION_START_TIME",
 		2: "CONDITION_EVIDENCE",
 		3: "CONDITION_WITHDRAWN_EVIDENCE",
+		4: "CONDITION_CONSENT",
 	}
 	Condition_value = map[string]int32{
 		"CONDITION_UNSPECIFIED":        0,
 		"CONDITION_START_TIME":         1,
 		"CONDITION_EVIDENCE":           2,
 		"CONDITION_WITHDRAWN_EVIDENCE": 3,
+		"CONDITION_CONSENT":            4,
 	}
 )
 
@@ -531,12 +535,13 @@ const file_fleetlane_v1_evidence_proto_rawDesc = "" +
 	"\vCheckResult\x12\x1c\n" +
 	"\x18CHECK_RESULT_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13CHECK_RESULT_PASSED\x10\x01\x12\x17\n" +
-	"\x13CHECK_RESULT_FAILED\x10\x02*z\n" +
+	"\x13CHECK_RESULT_FAILED\x10\x02*\x91\x01\n" +
 	"\tCondition\x12\x19\n" +
 	"\x15CONDITION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14CONDITION_START_TIME\x10\x01\x12\x16\n" +
 	"\x12CONDITION_EVIDENCE\x10\x02\x12 \n" +
-	"\x1cCONDITION_WITHDRAWN_EVIDENCE\x10\x03B=Z;github.com/fleetlane/fleetlane/gen/fleetlane/v1;fleetlanev1b\x06proto3"
+	"\x1cCONDITION_WITHDRAWN_EVIDENCE\x10\x03\x12\x15\n" +
+	"\x11CONDITION_CONSENT\x10\x04B=Z;github.com/fleetlane/fleetlane/gen/fleetlane/v1;fleetlanev1b\x06proto3"
 
 var (
 	file_fleetlane_v1_evidence_proto_rawDescOnce sync.Once

@@ -225,9 +225,11 @@ type Release struct {
 	// No member starts before this time, however early the release is approved.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,37,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// For a Retire: also delete the install's volumes and Secrets.
-	DeleteData    bool `protobuf:"varint,38,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	DeleteData bool `protobuf:"varint,38,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
+	// How many members wait for their customers. They are in `left_behind`, and not in `not_rolled`.
+	AwaitingConsent int32 `protobuf:"varint,39,opt,name=awaiting_consent,json=awaitingConsent,proto3" json:"awaiting_consent,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Release) Reset() {
@@ -526,6 +528,13 @@ func (x *Release) GetDeleteData() bool {
 	return false
 }
 
+func (x *Release) GetAwaitingConsent() int32 {
+	if x != nil {
+		return x.AwaitingConsent
+	}
+	return 0
+}
+
 // An install that releases leave out.
 type HeldInstall struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -753,7 +762,8 @@ type Member struct {
 	// True once it has reached that stop, and its next leg was opened or refused.
 	HandedOn bool `protobuf:"varint,14,opt,name=handed_on,json=handedOn,proto3" json:"handed_on,omitempty"`
 	// In a revert: the required stop that it is taken back from, if that is not the release's tag.
-	RevertedStop  string `protobuf:"bytes,15,opt,name=reverted_stop,json=revertedStop,proto3" json:"reverted_stop,omitempty"`
+	RevertedStop  string   `protobuf:"bytes,15,opt,name=reverted_stop,json=revertedStop,proto3" json:"reverted_stop,omitempty"`
+	Consent       *Consent `protobuf:"bytes,16,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -893,6 +903,13 @@ func (x *Member) GetRevertedStop() string {
 	return ""
 }
 
+func (x *Member) GetConsent() *Consent {
+	if x != nil {
+		return x.Consent
+	}
+	return nil
+}
+
 // A block keeps an image from being rolled to the installs that it covers.
 type Block struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1010,7 +1027,7 @@ var File_fleetlane_v1_release_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\n" +
-	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\n" +
+	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1afleetlane/v1/consent.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xde\n" +
 	"\n" +
 	"\aRelease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -1060,7 +1077,8 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\n" +
 	"start_time\x18% \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x1f\n" +
 	"\vdelete_data\x18& \x01(\bR\n" +
-	"deleteData\"m\n" +
+	"deleteData\x12)\n" +
+	"\x10awaiting_consent\x18' \x01(\x05R\x0fawaitingConsent\"m\n" +
 	"\vHeldInstall\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -1085,7 +1103,7 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"gateChecks\x1a;\n" +
 	"\rSelectorEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb5\x04\n" +
 	"\x06Member\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -1105,7 +1123,8 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\vdifferences\x18\f \x03(\v2\x18.fleetlane.v1.DifferenceR\vdifferences\x12\x12\n" +
 	"\x04path\x18\r \x03(\tR\x04path\x12\x1b\n" +
 	"\thanded_on\x18\x0e \x01(\bR\bhandedOn\x12#\n" +
-	"\rreverted_stop\x18\x0f \x01(\tR\frevertedStop\"\xef\x02\n" +
+	"\rreverted_stop\x18\x0f \x01(\tR\frevertedStop\x12/\n" +
+	"\aconsent\x18\x10 \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\"\xef\x02\n" +
 	"\x05Block\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x1b\n" +
 	"\timage_tag\x18\x02 \x01(\tR\bimageTag\x12\x18\n" +
@@ -1171,6 +1190,7 @@ var file_fleetlane_v1_release_proto_goTypes = []any{
 	(*Version)(nil),               // 13: fleetlane.v1.Version
 	(ActionState)(0),              // 14: fleetlane.v1.ActionState
 	(*Difference)(nil),            // 15: fleetlane.v1.Difference
+	(*Consent)(nil),               // 16: fleetlane.v1.Consent
 }
 var file_fleetlane_v1_release_proto_depIdxs = []int32{
 	4,  // 0: fleetlane.v1.Release.waves:type_name -> fleetlane.v1.Wave
@@ -1191,13 +1211,14 @@ var file_fleetlane_v1_release_proto_depIdxs = []int32{
 	13, // 15: fleetlane.v1.Member.to:type_name -> fleetlane.v1.Version
 	14, // 16: fleetlane.v1.Member.state:type_name -> fleetlane.v1.ActionState
 	15, // 17: fleetlane.v1.Member.differences:type_name -> fleetlane.v1.Difference
-	10, // 18: fleetlane.v1.Block.create_time:type_name -> google.protobuf.Timestamp
-	8,  // 19: fleetlane.v1.Block.labels:type_name -> fleetlane.v1.Block.LabelsEntry
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	16, // 18: fleetlane.v1.Member.consent:type_name -> fleetlane.v1.Consent
+	10, // 19: fleetlane.v1.Block.create_time:type_name -> google.protobuf.Timestamp
+	8,  // 20: fleetlane.v1.Block.labels:type_name -> fleetlane.v1.Block.LabelsEntry
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_release_proto_init() }
@@ -1206,6 +1227,7 @@ func file_fleetlane_v1_release_proto_init() {
 		return
 	}
 	file_fleetlane_v1_action_proto_init()
+	file_fleetlane_v1_consent_proto_init()
 	file_fleetlane_v1_plan_proto_init()
 	file_fleetlane_v1_product_proto_init()
 	type x struct{}

@@ -3659,7 +3659,9 @@ type Change struct {
 	// Those of each product version that it reached or passed, which may be cut short.
 	Notes string `protobuf:"bytes,19,opt,name=notes,proto3" json:"notes,omitempty"`
 	// The trials and checks that it started on, in words, which may be cut short.
-	Evidence      string `protobuf:"bytes,20,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	Evidence string `protobuf:"bytes,20,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	// The customer's word that it ran on, if that was asked for.
+	Consent       string `protobuf:"bytes,21,opt,name=consent,proto3" json:"consent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3830,6 +3832,13 @@ func (x *Change) GetNotes() string {
 func (x *Change) GetEvidence() string {
 	if x != nil {
 		return x.Evidence
+	}
+	return ""
+}
+
+func (x *Change) GetConsent() string {
+	if x != nil {
+		return x.Consent
 	}
 	return ""
 }
@@ -4408,7 +4417,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x12CloseReviewRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x15\n" +
-	"\x13CloseReviewResponse\"\xe5\x04\n" +
+	"\x13CloseReviewResponse\"\xff\x04\n" +
 	"\x06Change\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1e\n" +
 	"\n" +
@@ -4435,7 +4444,8 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\aunknown\x18\x11 \x03(\tR\aunknown\x12\x1a\n" +
 	"\bsequence\x18\x12 \x01(\x04R\bsequence\x12\x14\n" +
 	"\x05notes\x18\x13 \x01(\tR\x05notes\x12\x1a\n" +
-	"\bevidence\x18\x14 \x01(\tR\bevidence\"\x98\x02\n" +
+	"\bevidence\x18\x14 \x01(\tR\bevidence\x12\x18\n" +
+	"\aconsent\x18\x15 \x01(\tR\aconsent\"\x98\x02\n" +
 	"\x12ListChangesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +

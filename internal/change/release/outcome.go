@@ -20,17 +20,29 @@ func Status(r *pb.Release) string {
 	return Name(r.State)
 }
 
-// NotRolled returns the installs of the members that neither are done nor run.
+// NotRolled returns the installs of the members that neither are done nor run, nor wait for their customers.
 func NotRolled(waves ...*pb.Wave) (deployments []string) {
 	for _, wave := range waves {
 		for _, m := range wave.Members {
-			if m.State != action.Done && m.State != action.Running {
+			if m.State != action.Done && m.State != action.Running && !awaitsConsent(m) {
 				deployments = append(deployments, m.Deployment)
 			}
 		}
 	}
 	return deployments
 }
+
+// AwaitingConsent returns the installs of the members that have not started, and whose customers choose when they do.
+func AwaitingConsent(waves ...*pb.Wave) (deployments []string) {
+	for _, m := range Members(&pb.Release{Waves: waves}) {
+		if awaitsConsent(m) {
+			deployments = append(deployments, m.Deployment)
+		}
+	}
+	return deployments
+}
+
+func awaitsConsent(m *pb.Member) bool { return m.State == action.Queued && m.Consent != nil }
 
 // FailedInSoak returns the installs of the members that were rolled, and then failed in a soak.
 func FailedInSoak(waves ...*pb.Wave) (deployments []string) {

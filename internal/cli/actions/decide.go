@@ -163,6 +163,8 @@ func Override(a *shell.App) *cobra.Command {
 		false,
 		"go on waiting for promotion and for gates' checks",
 	)
+	cmd.Flags().BoolVar(&request.KeepConsent, "keep-consent", false,
+		"go on waiting for an action's customer, who otherwise sees the reason; a release always waits")
 	cmd.RunE = a.Calling(func(ctx context.Context, c client.Client, args []string) error {
 		response := &pb.OverrideResponse{}
 		if err := c.Post(ctx, client.Path("/v1/approvals", args[0])+":override", request, response); err != nil {

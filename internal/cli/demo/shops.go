@@ -7,7 +7,10 @@ import (
 	"os"
 	"strings"
 
+	"github.com/google/renameio/v2"
+
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/config/access"
@@ -47,6 +50,10 @@ func (s *stage) prepareShops() (records string, err error) {
 		records += fmt.Sprintf("---\n{id: shop-%d, product: %q, silentAfter: 0s, executor: {command: {name: ship}}}\n",
 			i+1, s.shopRepository())
 	}
+	records += fmt.Sprintf(`---
+{id: birch, product: %q, silentAfter: 0s, labels: {customer: birch}, consent: {required: true},
+  executor: {command: {name: ship, lifecycle: true}}}
+`, s.shopRepository())
 	const command = "#!/bin/sh\necho \"$FLEETLANE_DEPLOYMENT would now run $FLEETLANE_IMAGES\"\n"
 	path := s.dir.Path("commands", "ship")
 	return records, os.WriteFile(path, []byte(command), 0o700) //nolint:gosec // It is a program.
@@ -65,9 +72,13 @@ func (s *stage) playShops(ctx context.Context, api client.Client) (err error) {
 		if v.runBy == "" {
 			continue
 		}
-		if err := s.install(ctx, asker, api, v); err != nil {
+		if err := s.install(ctx, asker, api, kind.Roll, v.tag, v.runBy); err != nil {
 			return err
 		}
+	}
+	customerToken, err := s.welcomeCustomer(ctx, asker, api)
+	if err != nil {
+		return err
 	}
 	channel := fmt.Sprintf(`channels:
   - {name: shop, image: %q, every: 1s, waves: ["10%% soak:2s", "* parallelism:2"]}
@@ -81,7 +92,7 @@ func (s *stage) playShops(ctx context.Context, api client.Client) (err error) {
 	}
 	s.say(
 		"\n%d installs run the versions 1.8.0 and 2.0.0 of %s. Pushing 3.0.0, which requires 2.0.0, has opened",
-		shops,
+		shops+1,
 		s.shopRepository(),
 	)
 	s.say(
@@ -89,7 +100,28 @@ func (s *stage) playShops(ctx context.Context, api client.Client) (err error) {
 	)
 	s.say("  %s release approve %s --wait --digest %s", s.command, r.Id, r.PlanDigest)
 	s.say("  %s installs -l @version=2.0.0\n", s.command)
+	s.say(
+		"The customer birch is then asked. Answer for them at %s/customer, with the token\n%s\n",
+		api.Server,
+		customerToken,
+	)
 	return nil
+}
+
+// welcomeCustomer creates the install of a customer who has a say, and returns their token.
+func (s *stage) welcomeCustomer(ctx context.Context, asker, approver client.Client) (token string, err error) {
+	rules, err := os.ReadFile(s.dir.Access())
+	if err != nil {
+		return "", err
+	}
+	const entry = "vendor: {name: Acme Shop}\ncustomers:\n  - {name: birch, labels: {customer: birch}}\n"
+	if err := renameio.WriteFile(s.dir.Access(), append(rules, entry...), 0o600); err != nil {
+		return "", err
+	}
+	if err := s.install(ctx, asker, approver, kind.Install, "2.0.0", "@id=birch"); err != nil {
+		return "", err
+	}
+	return access.CreateCustomerToken(s.dir.Access(), "it", "birch", 0)
 }
 
 // pushVersion pushes a version, after those of its images that are new.
@@ -113,12 +145,13 @@ func (s *stage) pushVersion(ctx context.Context, v shopVersion) error {
 }
 
 // install rolls the shops that begin on a version. A command cannot see what runs, so only that tells.
-func (s *stage) install(ctx context.Context, asker, approver client.Client, v shopVersion) error {
+func (s *stage) install(ctx context.Context, asker, approver client.Client, k kind.Kind, tag, selection string) error {
 	request := &pb.CreateReleaseRequest{
 		Image:    s.shopRepository(),
-		ImageTag: v.tag,
+		Kind:     k.Word(),
+		ImageTag: tag,
 		Reason:   "the shops' first version",
-		Waves:    []*pb.Wave{{Conditions: []string{v.runBy}}},
+		Waves:    []*pb.Wave{{Conditions: []string{selection}}},
 	}
 	if err := asker.Post(ctx, "/v1/releases", request, &pb.CreateReleaseResponse{}); err != nil {
 		return err

@@ -37,8 +37,24 @@ func Token(a *shell.App) *cobra.Command {
 	create.Flags().Var(&life, "expires", "how long it lasts, such as 90d; 0 for ever")
 	keyFile := create.Flags().String("ssh-key", "", "a .pub file, whose key verifies this person's signed votes")
 	breakGlass := create.Flags().Bool("break-glass", false, "let this person roll back, revert and restart alone")
-	_ = create.MarkFlagRequired("role")
-	create.RunE = func(_ *cobra.Command, args []string) error {
+	customer := create.Flags().String(
+		"customer",
+		"",
+		"in place of a role: the customer whose installs this person sees",
+	)
+	create.MarkFlagsOneRequired("role", "customer")
+	for _, ofStaff := range []string{"role", "ssh-key", "break-glass"} {
+		create.MarkFlagsMutuallyExclusive("customer", ofStaff)
+	}
+	create.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("customer") {
+			token, err := access.CreateCustomerToken(a.Home().Access(), args[0], *customer, time.Duration(life))
+			if err != nil {
+				return shell.NeedsInit(err)
+			}
+			_, err = fmt.Fprintln(a.Out, token)
+			return err
+		}
 		role, err := shell.ParseRole(roleName)
 		if err != nil {
 			return err
@@ -88,7 +104,7 @@ func Token(a *shell.App) *cobra.Command {
 
 	revoke := &cobra.Command{
 		Use:   "revoke NAME [ID]",
-		Short: "End one of a person's tokens, or all",
+		Short: "End one of a person's tokens, or all; a customer's person is named as the list has it",
 		Args:  cobra.RangeArgs(1, 2),
 		RunE: func(_ *cobra.Command, args []string) error {
 			revoked, err := access.RevokeTokens(a.Home().Access(), args[0], strings.Join(args[1:], ""))

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -51,6 +52,8 @@ type document struct {
 	Certificates []entry          `yaml:"certificates"`
 	Groups       []entry          `yaml:"groups"`
 	Machines     []machine        `yaml:"machines"`
+	Customers    []*Customer      `yaml:"customers"`
+	Vendor       Vendor           `yaml:"vendor"`
 	OIDC         *signin.Settings `yaml:"oidc"`
 }
 
@@ -106,6 +109,7 @@ type Token struct {
 type Rules struct {
 	// SignIn is nil without a provider.
 	SignIn *signin.Settings
+	Vendor Vendor
 	// Uncommitted is true if Git tracks the file, and it differs from its last commit.
 	Uncommitted bool
 
@@ -113,6 +117,8 @@ type Rules struct {
 	// machineRoles is by the name without its prefix.
 	machineRoles map[string][]binding
 	machines     []machine
+	// Customers are by their own names, by their groups, and by their people's names.
+	customers, customerGroups, customerPeople map[string]*Customer
 	// aliases maps a sign-in name to a person's, and tokens is by hash.
 	aliases map[string]string
 	tokens  map[string]Token
@@ -154,16 +160,20 @@ func Load(path string) (*Rules, error) {
 		return nil, err
 	}
 	r := &Rules{
-		SignIn:       doc.OIDC,
-		Uncommitted:  revision.Edited(path),
-		people:       map[string][]binding{},
-		certificates: map[string][]binding{},
-		groups:       map[string][]binding{},
-		machineRoles: map[string][]binding{},
-		aliases:      map[string]string{},
-		tokens:       map[string]Token{},
-		signers:      map[string]string{},
-		hash:         "sha256:" + hash(file.Data),
+		SignIn:         doc.OIDC,
+		Uncommitted:    revision.Edited(path),
+		people:         map[string][]binding{},
+		certificates:   map[string][]binding{},
+		groups:         map[string][]binding{},
+		machineRoles:   map[string][]binding{},
+		customers:      map[string]*Customer{},
+		customerGroups: map[string]*Customer{},
+		customerPeople: map[string]*Customer{},
+		Vendor:         doc.Vendor,
+		aliases:        map[string]string{},
+		tokens:         map[string]Token{},
+		signers:        map[string]string{},
+		hash:           "sha256:" + hash(file.Data),
 	}
 	var problems []error
 	note := func(node yamlfile.Node, err error) {
@@ -202,6 +212,10 @@ func Load(path string) (*Rules, error) {
 	for i, m := range doc.Machines {
 		note(root.At("machines").Items()[i], r.addMachine(m))
 	}
+	for i, c := range doc.Customers {
+		note(root.At("customers").Items()[i], r.addCustomer(cmp.Or(c, &Customer{})))
+	}
+	note(root.At("vendor"), r.Vendor.load(filepath.Dir(path)))
 	return r, errors.Join(problems...)
 }
 

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -34,25 +35,34 @@ people:
 func CreateToken(path, name string, role Role, life time.Duration) (string, error) {
 	secret := NewToken()
 	err := edit(path, "people", name, role, func(entry yamledit.Node) error {
-		fields := []string{"sha256", hash([]byte(secret))}
-		if life != 0 {
-			fields = append(fields, "expires", time.Now().Add(life).UTC().Format(time.RFC3339))
-		}
-		return entry.Append("tokens", fields...)
+		return entry.Append("tokens", tokenFields(secret, life)...)
 	})
 	return secret, err
+}
+
+func tokenFields(secret string, life time.Duration) []string {
+	fields := []string{"sha256", hash([]byte(secret))}
+	if life != 0 {
+		fields = append(fields, "expires", time.Now().Add(life).UTC().Format(time.RFC3339))
+	}
+	return fields
+}
+
+func loads(path string) error {
+	_, err := Load(path)
+	return err
 }
 
 // RevokeTokens removes a person's tokens whose ids start with id, and returns how many.
 func RevokeTokens(path, name, id string) (revoked int, err error) {
 	revoke := func(root yamledit.Node) error {
-		for _, entry := range entriesOf(root, "people") {
+		for _, entry := range slices.Concat(entriesOf(root, "people"), entriesOf(root, "customers")) {
 			tokens, has := entry.Member("tokens")
-			if !has || fold(textOf(entry, "name")) != fold(name) {
+			if !has {
 				continue
 			}
 			for _, token := range tokens.Entries() {
-				if !strings.HasPrefix(fold(textOf(token, "sha256")), fold(id)) {
+				if ownerOf(entry, token) != fold(name) || !strings.HasPrefix(fold(textOf(token, "sha256")), fold(id)) {
 					continue
 				}
 				if err := tokens.Remove(token); err != nil {
@@ -71,6 +81,15 @@ func RevokeTokens(path, name, id string) (revoked int, err error) {
 	return revoked, err
 }
 
+// ownerOf returns a token's as [Rules.Tokens] names it. Only a customer has no role.
+func ownerOf(entry, token yamledit.Node) string {
+	name := fold(textOf(entry, "name"))
+	if _, isPerson := entry.Member("role"); isPerson {
+		return name
+	}
+	return (&Customer{Name: name}).qualify(cmp.Or(fold(textOf(token, "name")), name))
+}
+
 // AddCertificate gives the holder of a certificate a role in the file at path.
 func AddCertificate(path, name string, role Role) error {
 	return edit(path, "certificates", name, role, func(yamledit.Node) error { return nil })
@@ -79,10 +98,6 @@ func AddCertificate(path, name string, role Role) error {
 // edit finds or adds a principal's entry in a list, and lets change amend it.
 func edit(path, list, name string, role Role, change func(entry yamledit.Node) error) error {
 	if err := enrol(map[string][]binding{}, entry{Name: name, Role: role}); err != nil {
-		return err
-	}
-	loads := func(path string) error {
-		_, err := Load(path)
 		return err
 	}
 	addIfMissing := func(root yamledit.Node) error {

@@ -34,6 +34,8 @@ type Principal struct {
 	Role Role
 	// Groups are those of their sign-in that have a role.
 	Groups []string
+	// Customer is set for one of a customer's people, who hold no role.
+	Customer *Customer
 	// Hint is added to a refusal, if something explains a missing role.
 	Hint     string
 	bindings []binding
@@ -146,7 +148,7 @@ func (r *Rules) Authenticate(ctx context.Context, token string) (Principal, erro
 			return Principal{}, status.Errorf(codes.Unauthenticated,
 				"this token expired at %s; `fleetlane token create` makes another", t.Expires.Format(time.RFC3339))
 		}
-		return principal(t.Owner, nil, r.people[t.Owner]), nil
+		return r.tokenHolder(t.Owner), nil
 	}
 	if candidates := r.machinesFor(token); len(candidates) > 0 {
 		return r.authenticateMachine(ctx, candidates, token)
@@ -169,6 +171,16 @@ func (r *Rules) Authenticate(ctx context.Context, token string) (Principal, erro
 	}
 	if err != nil {
 		return Principal{}, status.Errorf(codes.Unauthenticated, "%v; sign in again", err)
+	}
+	// A group that the provider gives to everybody must not open the fleet to a customer. An entry of one's own does.
+	if employers := r.employersOf(name, person.Groups); len(employers) > 0 && r.people[name] == nil {
+		if len(employers) > 1 {
+			return Principal{}, status.Error(
+				codes.PermissionDenied,
+				"this sign-in is ambiguous; ask the vendor for one of its own",
+			)
+		}
+		return employers[0].principal(name), nil
 	}
 	p := r.withGroups(name, person.Groups, r.people[name])
 	if person.GroupsOmitted {

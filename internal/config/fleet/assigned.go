@@ -30,6 +30,7 @@ func (r *Record) Encode() []byte {
 	own := *r
 	own.Hold = ""
 	own.Promotion = nil
+	own.Consent = nil
 	own.Approval.Automatic = false
 	data, _ := json.Marshal(&own) // It was encoded when it was read.
 	return data

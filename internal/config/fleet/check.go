@@ -131,6 +131,7 @@ func (r *Record) check(defaults []yamlfile.Node, node yamlfile.Node) []error {
 	r.checkProduct(c)
 	r.checkGates(c)
 	r.checkPromotion(c)
+	r.checkConsent(c)
 	r.Approval.check(c)
 	r.Executor.check(c)
 	return c.problems

@@ -277,6 +277,7 @@ func (in inheritance) readRecord(node yamlfile.Node) (*Record, error) {
 	r.Executor.dropUnchosen(nodes)
 	r.takeProduct(nodes)
 	r.takePromotion(node)
+	r.takeConsent(nodes)
 	r.Hold = strings.TrimSpace(r.Hold)
 	r.AnnouncementKeySecret = strings.TrimSpace(r.AnnouncementKeySecret)
 	r.ControlLaneKeySecret = strings.TrimSpace(r.ControlLaneKeySecret)

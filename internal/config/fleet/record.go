@@ -41,6 +41,7 @@ type Record struct {
 	Verify                *Verify                      `yaml:"verify" json:",omitzero"`
 	Promotion             *Promotion                   `yaml:"promotion" json:",omitzero"`
 	Jobs                  map[string]workload.Template `yaml:"jobs" json:",omitzero"`
+	Consent               *Consent                     `yaml:"consent" json:",omitzero"`
 	Retire                *Retire                      `yaml:"retire" json:",omitzero"`
 	SilentAfter           time.Duration                `yaml:"silentAfter"`
 	Registry              Registry                     `yaml:"registry"`

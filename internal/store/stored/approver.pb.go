@@ -52,8 +52,12 @@ type Approval struct {
 	// The admin who lets it start without evidence, and why.
 	EvidenceOverriddenBy   string `protobuf:"bytes,14,opt,name=evidence_overridden_by,json=evidenceOverriddenBy,proto3" json:"evidence_overridden_by,omitempty"`
 	EvidenceOverrideReason string `protobuf:"bytes,15,opt,name=evidence_override_reason,json=evidenceOverrideReason,proto3" json:"evidence_override_reason,omitempty"`
-	unknownFields          protoimpl.UnknownFields
-	sizeCache              protoimpl.SizeCache
+	// Set if an admin has let it start without its customer's consent.
+	ConsentOverride *v1.Consent `protobuf:"bytes,16,opt,name=consent_override,json=consentOverride,proto3" json:"consent_override,omitempty"`
+	// How many answers its customer has given.
+	Answers       int32 `protobuf:"varint,17,opt,name=answers,proto3" json:"answers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Approval) Reset() {
@@ -189,6 +193,20 @@ func (x *Approval) GetEvidenceOverrideReason() string {
 		return x.EvidenceOverrideReason
 	}
 	return ""
+}
+
+func (x *Approval) GetConsentOverride() *v1.Consent {
+	if x != nil {
+		return x.ConsentOverride
+	}
+	return nil
+}
+
+func (x *Approval) GetAnswers() int32 {
+	if x != nil {
+		return x.Answers
+	}
+	return 0
 }
 
 // An approval's place in a release.
@@ -495,11 +513,110 @@ func (x *Check) GetSequence() uint64 {
 	return 0
 }
 
+// What one install's customer has been asked, the oldest first. It outlasts a plan.
+type Consents struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Questions     []*Consents_Question   `protobuf:"bytes,1,rep,name=questions,proto3" json:"questions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Consents) Reset() {
+	*x = Consents{}
+	mi := &file_fleetlane_stored_v1_approver_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Consents) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Consents) ProtoMessage() {}
+
+func (x *Consents) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_approver_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Consents.ProtoReflect.Descriptor instead.
+func (*Consents) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_approver_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Consents) GetQuestions() []*Consents_Question {
+	if x != nil {
+		return x.Questions
+	}
+	return nil
+}
+
+// One question.
+type Consents_Question struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The kind of action, and its content.
+	Subject       string      `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	Consent       *v1.Consent `protobuf:"bytes,2,opt,name=consent,proto3" json:"consent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Consents_Question) Reset() {
+	*x = Consents_Question{}
+	mi := &file_fleetlane_stored_v1_approver_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Consents_Question) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Consents_Question) ProtoMessage() {}
+
+func (x *Consents_Question) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_approver_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Consents_Question.ProtoReflect.Descriptor instead.
+func (*Consents_Question) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_approver_proto_rawDescGZIP(), []int{5, 0}
+}
+
+func (x *Consents_Question) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Consents_Question) GetConsent() *v1.Consent {
+	if x != nil {
+		return x.Consent
+	}
+	return nil
+}
+
 var File_fleetlane_stored_v1_approver_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_approver_proto_rawDesc = "" +
 	"\n" +
-	"\"fleetlane/stored/v1/approver.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/approval.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd3\x05\n" +
+	"\"fleetlane/stored/v1/approver.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/approval.proto\x1a\x1afleetlane/v1/consent.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x06\n" +
 	"\bApproval\x122\n" +
 	"\bapproval\x18\x01 \x01(\v2\x16.fleetlane.v1.ApprovalR\bapproval\x12 \n" +
 	"\vtraceparent\x18\x02 \x01(\tR\vtraceparent\x12!\n" +
@@ -519,7 +636,9 @@ const file_fleetlane_stored_v1_approver_proto_rawDesc = "" +
 	"gateChecks\x12\x18\n" +
 	"\areverts\x18\r \x01(\bR\areverts\x124\n" +
 	"\x16evidence_overridden_by\x18\x0e \x01(\tR\x14evidenceOverriddenBy\x128\n" +
-	"\x18evidence_override_reason\x18\x0f \x01(\tR\x16evidenceOverrideReason\x1aV\n" +
+	"\x18evidence_override_reason\x18\x0f \x01(\tR\x16evidenceOverrideReason\x12@\n" +
+	"\x10consent_override\x18\x10 \x01(\v2\x15.fleetlane.v1.ConsentR\x0fconsentOverride\x12\x18\n" +
+	"\aanswers\x18\x11 \x01(\x05R\aanswers\x1aV\n" +
 	"\vGroupsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x121\n" +
 	"\x05value\x18\x02 \x01(\v2\x1b.fleetlane.stored.v1.GroupsR\x05value:\x028\x01\"\xff\x01\n" +
@@ -547,7 +666,12 @@ const file_fleetlane_stored_v1_approver_proto_rawDesc = "" +
 	"\x05Check\x12)\n" +
 	"\x05check\x18\x01 \x01(\v2\x13.fleetlane.v1.CheckR\x05check\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x1a\n" +
-	"\bsequence\x18\x03 \x01(\x04R\bsequenceB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\"\xa7\x01\n" +
+	"\bConsents\x12D\n" +
+	"\tquestions\x18\x01 \x03(\v2&.fleetlane.stored.v1.Consents.QuestionR\tquestions\x1aU\n" +
+	"\bQuestion\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12/\n" +
+	"\aconsent\x18\x02 \x01(\v2\x15.fleetlane.v1.ConsentR\aconsentB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
 
 var (
 	file_fleetlane_stored_v1_approver_proto_rawDescOnce sync.Once
@@ -561,37 +685,43 @@ func file_fleetlane_stored_v1_approver_proto_rawDescGZIP() []byte {
 	return file_fleetlane_stored_v1_approver_proto_rawDescData
 }
 
-var file_fleetlane_stored_v1_approver_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_fleetlane_stored_v1_approver_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_fleetlane_stored_v1_approver_proto_goTypes = []any{
 	(*Approval)(nil),              // 0: fleetlane.stored.v1.Approval
 	(*Member)(nil),                // 1: fleetlane.stored.v1.Member
 	(*Groups)(nil),                // 2: fleetlane.stored.v1.Groups
 	(*History)(nil),               // 3: fleetlane.stored.v1.History
 	(*Check)(nil),                 // 4: fleetlane.stored.v1.Check
-	nil,                           // 5: fleetlane.stored.v1.Approval.GroupsEntry
-	(*v1.Approval)(nil),           // 6: fleetlane.v1.Approval
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 8: google.protobuf.Duration
-	(*v1.Version)(nil),            // 9: fleetlane.v1.Version
-	(*v1.Check)(nil),              // 10: fleetlane.v1.Check
+	(*Consents)(nil),              // 5: fleetlane.stored.v1.Consents
+	nil,                           // 6: fleetlane.stored.v1.Approval.GroupsEntry
+	(*Consents_Question)(nil),     // 7: fleetlane.stored.v1.Consents.Question
+	(*v1.Approval)(nil),           // 8: fleetlane.v1.Approval
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*v1.Consent)(nil),            // 10: fleetlane.v1.Consent
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
+	(*v1.Version)(nil),            // 12: fleetlane.v1.Version
+	(*v1.Check)(nil),              // 13: fleetlane.v1.Check
 }
 var file_fleetlane_stored_v1_approver_proto_depIdxs = []int32{
-	6,  // 0: fleetlane.stored.v1.Approval.approval:type_name -> fleetlane.v1.Approval
-	5,  // 1: fleetlane.stored.v1.Approval.groups:type_name -> fleetlane.stored.v1.Approval.GroupsEntry
+	8,  // 0: fleetlane.stored.v1.Approval.approval:type_name -> fleetlane.v1.Approval
+	6,  // 1: fleetlane.stored.v1.Approval.groups:type_name -> fleetlane.stored.v1.Approval.GroupsEntry
 	1,  // 2: fleetlane.stored.v1.Approval.member:type_name -> fleetlane.stored.v1.Member
-	7,  // 3: fleetlane.stored.v1.Approval.start_time:type_name -> google.protobuf.Timestamp
-	8,  // 4: fleetlane.stored.v1.Member.soak:type_name -> google.protobuf.Duration
-	7,  // 5: fleetlane.stored.v1.History.unattended_times:type_name -> google.protobuf.Timestamp
-	9,  // 6: fleetlane.stored.v1.History.ran:type_name -> fleetlane.v1.Version
-	9,  // 7: fleetlane.stored.v1.History.left:type_name -> fleetlane.v1.Version
-	3,  // 8: fleetlane.stored.v1.History.before_grant:type_name -> fleetlane.stored.v1.History
-	10, // 9: fleetlane.stored.v1.Check.check:type_name -> fleetlane.v1.Check
-	2,  // 10: fleetlane.stored.v1.Approval.GroupsEntry.value:type_name -> fleetlane.stored.v1.Groups
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	9,  // 3: fleetlane.stored.v1.Approval.start_time:type_name -> google.protobuf.Timestamp
+	10, // 4: fleetlane.stored.v1.Approval.consent_override:type_name -> fleetlane.v1.Consent
+	11, // 5: fleetlane.stored.v1.Member.soak:type_name -> google.protobuf.Duration
+	9,  // 6: fleetlane.stored.v1.History.unattended_times:type_name -> google.protobuf.Timestamp
+	12, // 7: fleetlane.stored.v1.History.ran:type_name -> fleetlane.v1.Version
+	12, // 8: fleetlane.stored.v1.History.left:type_name -> fleetlane.v1.Version
+	3,  // 9: fleetlane.stored.v1.History.before_grant:type_name -> fleetlane.stored.v1.History
+	13, // 10: fleetlane.stored.v1.Check.check:type_name -> fleetlane.v1.Check
+	7,  // 11: fleetlane.stored.v1.Consents.questions:type_name -> fleetlane.stored.v1.Consents.Question
+	2,  // 12: fleetlane.stored.v1.Approval.GroupsEntry.value:type_name -> fleetlane.stored.v1.Groups
+	10, // 13: fleetlane.stored.v1.Consents.Question.consent:type_name -> fleetlane.v1.Consent
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_approver_proto_init() }
@@ -605,7 +735,7 @@ func file_fleetlane_stored_v1_approver_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_stored_v1_approver_proto_rawDesc), len(file_fleetlane_stored_v1_approver_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

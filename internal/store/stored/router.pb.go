@@ -67,7 +67,11 @@ type Action struct {
 	// True when a restore ended it, so that it may have run unrecorded.
 	Restored bool `protobuf:"varint,22,opt,name=restored,proto3" json:"restored,omitempty"`
 	// For a member of a revert: the required stop that it is taken back from, if that is not the release's tag.
-	RevertedStop  string `protobuf:"bytes,23,opt,name=reverted_stop,json=revertedStop,proto3" json:"reverted_stop,omitempty"`
+	RevertedStop string `protobuf:"bytes,23,opt,name=reverted_stop,json=revertedStop,proto3" json:"reverted_stop,omitempty"`
+	// When its customer is next reminded.
+	RemindTime *timestamppb.Timestamp `protobuf:"bytes,24,opt,name=remind_time,json=remindTime,proto3" json:"remind_time,omitempty"`
+	// True once it has had a consent, so that its release may have gone on without it.
+	WasAsked      bool `protobuf:"varint,25,opt,name=was_asked,json=wasAsked,proto3" json:"was_asked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +265,20 @@ func (x *Action) GetRevertedStop() string {
 		return x.RevertedStop
 	}
 	return ""
+}
+
+func (x *Action) GetRemindTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RemindTime
+	}
+	return nil
+}
+
+func (x *Action) GetWasAsked() bool {
+	if x != nil {
+		return x.WasAsked
+	}
+	return false
 }
 
 // What the router knows of an install beyond its record.
@@ -731,7 +749,11 @@ type Notice struct {
 	Members     []*NoticeMember `protobuf:"bytes,15,rep,name=members,proto3" json:"members,omitempty"`
 	MemberCount int32           `protobuf:"varint,16,opt,name=member_count,json=memberCount,proto3" json:"member_count,omitempty"`
 	// The install's.
-	Labels        map[string]string `protobuf:"bytes,17,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Labels map[string]string `protobuf:"bytes,17,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// For a mail to a customer: their name, its address, and the action that it is about.
+	Customer      string `protobuf:"bytes,18,opt,name=customer,proto3" json:"customer,omitempty"`
+	Address       string `protobuf:"bytes,19,opt,name=address,proto3" json:"address,omitempty"`
+	ActionId      string `protobuf:"bytes,20,opt,name=action_id,json=actionId,proto3" json:"action_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -883,6 +905,27 @@ func (x *Notice) GetLabels() map[string]string {
 		return x.Labels
 	}
 	return nil
+}
+
+func (x *Notice) GetCustomer() string {
+	if x != nil {
+		return x.Customer
+	}
+	return ""
+}
+
+func (x *Notice) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Notice) GetActionId() string {
+	if x != nil {
+		return x.ActionId
+	}
+	return ""
 }
 
 // A release's member, as a notice names it.
@@ -1972,7 +2015,7 @@ var File_fleetlane_stored_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\n" +
-	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\x06\n" +
+	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\x06\n" +
 	"\x06Action\x12,\n" +
 	"\x06action\x18\x01 \x01(\v2\x14.fleetlane.v1.ActionR\x06action\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12 \n" +
@@ -2000,7 +2043,10 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\x0erelease_reason\x18\x14 \x01(\tR\rreleaseReason\x12%\n" +
 	"\x0eapproved_alone\x18\x15 \x01(\bR\rapprovedAlone\x12\x1a\n" +
 	"\brestored\x18\x16 \x01(\bR\brestored\x12#\n" +
-	"\rreverted_stop\x18\x17 \x01(\tR\frevertedStop\"\x9a\f\n" +
+	"\rreverted_stop\x18\x17 \x01(\tR\frevertedStop\x12;\n" +
+	"\vremind_time\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"remindTime\x12\x1b\n" +
+	"\twas_asked\x18\x19 \x01(\bR\bwasAsked\"\x9a\f\n" +
 	"\n" +
 	"Deployment\x12/\n" +
 	"\arunning\x18\x01 \x01(\v2\x15.fleetlane.v1.VersionR\arunning\x121\n" +
@@ -2059,7 +2105,7 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\arefusal\x18\x01 \x01(\v2\x15.fleetlane.v1.RefusalR\arefusal\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12!\n" +
 	"\funmended_key\x18\x03 \x01(\tR\vunmendedKey\x12\x14\n" +
-	"\x05event\x18\x04 \x01(\tR\x05event\"\xc3\x04\n" +
+	"\x05event\x18\x04 \x01(\tR\x05event\"\x96\x05\n" +
 	"\x06Notice\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
@@ -2080,7 +2126,10 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\arelease\x18\x0e \x01(\tR\arelease\x12;\n" +
 	"\amembers\x18\x0f \x03(\v2!.fleetlane.stored.v1.NoticeMemberR\amembers\x12!\n" +
 	"\fmember_count\x18\x10 \x01(\x05R\vmemberCount\x12?\n" +
-	"\x06labels\x18\x11 \x03(\v2'.fleetlane.stored.v1.Notice.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\x11 \x03(\v2'.fleetlane.stored.v1.Notice.LabelsEntryR\x06labels\x12\x1a\n" +
+	"\bcustomer\x18\x12 \x01(\tR\bcustomer\x12\x18\n" +
+	"\aaddress\x18\x13 \x01(\tR\aaddress\x12\x1b\n" +
+	"\taction_id\x18\x14 \x01(\tR\bactionId\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc4\x02\n" +
@@ -2247,53 +2296,54 @@ var file_fleetlane_stored_v1_router_proto_depIdxs = []int32{
 	26, // 0: fleetlane.stored.v1.Action.action:type_name -> fleetlane.v1.Action
 	27, // 1: fleetlane.stored.v1.Action.replaces:type_name -> fleetlane.v1.Version
 	28, // 2: fleetlane.stored.v1.Action.signer:type_name -> fleetlane.v1.Signer
-	27, // 3: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
-	27, // 4: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
-	29, // 5: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
-	29, // 6: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
-	29, // 7: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
-	29, // 8: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
-	29, // 9: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
-	30, // 10: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
-	17, // 11: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
-	29, // 12: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
-	18, // 13: fleetlane.stored.v1.Deployment.left_facts:type_name -> fleetlane.stored.v1.Deployment.LeftFactsEntry
-	29, // 14: fleetlane.stored.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
-	29, // 15: fleetlane.stored.v1.Deployment.down_told_time:type_name -> google.protobuf.Timestamp
-	31, // 16: fleetlane.stored.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
-	32, // 17: fleetlane.stored.v1.Deployment.life:type_name -> fleetlane.v1.Life
-	29, // 18: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
-	28, // 19: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
-	33, // 20: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
-	29, // 21: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	5,  // 22: fleetlane.stored.v1.Notice.members:type_name -> fleetlane.stored.v1.NoticeMember
-	19, // 23: fleetlane.stored.v1.Notice.labels:type_name -> fleetlane.stored.v1.Notice.LabelsEntry
-	34, // 24: fleetlane.stored.v1.NoticeMember.state:type_name -> fleetlane.v1.ActionState
-	20, // 25: fleetlane.stored.v1.NoticeMember.labels:type_name -> fleetlane.stored.v1.NoticeMember.LabelsEntry
-	35, // 26: fleetlane.stored.v1.Trial.trial:type_name -> fleetlane.v1.Trial
-	29, // 27: fleetlane.stored.v1.Trial.unwell_time:type_name -> google.protobuf.Timestamp
-	29, // 28: fleetlane.stored.v1.Trial.start_time:type_name -> google.protobuf.Timestamp
-	29, // 29: fleetlane.stored.v1.Trial.settle_time:type_name -> google.protobuf.Timestamp
-	21, // 30: fleetlane.stored.v1.Trial.pods:type_name -> fleetlane.stored.v1.Trial.PodsEntry
-	29, // 31: fleetlane.stored.v1.Witness.look_time:type_name -> google.protobuf.Timestamp
-	36, // 32: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
-	22, // 33: fleetlane.stored.v1.Soak.members:type_name -> fleetlane.stored.v1.Soak.MembersEntry
-	37, // 34: fleetlane.stored.v1.SoakedMember.watched:type_name -> google.protobuf.Duration
-	23, // 35: fleetlane.stored.v1.SoakedMember.pods:type_name -> fleetlane.stored.v1.SoakedMember.PodsEntry
-	24, // 36: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
-	25, // 37: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
-	29, // 38: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
-	29, // 39: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
-	29, // 40: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
-	38, // 41: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
-	10, // 42: fleetlane.stored.v1.Soak.MembersEntry.value:type_name -> fleetlane.stored.v1.SoakedMember
-	34, // 43: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
-	39, // 44: fleetlane.stored.v1.ReleaseBrief.Brief.state:type_name -> fleetlane.v1.ReleaseState
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	29, // 3: fleetlane.stored.v1.Action.remind_time:type_name -> google.protobuf.Timestamp
+	27, // 4: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
+	27, // 5: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
+	29, // 6: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
+	29, // 7: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
+	29, // 8: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
+	29, // 9: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
+	29, // 10: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
+	30, // 11: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
+	17, // 12: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
+	29, // 13: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
+	18, // 14: fleetlane.stored.v1.Deployment.left_facts:type_name -> fleetlane.stored.v1.Deployment.LeftFactsEntry
+	29, // 15: fleetlane.stored.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
+	29, // 16: fleetlane.stored.v1.Deployment.down_told_time:type_name -> google.protobuf.Timestamp
+	31, // 17: fleetlane.stored.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
+	32, // 18: fleetlane.stored.v1.Deployment.life:type_name -> fleetlane.v1.Life
+	29, // 19: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
+	28, // 20: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
+	33, // 21: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
+	29, // 22: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	5,  // 23: fleetlane.stored.v1.Notice.members:type_name -> fleetlane.stored.v1.NoticeMember
+	19, // 24: fleetlane.stored.v1.Notice.labels:type_name -> fleetlane.stored.v1.Notice.LabelsEntry
+	34, // 25: fleetlane.stored.v1.NoticeMember.state:type_name -> fleetlane.v1.ActionState
+	20, // 26: fleetlane.stored.v1.NoticeMember.labels:type_name -> fleetlane.stored.v1.NoticeMember.LabelsEntry
+	35, // 27: fleetlane.stored.v1.Trial.trial:type_name -> fleetlane.v1.Trial
+	29, // 28: fleetlane.stored.v1.Trial.unwell_time:type_name -> google.protobuf.Timestamp
+	29, // 29: fleetlane.stored.v1.Trial.start_time:type_name -> google.protobuf.Timestamp
+	29, // 30: fleetlane.stored.v1.Trial.settle_time:type_name -> google.protobuf.Timestamp
+	21, // 31: fleetlane.stored.v1.Trial.pods:type_name -> fleetlane.stored.v1.Trial.PodsEntry
+	29, // 32: fleetlane.stored.v1.Witness.look_time:type_name -> google.protobuf.Timestamp
+	36, // 33: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
+	22, // 34: fleetlane.stored.v1.Soak.members:type_name -> fleetlane.stored.v1.Soak.MembersEntry
+	37, // 35: fleetlane.stored.v1.SoakedMember.watched:type_name -> google.protobuf.Duration
+	23, // 36: fleetlane.stored.v1.SoakedMember.pods:type_name -> fleetlane.stored.v1.SoakedMember.PodsEntry
+	24, // 37: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
+	25, // 38: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
+	29, // 39: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
+	29, // 40: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
+	29, // 41: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
+	38, // 42: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
+	10, // 43: fleetlane.stored.v1.Soak.MembersEntry.value:type_name -> fleetlane.stored.v1.SoakedMember
+	34, // 44: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
+	39, // 45: fleetlane.stored.v1.ReleaseBrief.Brief.state:type_name -> fleetlane.v1.ReleaseState
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_router_proto_init() }

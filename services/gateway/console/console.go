@@ -43,14 +43,15 @@ const (
 
 // Config is what a console needs.
 type Config struct {
-	Inbox    pb.InboxServiceClient
-	Router   pb.RouterServiceClient
-	Sessions pb.SessionServiceClient
-	Remotes  pb.RemoteServiceClient
-	Approver pb.ApprovalServiceClient
-	Audit    pb.AuditServiceClient
-	Access   *live.Value[*access.Rules]
-	Secrets  keyring.Dir
+	Inbox     pb.InboxServiceClient
+	Router    pb.RouterServiceClient
+	Customers pb.CustomerServiceClient
+	Sessions  pb.SessionServiceClient
+	Remotes   pb.RemoteServiceClient
+	Approver  pb.ApprovalServiceClient
+	Audit     pb.AuditServiceClient
+	Access    *live.Value[*access.Rules]
+	Secrets   keyring.Dir
 	// PublicURL, if set, is the address in the browser.
 	PublicURL string
 	Tracing   trace.TracerProvider
@@ -88,6 +89,7 @@ func New(cfg Config) http.Handler {
 	mux.HandleFunc("POST /auth/token", c.useToken)
 	mux.HandleFunc("POST /auth/sign-out", c.signOut)
 	mux.HandleFunc("GET /events", c.events)
+	c.serveCustomers(mux)
 
 	page := func(route, name, section string, load func(visit) (title string, data any, err error)) {
 		mux.Handle("GET "+route, c.signedIn(func(w http.ResponseWriter, v visit) error {
@@ -178,6 +180,12 @@ func (c *console) signedIn(serve func(http.ResponseWriter, visit) error) http.Ha
 		}
 		if err == nil {
 			err = serve(w, visit{r.WithContext(ctx), who})
+		}
+		if who == nil && status.Code(err) == codes.PermissionDenied && r.URL.Path == "/" {
+			if _, notCustomer := c.Customers.GetCustomer(ctx, &pb.GetCustomerRequest{}); notCustomer == nil {
+				http.Redirect(w, r, customerPath, http.StatusSeeOther)
+				return
+			}
 		}
 		if status.Code(err) == codes.Unauthenticated && r.Method == http.MethodGet {
 			http.Redirect(w, r, "/auth/sign-in?next="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)

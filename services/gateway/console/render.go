@@ -43,9 +43,14 @@ var pages = sync.OnceValue(func() map[string]*template.Template {
 })
 
 func render(w http.ResponseWriter, code int, name string, v view) {
-	var page bytes.Buffer
-	if err := pages()[name].Execute(&page, v); err != nil {
-		slog.Error("a page could not be rendered", "page", name, "error", err)
+	write(w, code, pages()[name], v, v.Status.GetCaller())
+}
+
+// write sends a page to the person whom it names in its forms.
+func write(w http.ResponseWriter, code int, page *template.Template, data any, person string) {
+	var content bytes.Buffer
+	if err := page.Execute(&content, data); err != nil {
+		slog.Error("a page could not be rendered", "error", err)
 		http.Error(w, "the page could not be rendered; the gateway's log has the cause", http.StatusInternalServerError)
 		return
 	}
@@ -57,7 +62,7 @@ func render(w http.ResponseWriter, code int, name string, v view) {
 			return unicode.ReplacementChar
 		}
 		return r
-	}, addShownTo(page.String(), v.Status.GetCaller())))
+	}, addShownTo(content.String(), person)))
 }
 
 var functions = template.FuncMap{

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
@@ -55,10 +57,19 @@ func (c *console) signInPage(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *console) offerSignIn(w http.ResponseWriter, code int, next string, problem error) {
-	render(w, code, "sign-in", view{Title: "Sign in", Data: struct {
+	rules := c.Access.Fresh()
+	offer := struct {
 		Provider      bool
 		Next, Problem string
-	}{c.Access.Fresh().SignIn != nil, nextPage(next), status.Convert(problem).Message()}})
+	}{rules.SignIn != nil, nextPage(next), status.Convert(problem).Message()}
+	if offer.Next != customerPath {
+		render(w, code, "sign-in", view{Title: "Sign in", Data: offer})
+		return
+	}
+	if problem != nil { // The cause is about the vendor's own files and machines.
+		offer.Problem = "That sign-in did not work. Try again, or ask " + rules.Vendor.Name + "."
+	}
+	c.renderForCustomer(w, code, "sign-in", customerView{Title: "Sign in", Data: offer})
 }
 
 func (c *console) start(w http.ResponseWriter, r *http.Request) {
@@ -106,18 +117,35 @@ func (c *console) useToken(w http.ResponseWriter, r *http.Request) {
 
 // admit keeps a session that the router accepts.
 func (c *console) admit(w http.ResponseWriter, r *http.Request, s signin.Session, next string, err error) {
-	var who *pb.GetStatusResponse
+	var person string
+	var isCustomer bool
 	if err == nil {
-		who, err = c.Router.GetStatus(mesh.WithBearer(r.Context(), s.Token), &pb.GetStatusRequest{})
+		person, isCustomer, err = c.identify(mesh.WithBearer(r.Context(), s.Token))
 	}
 	if err == nil {
-		err = c.beginSession(w, r, who.Caller, s)
+		err = c.beginSession(w, r, person, s)
 	}
 	if err != nil {
 		c.offerSignIn(w, http.StatusUnauthorized, next, err)
 		return
 	}
+	if isCustomer {
+		next = customerPath
+	}
 	http.Redirect(w, r, nextPage(next), http.StatusSeeOther) //nolint:gosec // nextPage checks it.
+}
+
+// identify has the router say whose a token is.
+func (c *console) identify(ctx context.Context) (person string, isCustomer bool, err error) {
+	who, err := c.Router.GetStatus(ctx, &pb.GetStatusRequest{})
+	if status.Code(err) != codes.PermissionDenied {
+		return who.GetCaller(), false, err
+	}
+	customer, notCustomer := c.Customers.GetCustomer(ctx, &pb.GetCustomerRequest{})
+	if notCustomer != nil {
+		return "", false, err
+	}
+	return nameOf(customer), true, nil
 }
 
 func (c *console) signOut(w http.ResponseWriter, r *http.Request) {
@@ -126,6 +154,10 @@ func (c *console) signOut(w http.ResponseWriter, r *http.Request) {
 		p.Message = "You are still signed in. " + p.Message
 		p.MaySignOut = true
 		render(w, http.StatusServiceUnavailable, "problem", view{Title: "Sign out", Data: p})
+		return
+	}
+	if r.PostFormValue("next") == customerPath {
+		http.Redirect(w, r, customerPath, http.StatusSeeOther)
 		return
 	}
 	http.Redirect(w, r, "/auth/sign-in", http.StatusSeeOther)

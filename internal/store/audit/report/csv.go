@@ -20,7 +20,7 @@ import (
 var columns = []string{
 	"time", "deployment", "kind", "target", "from", "to", "requested_by", "approved_by", "reason", "outcome", "marks",
 	"requested", "started", "action", "release", "message", "unknown", "sequence", "notes",
-	"evidence",
+	"evidence", "consent",
 }
 
 // WriteCSV streams a report. It writes nothing before the first page has come.
@@ -59,9 +59,10 @@ func row(c *pb.Change) []string {
 		fmt.Sprint(c.Sequence),
 		c.Notes,
 		c.Evidence,
+		c.Consent,
 	}
 	for i, cell := range cells {
-		cells[i] = asText(cell)
+		cells[i] = AsText(cell)
 	}
 	return cells
 }
@@ -76,8 +77,8 @@ func stamp(t *timestamppb.Timestamp) string {
 // formula finds where a spreadsheet would begin one: at a cell's start or, where it splits at semicolons or tabs, after those.
 var formula = regexp.MustCompile(`(^|[;\t])(\s*[=+@＝＋＠－-])`)
 
-// asText keeps a cell from running as a formula, and on one line.
-func asText(cell string) string { return formula.ReplaceAllString(text.Line(cell), "$1'$2") }
+// AsText keeps a cell from running as a formula, and on one line.
+func AsText(cell string) string { return formula.ReplaceAllString(text.Line(cell), "$1'$2") }
 
 // ServeCSV answers with a download. An error that comes before any of it is returned. A later one breaks the
 // connection, so that half a report cannot pass for a whole one.

@@ -4,6 +4,7 @@ package report
 import (
 	"cmp"
 	"encoding/json"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/consent"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/product"
@@ -60,6 +62,10 @@ func Describe(entry *pb.AuditEntry, ended *stored.Action, labels map[string]stri
 	if a.Evidence != nil {
 		entry.Details["evidence"] = promotion.Summary(a.Evidence, maxNotes)
 	}
+	if a.Consent != nil && a.StartTime != nil {
+		entry.Details["consent"] = consent.Summary(a.Consent)
+		entry.Details["customer"] = a.Consent.Customer
+	}
 	entry.Details["requestedBy"] = requester(ended)
 	entry.Details["approvedBy"] = strings.Join(a.ApprovedBy, ",")
 	entry.Details["reason"] = cmp.Or(ended.ReleaseReason, a.Reason)
@@ -86,6 +92,8 @@ func marks(ended *stored.Action) (all []string) {
 	mark("self-approved", !a.BreakGlass && slices.Contains(a.ApprovedBy, requester(ended)))
 	mark("overridden", ended.Overridden)
 	mark("without-evidence", promotion.Overridden(a.Evidence))
+	mark("consented", a.Consent.GetState() == consent.Given)
+	mark("without-consent", a.Consent.GetState() == consent.Overridden)
 	mark("break-glass", a.BreakGlass)
 	mark("signed", ended.Signed)
 	mark("data-deleted", a.DeleteData)
@@ -147,6 +155,26 @@ func List(
 	return response, nil
 }
 
+// Of yields one install's changes, the oldest first. keep is given the labels that it had at each, and the customer who was asked.
+func Of(
+	tx *ledger.Tx,
+	deployment string,
+	keep func(labels map[string]string, customer string) bool,
+) iter.Seq[*pb.Change] {
+	return func(yield func(*pb.Change) bool) {
+		for _, e := range audit.Scan(tx, audit.Query{Words: []string{deployment}}) {
+			if outcomes[e.GetEvent()] == "" || e.Deployment != deployment {
+				continue
+			}
+			var labels map[string]string
+			known := json.Unmarshal([]byte(e.Details["labels"]), &labels) == nil
+			if known && keep(labels, e.Details["customer"]) && !yield(changeOf(e)) {
+				return
+			}
+		}
+	}
+}
+
 // atTheTime returns an install with the labels that it had at a change, if those are known, and the version that it went to.
 func atTheTime(in selector.Install, e *pb.AuditEntry, c *pb.Change) selector.Install {
 	var labels map[string]string
@@ -183,6 +211,7 @@ func changeOf(e *pb.AuditEntry) *pb.Change {
 		Message:     d["message"],
 		Notes:       d["notes"],
 		Evidence:    d["evidence"],
+		Consent:     d["consent"],
 		Marks:       strings.Fields(d["marks"]),
 	}
 	if kind.TraitsOf(c).MovesVersion && !kind.TraitsOf(c).Creates && c.From == "" {

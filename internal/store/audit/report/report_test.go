@@ -115,7 +115,7 @@ func TestTextStaysTextInASpreadsheet(t *testing.T) {
 	for cell, want := range map[string]string{
 		"=1+1": "'=1+1", " @SUM(A1)": "' @SUM(A1)", "-2": "'-2", "a;=cmd": "a;'=cmd", "a fix, -ish": "a fix, -ish", "1.2.0-rc": "1.2.0-rc",
 	} {
-		if got := asText(cell); got != want {
+		if got := AsText(cell); got != want {
 			t.Errorf("%q became %q", cell, got)
 		}
 	}

@@ -69,6 +69,9 @@ func TakeApproval(t txn.Txn, approval *pb.Approval) {
 		a.Action.Message = approval.Message
 		action.Note(a.Action, 0, approval.Message, t.Now)
 	}
+	if action.Open(a.Action.State) {
+		TakeConsent(t, a, approval.Consent)
+	}
 	a.Action.ExpireTime = approval.ExpireTime
 	Put(t, a)
 	if to == action.Awaiting {

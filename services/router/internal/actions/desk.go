@@ -57,7 +57,10 @@ func (s *Desk) Run(ctx context.Context) error {
 	defer openActions.Reset() // Another replica may count them next.
 	var group errgroup.Group
 	group.Go(func() error { return retention.Run(ctx, s.cfg.Ledger, "actions", s.cfg.Keep, reported.Sweep(remove)) })
-	retry.Until(ctx, "keeping alarms", s.cfg.OnTimer(alarms, fireAlarm))
+	retry.All(ctx, retry.Loops{
+		"keeping alarms":      s.cfg.OnTimer(alarms, fireAlarm),
+		"reminding customers": s.cfg.OnTimer(reminders, remind),
+	})
 	return group.Wait()
 }
 

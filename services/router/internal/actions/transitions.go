@@ -87,6 +87,7 @@ func Move(t txn.Txn, a *stored.Action, to pb.ActionState, actor, message string)
 	Put(t, a)
 	publish(t, a, from, actor)
 	notifyOf(t, a)
+	mailEnding(t, a)
 	if !action.Open(to) {
 		open.Delete(t.Tx, ledger.Key(a.Action.Deployment, place))
 		unreported.Put(t.Tx, id, "")

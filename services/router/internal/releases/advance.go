@@ -89,7 +89,9 @@ func (s *Manager) advance(ctx context.Context, id string) error {
 	}
 	return s.cfg.Decide(ctx, func(t txn.Txn) error {
 		live.Delete(t.Tx, id)
-		ended.Mark(t.Tx, id)
+		if !lingering.Has(t.Tx, id) { // A customer may take longer than a release is kept.
+			ended.Mark(t.Tx, id)
+		}
 		return nil
 	})
 }

@@ -3,6 +3,9 @@ package releases
 import (
 	"fmt"
 	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
@@ -11,6 +14,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/audit"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
+	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
@@ -21,7 +25,7 @@ func IsLeftBehind(t txn.Txn, a *pb.Action) bool {
 	}
 	r := table.Get(t.Tx, a.Release).GetRelease()
 	goesOn := r.GetState() == release.Running || r.GetState() == release.Done && !r.CatchUpPaused
-	if !goesOn || !slices.ContainsFunc(r.Waves, (*pb.Wave).GetCatchUp) {
+	if !goesOn {
 		return false
 	}
 	for number, m := range release.Members(r) {
@@ -38,16 +42,62 @@ func CatchUp(t txn.Txn, a *stored.Action) {
 		return
 	}
 	r := table.Get(t.Tx, a.Action.Release).Release
-	rolled := slices.DeleteFunc(membersOf(t, r.Waves...), func(m *pb.Action) bool { return m.State != action.Done })
+	rolled := doneOf(t, r.Waves...)
 	stays := func(m *pb.Action) bool {
-		return mayRun(t, m.Deployment, version.Tagged(r)) || mayRun(t, m.Deployment, version.Tagged(m))
+		// A customer may take longer than the next release does, which says nothing against this one.
+		return mayRun(t, m.Deployment, version.Tagged(r)) || mayRun(t, m.Deployment, version.Tagged(m)) ||
+			a.WasAsked && hasMovedOn(t, m)
+	}
+	if canaries := doneOf(t, r.Waves[0]); a.WasAsked && len(canaries) > 0 {
+		rolled = canaries
 	}
 	if release.KindOf(r) == release.Roll && len(rolled) > 0 && !slices.ContainsFunc(rolled, stays) {
 		why := fmt.Sprintf("it does not catch up, because all other members have left %s since", r.ImageTag)
+		if a.WasAsked {
+			why = fmt.Sprintf("it does not catch up, because its canaries have gone back from %s since", r.ImageTag)
+		}
 		actions.Move(t, a, action.Superseded, "", why)
 		return
 	}
+	if why := unwellCanary(t, rolled); why != "" && a.WasAsked && release.KindOf(r) == release.Roll {
+		again := timestamppb.New(t.Now.Add(canaryPause))
+		actions.Postpone(
+			t,
+			a,
+			&pb.IssueGrantResponse{
+				NotBeforeTime: again,
+				Message:       "waits, because " + why,
+				Condition:     pb.Condition_CONDITION_CONSENT,
+			},
+		)
+		return
+	}
 	actions.SetHeld(t, a.Action.Id, false)
+}
+
+// canaryPause lies between two looks at the canaries of a member that waits for them to be well again.
+const canaryPause = 15 * time.Second
+
+func doneOf(t txn.Txn, waves ...*pb.Wave) []*pb.Action {
+	return slices.DeleteFunc(membersOf(t, waves...), func(m *pb.Action) bool { return m.State != action.Done })
+}
+
+// hasMovedOn reports whether a member's install has gone on to a newer version, or has been retired.
+func hasMovedOn(t txn.Txn, m *pb.Action) bool {
+	record := t.Records.Recent(m.Deployment)
+	state := installs.State(t.Tx, m.Deployment)
+	return record == nil || installs.Absent(state) || record.Order().Newer(installs.Shown(state), version.Tagged(m))
+}
+
+// unwellCanary names one of the members that is down on what its Roll put there, or returns "".
+func unwellCanary(t txn.Txn, canaries []*pb.Action) string {
+	for _, m := range canaries {
+		look := installs.LastLook(installs.State(t.Tx, m.Deployment))
+		if t.Records.Has(m.Deployment) && look.Down() && look.Running.SameName(version.Tagged(m)) {
+			return fmt.Sprintf("%s is down on %s", m.Deployment, m.ImageTag)
+		}
+	}
+	return ""
 }
 
 // pauseCatchUp holds the members that a finished release has left behind, or lets them go on.

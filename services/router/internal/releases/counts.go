@@ -25,17 +25,23 @@ func count(t txn.Txn, current *stored.Release, ending pb.ReleaseState) string {
 	if open := setCounts(r); open > 0 {
 		lingering.Put(t.Tx, r.Id, "")
 	} else {
+		if lingering.Has(t.Tx, r.Id) && !live.Has(t.Tx, r.Id) {
+			ended.Mark(t.Tx, r.Id)
+		}
 		lingering.Delete(t.Tx, r.Id)
 		r.CatchUpPaused = false
 	}
 
-	message := text.Clip(current.Ending, action.MaxText-2*maxNames-250)
+	message := text.Clip(current.Ending, action.MaxText-2*maxNames-maxNames/2-300)
 	if ending == release.Done {
 		message += ": " + release.Tally(r.Waves...) + unseenMembers(t, r)
 	}
 	message += noteDueLeg(t, r, ending)
 	if len(r.OnHold) > 0 {
 		message += fmt.Sprintf("; %d left out, for being on hold or not installed", len(r.OnHold))
+	}
+	if waiting := release.AwaitingConsent(r.Waves...); len(waiting) > 0 {
+		message += fmt.Sprintf("; %d left to their customers: %s", len(waiting), text.List(waiting, maxNames/2))
 	}
 	if left := release.NotRolled(r.Waves...); len(left) > 0 {
 		message += fmt.Sprintf("; %d not rolled: %s", len(left), text.List(left, maxNames))
@@ -50,6 +56,7 @@ func count(t txn.Txn, current *stored.Release, ending pb.ReleaseState) string {
 func setCounts(r *pb.Release) (open int) {
 	r.NotRolled = int32(len(release.NotRolled(r.Waves...)))
 	r.FailedInSoak = int32(len(release.FailedInSoak(r.Waves...)))
+	r.AwaitingConsent = int32(len(release.AwaitingConsent(r.Waves...)))
 	r.LeftBehind = 0
 	for _, m := range release.Members(r) {
 		if action.Open(m.State) {
@@ -75,6 +82,7 @@ func complete(tx *ledger.Tx, r *pb.Release) {
 	if !release.Open(r.State) && r.Wave > 0 {
 		setCounts(r)
 	}
+	r.AwaitingConsent = int32(len(release.AwaitingConsent(r.Waves...)))
 	r.LegDue = dueLegs.Has(tx, r.Id)
 	if r.RevertedBy != "" {
 		r.RevertState = briefs.Peek(tx, r.RevertedBy).GetRelease().GetState()

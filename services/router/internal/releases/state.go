@@ -1,7 +1,6 @@
 package releases
 
 import (
-	"slices"
 	"strings"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
@@ -59,9 +58,11 @@ func Move(t txn.Txn, current *stored.Release, to pb.ReleaseState, actor, message
 // stopMembers holds or ends the members that have not started, if the release's new state calls for that.
 // Members that run are left to finish, since stopping them would leave their outcome unknown.
 func stopMembers(t txn.Txn, r *pb.Release, to pb.ReleaseState, actor, why string) {
-	if to == release.Running && slices.ContainsFunc(r.Waves, (*pb.Wave).GetCatchUp) {
-		for _, m := range release.Members(r) {
-			t.Schedule(txn.DriveAction, m.ActionId) // One that was left behind may be due.
+	if to == release.Running {
+		for number, m := range release.Members(r) {
+			if wave := r.Waves[number-1]; wave.CatchUp || wave.EndTime != nil {
+				t.Schedule(txn.DriveAction, m.ActionId) // One that was left behind may be due.
+			}
 		}
 	}
 	if to == release.Planning || to == release.Running {

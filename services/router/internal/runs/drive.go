@@ -38,7 +38,7 @@ func (s *Driver) drive(ctx context.Context, id string) error {
 		}
 		situation.Open = actions.OpenOf(tx, a.Action.Deployment)
 		situation.Unreported = actions.IsUnreported(tx, id)
-		situation.LeftBehind = a.WasAway && releases.IsLeftBehind(s.cfg.In(tx), a.Action)
+		situation.LeftBehind = (a.WasAway || a.WasAsked) && releases.IsLeftBehind(s.cfg.In(tx), a.Action)
 		return nil
 	})
 	if err != nil || a == nil {

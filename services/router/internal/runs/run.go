@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
@@ -36,7 +37,10 @@ func (s *Driver) issueGrant(ctx context.Context, a *stored.Action) (*pb.IssueGra
 	ask := func(trials []*pb.Trial) (*pb.IssueGrantResponse, error) {
 		ctx, cancel := context.WithTimeout(ctx, calls.Timeout)
 		defer cancel()
-		return s.cfg.Approver.IssueGrant(ctx, &pb.IssueGrantRequest{Id: a.Action.Id, Trials: trials})
+		return s.cfg.Approver.IssueGrant(
+			ctx,
+			&pb.IssueGrantRequest{Id: a.Action.Id, Consent: a.Action.Consent, Trials: trials},
+		)
 	}
 	issued, err := ask(nil)
 	if len(issued.GetEvidence().GetTrials()) == 0 {
@@ -67,10 +71,19 @@ func (s *Driver) dispatch(ctx context.Context, queued *stored.Action, record *fl
 	if err != nil {
 		return s.refuseOr(ctx, queued, "approver", err)
 	}
+	if issued.NotBeforeTime != nil && issued.Approval.Revision > queued.ApprovalRevision &&
+		issued.Approval.Consent != nil {
+		defer s.cfg.Wake(txn.DriveAction, queued.Action.Id)
+		return s.takeApprovals(ctx, issued.Approval) // The customer may not have been asked so far.
+	}
 	if issued.NotBeforeTime != nil {
 		return actions.Amend(ctx, s.cfg.Env, queued, func(t txn.Txn, a *stored.Action) {
-			if a.ApprovalRevision > issued.Approval.Revision || isOutdated(t, issued.Evidence) {
-				t.Schedule(txn.DriveAction, a.Action.Id) // An override, a check or a look has come meanwhile.
+			wasTold := !proto.Equal(a.Action.Consent, queued.Action.Consent)
+			if a.ApprovalRevision > issued.Approval.Revision || wasTold || isOutdated(t, issued.Evidence) {
+				t.Schedule(
+					txn.DriveAction,
+					a.Action.Id,
+				) // An override, an answer, a check or a look has come meanwhile.
 			} else {
 				actions.Postpone(t, a, issued)
 			}
@@ -92,6 +105,7 @@ func (s *Driver) dispatch(ctx context.Context, queued *stored.Action, record *fl
 			return
 		}
 		startOn(t, a, issued.Evidence)
+		actions.TakeConsent(t, a, issued.Approval.Consent)
 		a.Executor = performerName(a.Action, record)
 		a.Action.ApprovedBy = issued.Grant.Approvers
 		a.Signed = len(issued.Grant.Votes) > 0 && len(issued.Grant.Votes) == len(issued.Grant.Approvers)

@@ -89,6 +89,12 @@ func (t Txn) Notify(notice *stored.Notice, labelSets ...map[string]string) {
 	t.env.Outbox.Queue(t.Tx, notice, labelSets...)
 }
 
+// Mail queues a notice for its customer, and reports whether any mail goes out.
+func (t Txn) Mail(notice *stored.Notice, addresses []string) bool {
+	t.env.Outbox.Mail(t.Tx, notice, addresses)
+	return t.env.Outbox.Mails() && len(addresses) > 0
+}
+
 // Notifies reports whether there is any target.
 func (t Txn) Notifies() bool { return t.env.Outbox.HasTargets() }
 

@@ -100,6 +100,9 @@ func Next(s Situation) Move {
 		return Move{Kind: Hold, Why: whyBehind(members.behind)}
 	case members.ended() && members.done == 0 && len(members.failed) == 0 && members.waitsBehind():
 		return Move{Kind: Hold, Why: whyAway(members.behind)} // It has proved nothing yet.
+	case members.ended() && members.done == 0 && len(members.failed) == 0 && len(members.asked) > 0 && r.Wave == 1:
+		why := fmt.Sprintf("it has proved nothing yet; %s %s", members.asked[0].Deployment, members.asked[0].Message)
+		return Move{Kind: Hold, Why: why}
 	case failure != "" && (!last || members.unstarted > 0):
 		return Move{Kind: Halt, Why: failure, Wave: failedWave}
 	case members.running == 0 && len(members.away) > 0 && members.unstarted == len(members.away)+len(members.postponed):
@@ -140,7 +143,9 @@ type members struct {
 	postponed []*pb.Action
 	// away are the unstarted ones whose operator is away. behind are those that the wave does not wait for, and are not counted as unstarted.
 	away, behind []*pb.Action
-	failed       []*pb.Action
+	// asked are those that wait for their customers. The wave does not wait for them either.
+	asked  []*pb.Action
+	failed []*pb.Action
 }
 
 // classify counts a member that was refused after its approval as failed: the
@@ -151,6 +156,12 @@ func classify(wave *pb.Wave, actions []*pb.Action) (m members) {
 		approved[member.ActionId] = member.PlanDigest != ""
 	}
 	for _, a := range actions {
+		waitsForCustomer := a.Condition == pb.Condition_CONDITION_CONSENT ||
+			a.Consent != nil && (a.Away || wave.EndTime != nil)
+		if a.State == action.Queued && waitsForCustomer {
+			m.asked = append(m.asked, a)
+			continue
+		}
 		if wave.CatchUp && action.Open(a.State) && (!approved[a.Id] || a.Away && a.State == action.Queued) {
 			m.behind = append(m.behind, a)
 			continue
@@ -237,7 +248,7 @@ func (m members) whyHeld() (why string, withdrawn bool) {
 		why = "a window or freeze holds " + count
 	case pb.Condition_CONDITION_START_TIME:
 		return "it was asked to start at " + wire.Stamp(first.NotBeforeTime.AsTime()), false
-	case pb.Condition_CONDITION_EVIDENCE, pb.Condition_CONDITION_WITHDRAWN_EVIDENCE:
+	case pb.Condition_CONDITION_EVIDENCE, pb.Condition_CONDITION_WITHDRAWN_EVIDENCE, pb.Condition_CONDITION_CONSENT:
 		why = count + " cannot start yet"
 	}
 	why = fmt.Sprintf("%s; the first, %s, %s", why, first.Deployment, first.Message)
@@ -263,7 +274,7 @@ func judge(wave *pb.Wave, m members, accepted int32, soakFailures []string) stri
 		}
 		return fmt.Sprintf("%s failed or could not run, and this wave tolerates %s; %s",
 			text.Count(failures, "member"), tolerated, text.Clip(cause, 700))
-	case m.ended() && m.done == 0 && accepted == NotResumed:
+	case m.ended() && m.done == 0 && accepted == NotResumed && (len(m.asked) == 0 || len(m.failed) > 0):
 		return "none of its members was rolled"
 	case m.ended() && m.done > 0 && m.done == len(release.FailedInSoak(wave)) && failures > accepted:
 		lost := wave.Members[slices.IndexFunc(wave.Members, func(m *pb.Member) bool { return m.SoakFailure != "" })]
