@@ -22,7 +22,10 @@ type MailServer struct {
 }
 
 // The one account of a [MailServer].
-const MailUser, MailPassword = "fleetlane", "a-password-for-mail"
+const (
+	MailUser     = "fleetlane"
+	MailPassword = "a-password-for-mail"
+)
 
 // StartMailServer runs one until the test ends.
 func StartMailServer(t testing.TB) MailServer {
