@@ -212,6 +212,29 @@ func TestARetireStopsAtItsJobAndAtSomebodyElsesChange(t *testing.T) {
 	Contains(t, n.wantExit(0, "audit", "export"), "is there again")
 }
 
+func TestARetireKeepsDataThatIsAHookOrInAnotherNamespace(t *testing.T) {
+	n := startNewcomer(t, peer.Helm4(t))
+	other := peer.SharedCluster(t).Namespace(t)
+	n.SetRecords(
+		fmt.Sprintf("- {id: new, retire: off, executor: {helm: {values: {data: false, elsewhere: %s}}}}", other.Name),
+	)
+	n.Approve(n.askInstall("new", "1.0.0", action.Awaiting), action.Done)
+	other.Create(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data-archive-0},
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}`)
+	before := n.ns.Field("secret/key", "metadata.uid")
+
+	retired := n.Approve(n.askRetire("new", false, action.Awaiting), action.Done)
+	Contains(t, retired.Message, "secret/key", "persistentvolumeclaim/data-archive-0 in "+other.Name)
+	Contains(t, n.has("jobs"), "pre-delete")
+	if n.ns.Field("secret/key", "metadata.uid") != before {
+		t.Error("the Secret was made anew")
+	}
+	n.SetRecords("- {id: new, executor: {helm: {valuesFrom: [{secret: key}]}}}")
+	Contains(t, n.askInstall("new", "1.0.0", action.Refused).Message, "is a hook")
+	n.SetRecords("- {id: new, executor: {helm: {release: neighbour, valuesFrom: [{secret: key}]}}}")
+	Contains(t, n.askInstall("new", "1.0.0", action.Refused).Message, "belongs to another Helm release")
+}
+
 func TestValuesFromASecretStayInTheCluster(t *testing.T) {
 	n := startNewcomer(t, peer.Helm4(t))
 	setSecret := func(content string) {

@@ -27,11 +27,20 @@ func (r Release) MarkFailed(ctx context.Context, number int32, why string) error
 	)
 }
 
-// SetManifest replaces a revision's manifest, and gives the revision a label. What `helm uninstall` deletes
-// follows from that manifest alone, and Helm has no flag to spare anything.
-func (r Release) SetManifest(ctx context.Context, number int32, manifest, label, value string) error {
-	return r.amend(ctx, fmt.Sprint(",version=", number), label, value, func(whole map[string]any) error {
-		whole["manifest"] = manifest
+// Replace stores another manifest for a revision, and other events for its hooks, and gives it a label.
+// What `helm uninstall` deletes follows from those alone, and Helm has no flag to spare anything.
+func (r Release) Replace(ctx context.Context, with Revision, label, value string) error {
+	return r.amend(ctx, fmt.Sprint(",version=", with.Number), label, value, func(whole map[string]any) error {
+		whole["manifest"] = with.Manifest
+		hooks, _ := whole["hooks"].([]any)
+		if len(hooks) != len(with.Hooks) {
+			return errors.New("the revision's hooks have changed")
+		}
+		for i, hook := range hooks {
+			if fields, ok := hook.(map[string]any); ok {
+				fields["events"] = with.Hooks[i].Events
+			}
+		}
 		return nil
 	})
 }

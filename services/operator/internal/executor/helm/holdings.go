@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -63,15 +64,36 @@ func (u *upgrader) holdings(
 			}
 		}
 	}
-	data, err := objects.Data(ctx, namespace)
-	owners := slices.Clone(all)
-	for _, live := range data {
-		dependsOn := func(owner holding) bool { return !u.isAnothers(owner.live) && objects.DependsOn(live, owner.live) }
-		if u.isOwn(live) || u.wasKept(live) || slices.ContainsFunc(owners, dependsOn) {
-			add(holding{object: objects.Named(live.GroupVersionKind(), live.GetName()), live: live})
-		}
+	data, err := u.dataOf(ctx, namespace, all)
+	for _, h := range data {
+		add(h)
 	}
 	return all, err
+}
+
+// dataOf returns the release's claims and Secrets, in its own namespace and wherever else it has a StatefulSet.
+func (u *upgrader) dataOf(ctx context.Context, own kube.Namespace, owners []holding) (all []holding, err error) {
+	namespaces := []string{""} // Objects name only other namespaces than the plan's.
+	for _, owner := range owners {
+		if objects.KindOf(owner.object) == objects.StatefulSet && !slices.Contains(namespaces, owner.object.Namespace) {
+			namespaces = append(namespaces, owner.object.Namespace)
+		}
+	}
+	for _, name := range namespaces {
+		data, err := objects.Data(ctx, own.In(cmp.Or(name, own.Name())))
+		if err != nil {
+			return nil, err
+		}
+		for _, live := range data {
+			dependsOn := func(owner holding) bool { return !u.isAnothers(owner.live) && objects.DependsOn(live, owner.live) }
+			if u.isOwn(live) || u.wasKept(live) || slices.ContainsFunc(owners, dependsOn) {
+				object := objects.Named(live.GroupVersionKind(), live.GetName())
+				object.Namespace = name
+				all = append(all, holding{object: object, live: live})
+			}
+		}
+	}
+	return all, nil
 }
 
 // hooksThatRan returns the resources of those that Helm has created for a revision.
@@ -82,6 +104,25 @@ func (u *upgrader) hooksThatRan(revision rendering) []manifest.Resource {
 			return isHook(r, hook) && (hook.LastRun.Phase != "" || revision.Number > 1 && runsAtInstall(hook))
 		})
 	})
+}
+
+// sparingData returns a copy of a revision in which no data that is kept is a hook of the deletion.
+// Helm runs such a hook by deleting its object, and creating an empty one.
+func sparingData(revision rendering, kept []*pb.ClusterObject) rendering {
+	copied := *revision.Revision
+	copied.Hooks = slices.Clone(copied.Hooks)
+	for i, hook := range copied.Hooks {
+		isKeptData := func(r manifest.Resource) bool {
+			return isHook(r, hook) && objects.HoldsData(r.Object()) && objects.Among(r.Object(), kept)
+		}
+		if slices.ContainsFunc(revision.hooks.Sorted(), isKeptData) {
+			copied.Hooks[i].Events = slices.DeleteFunc(slices.Clone(hook.Events), func(event string) bool {
+				return strings.HasSuffix(event, "-delete")
+			})
+		}
+	}
+	revision.Revision = &copied
+	return revision
 }
 
 func isHook(r manifest.Resource, hook history.Hook) bool {

@@ -58,7 +58,7 @@ func (u *upgrader) planRetire(ctx context.Context, p *pb.Plan) error {
 			"Warning: an earlier uninstall has stopped half way, so its hooks may run a second time.",
 		)
 	}
-	removal.Hooks = describeHooks(latest, "delete", p)
+	removal.Hooks = describeHooks(sparingData(latest, removal.Kept), "delete", p)
 	describeRemoval(removal, p)
 	if !u.Work.DeleteData && slices.ContainsFunc(removal.Deletions, isCustom) {
 		p.Notes = append(

@@ -158,7 +158,9 @@ func (c uninstall) spare(ctx context.Context, latest rendering) error {
 		}
 		documents = append(documents, "---\n"+string(document))
 	}
-	return c.history.SetManifest(ctx, latest.Number, strings.Join(documents, ""), retireLabel, c.Work.ActionId)
+	amended := sparingData(latest, c.Kept)
+	amended.Manifest = strings.Join(documents, "")
+	return c.history.Replace(ctx, *amended.Revision, retireLabel, c.Work.ActionId)
 }
 
 // errNotUninstalled means that Helm has ended, the release is there, and starting Helm again would run no hook twice.

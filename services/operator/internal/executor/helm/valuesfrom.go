@@ -14,6 +14,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/config/yamlfile"
 	"github.com/fleetlane/fleetlane/internal/helm/values"
+	"github.com/fleetlane/fleetlane/internal/kube/objects"
 )
 
 // maxSecretValues bounds the values from Secrets, each of which takes a label on the revision.
@@ -74,8 +75,10 @@ func (u *upgrader) contentOf(secret *unstructured.Unstructured, key string) ([]b
 	switch {
 	case kind != "Opaque":
 		return nil, fmt.Errorf("is of the type %s, and valuesFrom reads only Opaque ones", kind)
-	case u.isAnothers(secret):
+	case u.isAnothers(secret), secret.GetLabels()[objects.KeptFrom] != "" && !u.wasKept(secret):
 		return nil, errors.New("belongs to another Helm release")
+	case secret.GetAnnotations()["helm.sh/hook"] != "": // Helm does not mark whose it is.
+		return nil, errors.New("is a hook of some Helm release")
 	case !found:
 		return nil, fmt.Errorf("has no key %s", key)
 	}
