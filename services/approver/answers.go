@@ -52,7 +52,7 @@ func (s answerTaker) TakeAnswer(
 			return err
 		}
 		answer.AnsweredBy = person.Person()
-		t.keepConsent(a, answer)
+		t.keepConsent(a, answer, nil)
 		a.Answers++
 		t.auditWith(a, answerEvents[answer.State], person.Name, map[string]string{
 			"message":   answer.Reason,
@@ -139,6 +139,10 @@ func (t txn) answerOf(a *stored.Approval, request *meshpb.TakeAnswerRequest) (*p
 	}
 	if isAhead && request.State != consent.Asked {
 		answer.NotBeforeTime = named
+	}
+	// Withdrawing a consent must not bring the change forward.
+	if request.State == consent.Asked && asked.State != consent.Deferred && asked.Notice != nil {
+		answer.NotBeforeTime = asked.NotBeforeTime
 	}
 	return answer, nil
 }

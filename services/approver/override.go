@@ -33,6 +33,7 @@ func (s *Service) Override(ctx context.Context, request *pb.OverrideRequest) (*p
 		if record := t.recordOf(named); named.Approval.Release == nil && !request.KeepConsent && record != nil {
 			named.ConsentOverride = &pb.Consent{
 				State:      consent.Overridden,
+				Customer:   t.customerOf(record),
 				AnsweredBy: admin,
 				AnswerTime: timestamppb.New(t.now),
 				Reason:     request.Reason,

@@ -93,6 +93,18 @@ func (t txn) checkWave(a *stored.Approval) error {
 	return nil
 }
 
+// noteWaveEnd starts the soak of a member's wave anew. A member that took consent may come long after its wave,
+// and counts only as the first of a release, for which the others wait.
+func (t txn) noteWaveEnd(a *stored.Approval) {
+	if a.Member == nil {
+		return
+	}
+	key := waveKey(a.Member, 0)
+	if a.Approval.Consent == nil || a.Member.Wave == 1 && waveEnds.Get(t.tx, key) == nil {
+		waveEnds.Put(t.tx, key, timestamppb.New(t.now))
+	}
+}
+
 // OpenRelease implements [pb.ApprovalServiceServer].
 func (s *Service) OpenRelease(ctx context.Context, request *pb.OpenReleaseRequest) (*pb.OpenReleaseResponse, error) {
 	r := request.Release

@@ -171,14 +171,12 @@ func (s *Service) CloseApproval(
 			return nil
 		}
 		a.Closed = !request.OnlyUnvoted
+		if a.Closed {
+			t.closeConsent(a, request.Ending)
+		}
 		if a.Granted && a.Closed {
-			if a.Approval.Consent != nil && request.Ending == action.Done {
-				t.keepConsent(a, nil) // It is used up.
-			}
 			t.remember(a.Approval, request.Ending)
-			if a.Member != nil {
-				waveEnds.Put(t.tx, waveKey(a.Member, 0), timestamppb.New(t.now))
-			}
+			t.noteWaveEnd(a)
 		}
 		actor := mesh.Caller(ctx).Name
 		message := text.Clip(request.Message, action.MaxText)

@@ -3,11 +3,13 @@ package router_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
@@ -15,6 +17,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
 	"github.com/fleetlane/fleetlane/internal/web/client"
+	"github.com/fleetlane/fleetlane/wire"
 )
 
 // startCustomers has a canary, and the installs of birch and cedar, which ask on the given terms.
@@ -44,6 +47,12 @@ func awaitingConsent(p *Plane, request *pb.CreateActionRequest) *pb.Action {
 		return p.Actions(a.Deployment)[0].Condition == pb.Condition_CONDITION_CONSENT
 	})
 	return p.Await(a.Id, action.Queued)
+}
+
+func withdraw(t *testing.T, as client.Client, a *pb.Action) {
+	t.Helper()
+	path := "/v1/customer/changes/" + a.Id + ":withdraw"
+	Check(t, as.Post(t.Context(), path, &pb.WithdrawAnswerRequest{}, &pb.WithdrawAnswerResponse{}))
 }
 
 func wantCode(t *testing.T, err error, want codes.Code) {
@@ -88,15 +97,7 @@ func TestConsentBindsTheContentAndOutlastsAPlan(t *testing.T) {
 	wantCode(t, p.Defer(birch, first.Id, -time.Hour), codes.InvalidArgument)
 	Check(t, p.Consent(birch, first.Id))
 	p.AwaitMessage(first.Id, "freeze")
-	Check(
-		t,
-		birch.Post(
-			t.Context(),
-			"/v1/customer/changes/"+first.Id+":withdraw",
-			&pb.WithdrawAnswerRequest{},
-			&pb.WithdrawAnswerResponse{},
-		),
-	)
+	withdraw(t, birch, first)
 	p.AwaitMessage(first.Id, "waits for the consent of birch")
 	Check(t, p.Consent(birch, first.Id))
 	Must(p.Cancel(p.Admin, first))(t)
@@ -110,10 +111,10 @@ func TestConsentBindsTheContentAndOutlastsAPlan(t *testing.T) {
 
 func TestWhatNeedsConsentAndWhatDoesNot(t *testing.T) {
 	p, birch, _ := startCustomers(t, "{required: true}")
-	p.Approve(
-		askFor(p, &pb.CreateActionRequest{Deployment: "birch", Kind: "Install", ImageTag: "1.0.0"}, action.Awaiting),
-		action.Done,
-	)
+	// A command's Install might upgrade what is there.
+	install := awaitingConsent(p, &pb.CreateActionRequest{Deployment: "birch", Kind: "Install", ImageTag: "1.0.0"})
+	Check(t, p.Consent(birch, install.Id))
+	p.Await(install.Id, action.Done)
 	forward := func() *pb.Action { return awaitingConsent(p, rollOf("birch", "1.1.0")) }
 	Check(t, p.Consent(birch, forward().Id))
 	p.Await(p.Actions("birch")[0].Id, action.Done)
@@ -161,6 +162,67 @@ func TestAnInstallThatChangesHandsIsAskedAnew(t *testing.T) {
 	Check(t, cedar.Get(t.Context(), "/v1/customer/changes", nil, listed))
 	if len(listed.Changes) != 1 || listed.Changes[0].Consent.Reason != "" {
 		t.Errorf("its new customer sees %v", listed)
+	}
+}
+
+func TestWithdrawingAConsentDoesNotBringTheChangeForward(t *testing.T) {
+	p, birch, _ := startCustomers(t, "{notice: 1h}")
+	a := awaitingConsent(p, rollOf("birch", "1.1.0"))
+	named := time.Now().Add(240 * time.Hour)
+	request := &pb.ConsentToChangeRequest{NotBefore: timestamppb.New(named)}
+	Check(t, birch.Post(t.Context(), "/v1/customer/changes/"+a.Id+":consent", request, &pb.ConsentToChangeResponse{}))
+	withdraw(t, birch, a)
+	withdraw(t, birch, a)
+	p.AwaitMessage(a.Id, "goes ahead at "+wire.Stamp(named))
+}
+
+func TestWhatWasCalledOffIsAskedAnew(t *testing.T) {
+	p, birch, _ := startCustomers(t, "{required: true}")
+	p.Write("fleet/freezes.yaml", "{from: 2020-01-01T00:00:00Z, until: 2999-01-01T00:00:00Z, reason: for ever}")
+	for _, request := range []*pb.CreateActionRequest{
+		{Deployment: "birch", Kind: "Retire", DeleteData: true},
+		rollOf("birch", "1.1.0"),
+	} {
+		first := awaitingConsent(p, request)
+		Check(t, p.Consent(birch, first.Id))
+		if request.Kind == "Roll" {
+			withdraw(t, birch, first)
+		}
+		Must(p.Cancel(p.Admin, first))(t)
+		second := awaitingConsent(p, request)
+		if c := second.Consent; c.AnswerTime != nil || !c.AskTime.AsTime().After(first.Consent.AskTime.AsTime()) {
+			t.Errorf("the second %s stands as %v", request.Kind, c)
+		}
+		Must(p.Cancel(p.Admin, second))(t)
+	}
+}
+
+func TestAnOverrideDoesNotFollowAnInstallToAnotherCustomer(t *testing.T) {
+	p, _, _ := startCustomers(t, "{required: true}")
+	a := askFor(p, rollOf("birch", "1.1.0"), action.Awaiting)
+	p.Succeed("override", a.Id, "--reason", "birch has agreed by phone")
+	p.SetRecords("{id: birch, labels: {customer: cedar}, consent: {required: true}, " + lifecycle + "}")
+	Check(t, p.Vote(p.Admin, a))
+	p.AwaitMessage(a.Id, "waits for the consent of cedar")
+}
+
+func TestALateConsentDoesNotBeginItsWavesSoakAgain(t *testing.T) {
+	t.Parallel()
+	p := Start(t, `
+- {id: canary, labels: {ring: one}}
+- {id: birch, labels: {ring: one, customer: birch}, consent: {required: true}}
+- {id: rest, labels: {ring: two}, consent: {required: true}}`)
+	birch := p.AddCustomer("birch")
+	r := p.Release("registry.test/portal:1.1.0", "ring=one soak:2s", "ring=two")
+	p.VoteRelease(p.Admin, r)
+	p.AwaitRelease(r.Id, release.Done)
+	late := p.Coming(birch).Action
+	Check(t, p.Consent(birch, late))
+	p.Await(late, action.Done)
+	last := r.Waves[1].Members[0].ActionId
+	p.Succeed("override", last, "--reason", "it has no customer")
+	if done := p.Await(last, action.Done); strings.Contains(done.String(), "still soaking") {
+		t.Errorf("it was held: %v", done)
 	}
 }
 

@@ -59,10 +59,28 @@ func Start(c *pb.Consent) (from time.Time, known bool) {
 	}
 	times := []time.Time{told.AsTime(), c.AskTime.AsTime()}
 	from = slices.MaxFunc(times, time.Time.Compare).Add(c.Notice.AsDuration())
-	if until := c.NotBeforeTime.AsTime(); until.After(from) {
-		from = until
+	starts := []time.Time{from, c.NotBeforeTime.AsTime()}
+	if c.State == Asked && c.AnswerTime != nil { // Taking an answer back begins a new notice.
+		renewed := []time.Time{c.AnswerTime.AsTime().Add(c.Notice.AsDuration()), c.LatestTime.AsTime()}
+		starts = append(starts, slices.MinFunc(renewed, time.Time.Compare))
 	}
-	return from, true
+	return slices.MaxFunc(starts, time.Time.Compare), true
+}
+
+// afterlife is how long the consent to a Roll outlasts its action, for a new one to take it up.
+const afterlife = 7 * 24 * time.Hour
+
+// Expiry returns until when the customer's word still counts, once the last action about it has ended undone.
+// They cannot withdraw it meanwhile, so a consent to a removal counts no longer.
+func Expiry(work *pb.Work, c *pb.Consent, now time.Time) time.Time {
+	due := slices.MaxFunc([]time.Time{now, c.NotBeforeTime.AsTime()}, time.Time.Compare)
+	switch {
+	case c.State == Deferred:
+		return due
+	case c.State == Given && !kind.TraitsOf(work).Removes:
+		return due.Add(afterlife)
+	}
+	return now
 }
 
 // Holds reports whether a change may start. One that needs no consent has none.

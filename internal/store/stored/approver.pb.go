@@ -562,8 +562,10 @@ func (x *Consents) GetQuestions() []*Consents_Question {
 type Consents_Question struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The kind of action, and its content.
-	Subject       string      `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
-	Consent       *v1.Consent `protobuf:"bytes,2,opt,name=consent,proto3" json:"consent,omitempty"`
+	Subject string      `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	Consent *v1.Consent `protobuf:"bytes,2,opt,name=consent,proto3" json:"consent,omitempty"`
+	// Set while no open action is about it. A later action asks anew.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -608,6 +610,13 @@ func (x *Consents_Question) GetSubject() string {
 func (x *Consents_Question) GetConsent() *v1.Consent {
 	if x != nil {
 		return x.Consent
+	}
+	return nil
+}
+
+func (x *Consents_Question) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
 	}
 	return nil
 }
@@ -666,12 +675,14 @@ const file_fleetlane_stored_v1_approver_proto_rawDesc = "" +
 	"\x05Check\x12)\n" +
 	"\x05check\x18\x01 \x01(\v2\x13.fleetlane.v1.CheckR\x05check\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x1a\n" +
-	"\bsequence\x18\x03 \x01(\x04R\bsequence\"\xa7\x01\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\"\xe5\x01\n" +
 	"\bConsents\x12D\n" +
-	"\tquestions\x18\x01 \x03(\v2&.fleetlane.stored.v1.Consents.QuestionR\tquestions\x1aU\n" +
+	"\tquestions\x18\x01 \x03(\v2&.fleetlane.stored.v1.Consents.QuestionR\tquestions\x1a\x92\x01\n" +
 	"\bQuestion\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12/\n" +
-	"\aconsent\x18\x02 \x01(\v2\x15.fleetlane.v1.ConsentR\aconsentB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
+	"\aconsent\x18\x02 \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\x12;\n" +
+	"\vexpire_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTimeB6Z4github.com/fleetlane/fleetlane/internal/store/storedb\x06proto3"
 
 var (
 	file_fleetlane_stored_v1_approver_proto_rawDescOnce sync.Once
@@ -717,11 +728,12 @@ var file_fleetlane_stored_v1_approver_proto_depIdxs = []int32{
 	7,  // 11: fleetlane.stored.v1.Consents.questions:type_name -> fleetlane.stored.v1.Consents.Question
 	2,  // 12: fleetlane.stored.v1.Approval.GroupsEntry.value:type_name -> fleetlane.stored.v1.Groups
 	10, // 13: fleetlane.stored.v1.Consents.Question.consent:type_name -> fleetlane.v1.Consent
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	9,  // 14: fleetlane.stored.v1.Consents.Question.expire_time:type_name -> google.protobuf.Timestamp
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_approver_proto_init() }
