@@ -150,7 +150,7 @@ func TestEveryPageFitsAndShowsMarkupAsText(t *testing.T) {
 		)
 	}
 	s.Write("fleet/more.yaml", records)
-	Eventually(t, "the records are in force", func() bool { return s.Status().Deployments == 49 })
+	Eventually(t, "the records are in force", func() bool { return s.Status().Deployments == 50 })
 	for i := range 36 {
 		s.Deliver(
 			wire.TargetModules,
@@ -208,7 +208,7 @@ func TestEveryPageFitsAndShowsMarkupAsText(t *testing.T) {
 	}
 
 	for name, page := range map[string][2]string{
-		"attention": {"/", "broken.yaml:"}, "fleet": {"/deployments", "Versions of 49"}, "filtered": {"/deployments?labels=ring%3Dlate&q=39", markup},
+		"attention": {"/", "broken.yaml:"}, "fleet": {"/deployments", "Versions of 50"}, "filtered": {"/deployments?labels=ring%3Dlate&q=39", markup},
 		"deployment": {"/deployments/harbour", "Roll of harbour"}, "actions": {"/actions", "DeleteSpace of " + markup},
 		"roll": {"/actions/" + roll.Id, "1.1.0"}, "deletion": {"/actions/" + deletion.Id, "destructive"}, "refused": {"/actions/" + hostile.Action.Id, markup},
 		"deliveries": {"/deliveries?q=refused", "is not an image tag"}, "audit": {"/audit", "action.refused"},

@@ -19,8 +19,9 @@ import (
 )
 
 // startGitNewcomers has the records a and b, whose files are yet to be made from a template, and a sync that prunes.
-func startGitNewcomers(t *testing.T, settings string) *gitFleet {
-	g := startGitFleet(t, 0, "", "installs/kustomization.yaml", "resources: []\n",
+// That must stop before the test's context ends.
+func startGitNewcomers(t *testing.T, settings string) (g *gitFleet, stopSync func()) {
+	g = startGitFleet(t, 0, "", "installs/kustomization.yaml", "resources: []\n",
 		"templates/portal/values.yaml", "name: {id} # in {label:region}\n"+valuesFile("0.0.0"),
 		"templates/portal/kustomization.yaml", "namespace: {namespace}\n")
 	var records string
@@ -35,7 +36,7 @@ func startGitNewcomers(t *testing.T, settings string) *gitFleet {
 	}
 	g.edit("fleet/records.yaml", records)
 	deployed := map[string]bool{}
-	t.Cleanup(repeat(500*time.Millisecond, func() {
+	return g, repeat(500*time.Millisecond, func() {
 		files := g.repo.Files("installs")
 		for _, id := range []string{"a", "b"} {
 			tag := regexp.MustCompile(`tag: '(.*)'`).FindStringSubmatch(files[valuesPath(id)])
@@ -46,12 +47,12 @@ func startGitNewcomers(t *testing.T, settings string) *gitFleet {
 			}
 			deployed[id] = tag != nil
 		}
-	}))
-	return g
+	})
 }
 
 func TestInstallsInGitComeFromATemplateAndGoWithTheirFiles(t *testing.T) {
-	g := startGitNewcomers(t, "")
+	g, stopSync := startGitNewcomers(t, "")
+	defer stopSync()
 	g.awaitLife("a", pb.Life_LIFE_NOT_INSTALLED)
 	Contains(
 		t,
@@ -99,7 +100,8 @@ func TestInstallsInGitComeFromATemplateAndGoWithTheirFiles(t *testing.T) {
 }
 
 func TestAnInstallInGitGoesThroughAPullRequest(t *testing.T) {
-	g := startGitNewcomers(t, "pullRequest: true,")
+	g, stopSync := startGitNewcomers(t, "pullRequest: true,")
+	defer stopSync()
 	cancelled := g.Approve(g.askInstall("b", "1.0.0", action.Awaiting), action.Running)
 	pull := g.proposed("b")
 	Must(g.Cancel(g.Admin, cancelled))(t)
