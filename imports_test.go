@@ -21,7 +21,7 @@ func TestImportRules(t *testing.T) {
 	}{
 		{"an embedding application links no Kubernetes client", `^agent`, `selfpatch`, `^k8s\.io/`, true},
 		{"wire is pure", `^wire$`, `^$`, `^(internal/|gen/|agent|net/http$|os$)`, false},
-		{"services meet only over gRPC", ``, `^(internal/(server|testing/planetest|cli|cli/(demo|serve|setup|upkeep))|cmd/.*)$`, `^services/[a-z]+$`, true},
+		{"services meet only over gRPC", ``, `^(internal/(server|testing/planetest|cli|cli/(bundles|demo|serve|setup|upkeep))|cmd/.*)$`, `^services/[a-z]+$`, true},
 		{"the ledger keeps its back end to itself", `^(services|internal)/`, `^internal/store/ledger(/postgres)?$`, `bbolt|pgx`, false},
 		{"a service does not know its back end", `^(services/|agent$)`, `^$`, `^internal/store/ledger/`, true},
 		{"a decision is pure", `^(services/router/internal/(routing|slots|steps|waves)|internal/change/.*)$`, `^$`, `^(internal/store/ledger|google.golang.org/grpc$|services/router/internal/)`, false},
@@ -61,6 +61,7 @@ var routerLayers = []string{
 	"actions refusals",
 	"releases intake customers",
 	"runs channels pins",
+	"bundles",
 }
 
 func TestTheRoutersImportsRunOneWay(t *testing.T) {

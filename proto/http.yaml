@@ -52,6 +52,9 @@ http:
     - {selector: fleetlane.v1.RouterService.GetEvidence, get: "/v1/evidence/{id}"}
     - {selector: fleetlane.v1.ApprovalService.ReportCheck, post: /v1/checks, body: "*"}
     - {selector: fleetlane.v1.ApprovalService.ListChecks, get: /v1/checks}
+    - {selector: fleetlane.v1.BundleService.CreateBundle, post: /v1/bundles, body: "*"}
+    - {selector: fleetlane.v1.BundleService.ListHandovers, get: /v1/handovers}
+    - {selector: fleetlane.v1.BundleService.ReceiveReceipt, post: /v1/receipts, body: "*"}
     - {selector: fleetlane.v1.CustomerService.GetCustomer, get: /v1/customer}
     - {selector: fleetlane.v1.CustomerService.ListCustomerInstalls, get: /v1/customer/installs}
     - {selector: fleetlane.v1.CustomerService.ListCustomerChanges, get: /v1/customer/changes}

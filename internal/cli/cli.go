@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/fleetlane/fleetlane/internal/cli/actions"
+	"github.com/fleetlane/fleetlane/internal/cli/bundles"
 	"github.com/fleetlane/fleetlane/internal/cli/installs"
 	"github.com/fleetlane/fleetlane/internal/cli/journals"
 	"github.com/fleetlane/fleetlane/internal/cli/people"
@@ -146,6 +147,7 @@ Exit codes: 1 failure, 2 bad usage or input, 3 not allowed, 4 not found,
 		releases.Command(a),
 		versions.Command(a),
 		versions.Check(a),
+		bundles.Command(a),
 		actions.Override(a),
 		releases.Reviews(a),
 		releases.Blocks(a),

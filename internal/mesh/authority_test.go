@@ -33,7 +33,7 @@ var readers = strings.Fields(`
 	GetApproval ListBlocks ListWaiting WatchDecisions GetAuditCheckpoint ListAuditEntries DumpLedger ListLaneRequests
 	GetDelivery ListDeliveries ListKeys ListOperators GetAction GetDeployment GetRelease GetStatus ListActions ListChanges
 	ListDeployments ListRefusals ListReleases ListReviews SummarizeFleet WatchAction WatchChanges
-	GetEvidence ListChecks ExplainDeployment`)
+	GetEvidence ListChecks ExplainDeployment ListHandovers`)
 
 // attempt is a call that changes something.
 type attempt struct {
@@ -136,7 +136,10 @@ var attempts = map[string][]attempt{
 		{prepare: func(c customers) proto.Message { return &pb.OverrideRequest{Id: c.frozen().Id, Reason: "r"} }},
 	},
 	// A report is about no install. Its own test shows that it counts only for those that its reporter covers.
-	"ReportCheck":     {},
+	"ReportCheck": {},
+	// These two need a site. Its own test tries them with people who cover only some of its installs.
+	"CreateBundle":    {},
+	"ReceiveReceipt":  {},
 	"Subscribe":       forAdmins(&pb.SubscribeRequest{}),
 	"Acknowledge":     forAdmins(&pb.AcknowledgeRequest{}),
 	"GenerateKey":     forAdmins(&pb.GenerateKeyRequest{}),

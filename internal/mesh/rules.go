@@ -117,6 +117,10 @@ var rules = map[string]rule{
 
 	pb.ControlLaneService_FetchEnvelope_FullMethodName: {services: gateway},
 
+	pb.BundleService_CreateBundle_FullMethodName:   {role: access.Approver},
+	pb.BundleService_ListHandovers_FullMethodName:  {role: access.Viewer},
+	pb.BundleService_ReceiveReceipt_FullMethodName: {role: access.Requester},
+
 	pb.RemoteService_InviteOperator_FullMethodName:  {role: access.Admin},
 	pb.RemoteService_RevokeOperator_FullMethodName:  {role: access.Admin},
 	pb.RemoteService_ReadmitOperator_FullMethodName: {role: access.Admin},

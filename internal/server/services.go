@@ -48,6 +48,8 @@ type node struct {
 	led, holdBack bool
 	// member is set for an operator that dials out.
 	member *membership
+	// mirror is set too for one that only files reach.
+	mirror *mirror
 	// processes are those that an operator has started.
 	processes operator.Processes
 }
@@ -237,13 +239,8 @@ func (t *term) approver() error {
 	return t.start(s.Recover, s.Run)
 }
 
-func (t *term) operator() error {
-	var remote operator.Remote
-	if t.member != nil {
-		remote = t.member
-	}
-	s, err := operator.New(t.life, operator.Config{
-		Remote:      remote,
+func (t *term) newOperator() (*operator.Service, error) {
+	cfg := operator.Config{
 		VerifyKeys:  t.cfg.Dir.Verify(),
 		Limits:      t.cfg.Files.Limits(),
 		Pins:        t.cfg.Files.Pins(),
@@ -261,12 +258,23 @@ func (t *term) operator() error {
 		Clock:       t.clock,
 		Keep:        t.cfg.Keep.Actions,
 		Tracer:      t.tracer(),
-	})
+	}
+	if t.member != nil {
+		cfg.Remote = t.member
+	}
+	if t.mirror != nil {
+		cfg.Mirror = t.mirror
+	}
+	return operator.New(t.life, cfg)
+}
+
+func (t *term) operator() error {
+	s, err := t.newOperator()
 	if err != nil {
 		return err
 	}
 	pb.RegisterOperatorServiceServer(t.server, s)
-	if remote == nil {
+	if t.member == nil {
 		meshpb.RegisterPinServiceServer(t.server, s.Pins())
 	}
 	return t.start(s.Recover, s.Run)

@@ -20,6 +20,8 @@ type Invitation struct {
 	Authorities [][]byte `json:"authorities"`
 	// GrantKey is the approver's.
 	GrantKey ed25519.PublicKey `json:"grantKey"`
+	// Offline is true for a site that only files reach.
+	Offline bool `json:"offline,omitempty"`
 }
 
 // Encode returns the invitation as one word.

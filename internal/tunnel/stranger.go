@@ -200,6 +200,14 @@ func checkEvents(events []*pb.RunEvent) []*pb.RunEvent {
 	return events
 }
 
+// CheckObservation holds one that has come by another way against the same limits. It may be nil.
+func CheckObservation(seen *pb.ObserveResponse) error {
+	if seen == nil {
+		return nil
+	}
+	return checkAnswer(seen)
+}
+
 func checkObservation(seen *pb.ObserveResponse) string {
 	running := seen.Running
 	if !validVersion(running.GetTag(), running.GetDigest()) || len(running.GetImages()) > 0 ||

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
+	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -12,6 +14,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/bundle"
 	"github.com/fleetlane/fleetlane/internal/change/grant"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/promotion"
@@ -53,6 +56,10 @@ func (s *Service) IssueGrant(ctx context.Context, request *pb.IssueGrantRequest)
 		if held == nil {
 			response.Evidence, held = t.weighEvidence(a, record, request.Trials)
 		}
+		var expiry time.Time
+		if held == nil {
+			expiry, held = t.grantExpiry(a, request)
+		}
 		if held != nil {
 			response.NotBeforeTime = timestamppb.New(held.until)
 			response.Message = held.why
@@ -62,7 +69,10 @@ func (s *Service) IssueGrant(ctx context.Context, request *pb.IssueGrantRequest)
 		if response.Evidence != nil {
 			t.audit(a, "evidence", "", promotion.Summary(response.Evidence, action.MaxText))
 		}
-		response.Grant = t.grant(a, record, key)
+		response.Grant = t.grant(a, record, key, expiry)
+		if isOffline(a) {
+			grant.BindContents(response.Grant, request.ContentsDigest, key)
+		}
 		return nil
 	})
 }
@@ -89,10 +99,35 @@ func (t txn) timeDelay(a *stored.Approval, record *fleet.Record) *delay {
 		why := "waits until " + wire.Stamp(start) + ", as its release was asked to"
 		return &delay{until: start, why: why, condition: pb.Condition_CONDITION_START_TIME}
 	}
-	if next, why := schedule.Next(record.Maintenance, t.records.Freezes, record.Labels, t.now); why != "" {
+	var windows schedule.Maintenance
+	if !isOffline(a) { // A site chooses its own time.
+		windows = record.Maintenance
+	}
+	if next, why := schedule.Next(windows, t.records.Freezes, record.Labels, t.now); why != "" {
 		return &delay{until: next, why: why}
 	}
 	return nil
+}
+
+// bundlePause is how long the router waits for somebody to make a bundle before it asks again.
+const bundlePause = 24 * time.Hour
+
+func isOffline(a *stored.Approval) bool { return plan.EffectsOf(a.Approval.Plan).Offline }
+
+// grantExpiry returns until when a grant holds. One for a site with no network is issued only for a bundle.
+func (t txn) grantExpiry(a *stored.Approval, request *pb.IssueGrantRequest) (time.Time, *delay) {
+	if !isOffline(a) {
+		return t.now.Add(grant.Life), nil
+	}
+	if request.BundleExpireTime == nil {
+		return time.Time{}, &delay{
+			until:     t.now.Add(bundlePause),
+			why:       fmt.Sprintf("is ready for its bundle: `fleetlane bundle create %s FILE`", request.Id),
+			condition: pb.Condition_CONDITION_BUNDLE,
+		}
+	}
+	limits := []time.Time{request.BundleExpireTime.AsTime(), t.now.Add(bundle.LongestLife)}
+	return slices.MinFunc(limits, time.Time.Compare), nil
 }
 
 // recheck holds an approval against the present rules. It may send it back to waiting.
@@ -124,14 +159,14 @@ func (t txn) recheck(a *stored.Approval, record *fleet.Record) error {
 }
 
 // grant signs a grant, and remembers that it did.
-func (t txn) grant(a *stored.Approval, record *fleet.Record, key ed25519.PrivateKey) *pb.Grant {
+func (t txn) grant(a *stored.Approval, record *fleet.Record, key ed25519.PrivateKey, expiry time.Time) *pb.Grant {
 	id := a.Approval.Work.ActionId
 	signed := wire.Grant{
 		ActionID:   id,
 		Deployment: record.ID,
 		PlanDigest: a.Approval.PlanDigest,
 		Approvers:  a.Approval.Approvers,
-		Expires:    t.now.Add(grant.Life).Unix(),
+		Expires:    expiry.Unix(),
 	}.Signed(key)
 	a.Granted = true
 	t.placeHolds(a.Approval, record)

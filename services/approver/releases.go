@@ -83,7 +83,7 @@ func (t txn) checkWave(a *stored.Approval) error {
 		if key >= waveKey(a.Member, 0) {
 			break
 		}
-		if earlier := approvals.Get(t.tx, id); !earlier.Member.CatchUp && earlier.Approval.Consent == nil {
+		if earlier := approvals.Get(t.tx, id); !earlier.Member.CatchUp && !mayComeLate(earlier) {
 			return status.Error(codes.Aborted, "an earlier wave has not ended")
 		}
 	}
@@ -93,14 +93,17 @@ func (t txn) checkWave(a *stored.Approval) error {
 	return nil
 }
 
-// noteWaveEnd starts the soak of a member's wave anew. A member that took consent may come long after its wave,
-// and counts only as the first of a release, for which the others wait.
+// mayComeLate is true of a member that its wave does not wait for.
+func mayComeLate(a *stored.Approval) bool { return a.Approval.Consent != nil || isOffline(a) }
+
+// noteWaveEnd starts the soak of a member's wave anew. One that may come long after its wave
+// counts only as the first of a release, for which the others wait.
 func (t txn) noteWaveEnd(a *stored.Approval) {
 	if a.Member == nil {
 		return
 	}
 	key := waveKey(a.Member, 0)
-	if a.Approval.Consent == nil || a.Member.Wave == 1 && waveEnds.Get(t.tx, key) == nil {
+	if !mayComeLate(a) || a.Member.Wave == 1 && waveEnds.Get(t.tx, key) == nil {
 		waveEnds.Put(t.tx, key, timestamppb.New(t.now))
 	}
 }

@@ -35,6 +35,7 @@ func newREST(ctx context.Context, peers map[string]grpc.ClientConnInterface) (ht
 			pb.NewControlLaneServiceClient(peers[service.Lane]),
 		),
 		pb.RegisterCustomerServiceHandlerClient(ctx, mux.ServeMux, pb.NewCustomerServiceClient(peers[service.Router])),
+		pb.RegisterBundleServiceHandlerClient(ctx, mux.ServeMux, pb.NewBundleServiceClient(peers[service.Router])),
 		pb.RegisterRemoteServiceHandlerClient(ctx, mux.ServeMux, pb.NewRemoteServiceClient(peers[service.Router])),
 		pb.RegisterAuditServiceHandlerClient(ctx, mux.ServeMux, ledgers(peers)),
 		pb.RegisterBackupServiceHandlerClient(ctx, mux.ServeMux, ledgers(peers)),

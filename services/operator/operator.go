@@ -53,6 +53,8 @@ type Config struct {
 	GrantKeys grant.PublicKeysFile
 	// Remote is set, in place of GrantKeys, for an operator that dials out.
 	Remote Remote
+	// Mirror is set too at a site that only files reach.
+	Mirror Mirror
 	// Limits is the file of the owner's limits, which may be missing.
 	Limits string
 	// Pins is the file that names the records' repository, which may be missing too.

@@ -31,6 +31,13 @@ func (s *Service) PlanRun(ctx context.Context, request *pb.PlanRunRequest) (*pb.
 	if err := action.CheckWork(request.Work); err != nil {
 		return nil, err
 	}
+	if request.Site != nil && s.cfg.Remote == nil {
+		p, err := s.planHandover(ctx, request.Work, request.Site)
+		if err != nil {
+			return nil, asStatus(err)
+		}
+		return &pb.PlanRunResponse{Plan: p}, nil
+	}
 	if err := s.awaitRecord(request.Work.Deployment, request.RecordHash); err != nil {
 		return nil, asStatus(err)
 	}

@@ -3,6 +3,7 @@ package operator
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/products"
+	"github.com/fleetlane/fleetlane/internal/oci/registry"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
@@ -60,6 +62,12 @@ func (s *Service) withCatalog(ctx context.Context, job executor.Job, since time.
 		return job, err
 	}
 	catalog, err := s.catalogs.Since(ctx, job.Record.Product, since)
+	if s.cfg.Mirror != nil {
+		catalog = catalog.Map(s.relocate)
+		if errors.Is(err, registry.ErrNotFound) { // No bundle has been pushed yet.
+			err = nil
+		}
+	}
 	// What was rolled stays known when the registry drops it, as it may a bad version.
 	if rolled := product.Of(last.GetTo()); rolled.Known() && !catalog.Versions[rolled.Tag].Known() {
 		catalog = catalog.With(rolled)
@@ -98,6 +106,7 @@ func (s *Service) resolveProduct(ctx context.Context, job executor.Job) (executo
 		if to, err = products.Fetch(ctx, s.registry, job.Image); err != nil {
 			return job, err
 		}
+		to = s.relocate(to)
 	}
 	job.Product.To = to
 	job, err := s.withLimits(ctx, job)
@@ -110,13 +119,20 @@ func (s *Service) resolveProduct(ctx context.Context, job executor.Job) (executo
 // planProduct returns what a Roll does to the install's version, and sentences for its approver.
 func (s *Service) planProduct(ctx context.Context, job executor.Job) (*pb.ProductChange, []string, error) {
 	if kind.TraitsOf(job.Work).Creates {
-		return product.First(job.Product.To), product.Describe(product.Version{}, job.Product.To), nil
+		return changeFrom(product.Position{}, job)
 	}
 	position, err := s.position(ctx, job)
 	if err != nil {
 		return nil, nil, err
 	}
+	return changeFrom(position, job)
+}
+
+func changeFrom(position product.Position, job executor.Job) (*pb.ProductChange, []string, error) {
 	to := job.Product.To
+	if kind.TraitsOf(job.Work).Creates {
+		return product.First(to), nil, nil
+	}
 	change, err := job.Product.Catalog.With(to).Change(job.Record.Versioning, position, to)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", job.Record.ID, err)

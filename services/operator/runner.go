@@ -102,6 +102,9 @@ func (r *runner) withTimeout(
 	step *pb.Step,
 ) (context.Context, context.CancelFunc) {
 	start := cmp.Or(r.run.MergeTime, r.run.FailureTime, r.run.StartTime).AsTime()
+	if resumed := r.run.ResumeTime.AsTime(); resumed.After(start) {
+		start = resumed
+	}
 	timeout := record.Executor.Timeout
 	cause := fmt.Errorf("it passed the record's executor.timeout of %s", timeout)
 	if plan.EffectsOfStep(step).AwaitsMerge {

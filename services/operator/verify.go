@@ -29,6 +29,9 @@ func (s *Service) verifyImages(ctx context.Context, job executor.Job) (evidence 
 			continue
 		}
 		for _, ref := range job.Artifacts() {
+			if s.cfg.Mirror != nil {
+				ref = s.cfg.Mirror.Signed(ref)
+			}
 			format, err := s.verify(ctx, ref, key)
 			if err != nil {
 				return nil, err

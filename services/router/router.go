@@ -4,6 +4,7 @@
 // This package only wires the router's parts together, which are in internal/. Each owns its tables, and
 // imports only parts that are further down this list. To reach one that is further up, it schedules a task.
 //
+//	bundles                     hands actions to sites with no network, and takes their receipts
 //	runs, channels, pins        drive actions; open releases for new tags and moved pins; propose pins
 //	releases, intake, customers waves, soaks and reverts; deliveries and looks; all that customers may call
 //	actions, refusals           the actions and their states; refused events
@@ -38,6 +39,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/retention"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
+	"github.com/fleetlane/fleetlane/services/router/internal/bundles"
 	"github.com/fleetlane/fleetlane/services/router/internal/channels"
 	"github.com/fleetlane/fleetlane/services/router/internal/customers"
 	"github.com/fleetlane/fleetlane/services/router/internal/installs"
@@ -179,6 +181,10 @@ func (s *Service) Register(server grpc.ServiceRegistrar, journal audit.Server) {
 	pb.RegisterRouterServiceServer(server, s)
 	answers := meshpb.NewConsentServiceClient(s.cfg.Peers[service.Approver])
 	pb.RegisterCustomerServiceServer(server, customers.New(customers.Config{Env: s.env, Approver: answers}))
+	pb.RegisterBundleServiceServer(
+		server,
+		bundles.New(bundles.Config{Env: s.env, Approver: s.cfg.Approver, Driver: s.driver, Releases: s.Manager}),
+	)
 	pb.RegisterRemoteServiceServer(server, s.remotes)
 	pb.RegisterAuditServiceServer(server, s.remotes.Journals(journal))
 	pb.RegisterSessionServiceServer(server, sessions.Store{Ledger: s.cfg.Ledger})

@@ -222,6 +222,10 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	r.steps["fleetlane retire "] = r.steps["fleetlane install "]
 	r.read("lifecycle.md")
 	r.read("customers.md")
+	r.steps["fleetlane bundle "] = r.steps["fleetlane install "] // Other tests have sites.
+	r.steps["FLEETLANE_INVITE="] = r.steps["fleetlane install "]
+	r.read("offline.md")
+	r.read("site.md")
 	r.read("architecture.md")
 	Contains(t, r.read("remote.md"), "STATUS: deployed", "Revoked")
 

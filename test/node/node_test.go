@@ -52,6 +52,7 @@ func TestOnANode(t *testing.T) {
 			restoreAsTheManualSays(t, s)
 		}
 		t.Run("a dozen installs follow a product", func(t *testing.T) { aDozenInstallsFollowAProduct(t, s) })
+		t.Run("a site has no network", func(t *testing.T) { aSiteHasNoNetwork(t, s) })
 		t.Run("customers come and go", func(t *testing.T) { customersComeAndGo(t, s) })
 	})
 }

@@ -47,7 +47,8 @@ func OnNode(t *testing.T, test func(*Node)) {
 	dir := os.Getenv(sandboxVariable)
 	if dir == "" {
 		Require(t, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet",
-			"kubectl", "containerd", "runc", "coredns", "docker-registry", "helm", "busybox", "ip", "nft", "make")
+			"kubectl", "containerd", "runc", "coredns", "docker-registry", "helm", "busybox", "ip", "nft", "make",
+			"unshare", "nsenter")
 		if runtime.GOOS != "linux" || os.Getuid() != 0 {
 			lacks(t, "a node needs Linux, and root")
 		}

@@ -17,6 +17,7 @@ type Chart string
 // ProductChart packages the chart portal, which runs the images web and worker of a registry, and the templates in more.
 func ProductChart(t testing.TB, version, registry string, more ...string) Chart {
 	const deployments = `{{- range list "web" "worker" }}
+{{- $repository := (get $.Values .).repository | default (printf "%s/%s" $.Values.registry .) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -29,7 +30,7 @@ spec:
     metadata: {labels: {app: {{ . }}}}
     spec:
       terminationGracePeriodSeconds: 0
-      containers: [{name: {{ . }}, image: "{{ $.Values.registry }}/{{ . }}:{{ (get $.Values .).tag }}"}]
+      containers: [{name: {{ . }}, image: "{{ $repository }}:{{ (get $.Values .).tag }}"}]
 {{- end }}`
 	dir := t.TempDir()
 	Check(t, os.CopyFS(dir, fstest.MapFS{

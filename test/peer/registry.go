@@ -10,6 +10,9 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/random"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"golang.org/x/crypto/bcrypt"
@@ -91,4 +94,21 @@ func (r *Registry) Push(reference string) string {
 // Withdraw deletes what Push returned.
 func (r *Registry) Withdraw(reference string) {
 	Check(r.t, remote.Delete(Must(name.NewDigest(strings.Replace(reference, r.Host, r.backEnd, 1)))(r.t), r.auth()))
+}
+
+// Repositories returns the names of all that it has.
+func (r *Registry) Repositories() []string {
+	return Must(remote.Catalog(r.t.Context(), Must(name.NewRegistry(r.backEnd))(r.t), r.auth()))(r.t)
+}
+
+// PushPlatforms pushes an index with new content for Linux on each architecture.
+func (r *Registry) PushPlatforms(reference string, architectures ...string) {
+	var index v1.ImageIndex = empty.Index
+	for _, architecture := range architectures {
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{
+			Add:        Must(random.Image(64, 1))(r.t),
+			Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: architecture}},
+		})
+	}
+	Check(r.t, remote.WriteIndex(Must(name.ParseReference(r.backEnd+"/"+reference))(r.t), index, r.auth()))
 }

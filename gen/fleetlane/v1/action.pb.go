@@ -176,7 +176,9 @@ type Action struct {
 	// For a Retire: also delete the install's volumes and Secrets.
 	DeleteData bool `protobuf:"varint,37,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
 	// Set once it is approved, if its customer is asked.
-	Consent       *Consent `protobuf:"bytes,38,opt,name=consent,proto3" json:"consent,omitempty"`
+	Consent *Consent `protobuf:"bytes,38,opt,name=consent,proto3" json:"consent,omitempty"`
+	// True once it is planned, if only files reach its operator. While it runs, its bundle is out.
+	Offline       bool `protobuf:"varint,39,opt,name=offline,proto3" json:"offline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -475,6 +477,13 @@ func (x *Action) GetConsent() *Consent {
 		return x.Consent
 	}
 	return nil
+}
+
+func (x *Action) GetOffline() bool {
+	if x != nil {
+		return x.Offline
+	}
+	return false
 }
 
 // One line of an action's history.
@@ -918,9 +927,11 @@ type Grant struct {
 	// By the same key, over `signature` and `record_hash`.
 	RecordSignature []byte `protobuf:"bytes,9,opt,name=record_signature,json=recordSignature,proto3" json:"record_signature,omitempty"`
 	// The approvers' own signatures, for an operator that checks them.
-	Votes         []*SignedVote `protobuf:"bytes,10,rep,name=votes,proto3" json:"votes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Votes []*SignedVote `protobuf:"bytes,10,rep,name=votes,proto3" json:"votes,omitempty"`
+	// In a bundle: binds the bundle's artifacts to `signature`.
+	ContentsSignature []byte `protobuf:"bytes,11,opt,name=contents_signature,json=contentsSignature,proto3" json:"contents_signature,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
@@ -1019,6 +1030,13 @@ func (x *Grant) GetRecordSignature() []byte {
 func (x *Grant) GetVotes() []*SignedVote {
 	if x != nil {
 		return x.Votes
+	}
+	return nil
+}
+
+func (x *Grant) GetContentsSignature() []byte {
+	if x != nil {
+		return x.ContentsSignature
 	}
 	return nil
 }
@@ -1162,7 +1180,7 @@ var File_fleetlane_v1_action_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/action.proto\x12\ffleetlane.v1\x1a\x1afleetlane/v1/consent.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\v\n" +
+	"\x19fleetlane/v1/action.proto\x12\ffleetlane.v1\x1a\x1afleetlane/v1/consent.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa4\v\n" +
 	"\x06Action\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -1213,7 +1231,8 @@ const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"\bevidence\x18$ \x01(\v2\x16.fleetlane.v1.EvidenceR\bevidence\x12\x1f\n" +
 	"\vdelete_data\x18% \x01(\bR\n" +
 	"deleteData\x12/\n" +
-	"\aconsent\x18& \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\"\x99\x01\n" +
+	"\aconsent\x18& \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\x12\x18\n" +
+	"\aoffline\x18' \x01(\bR\aoffline\"\x99\x01\n" +
 	"\bLogEntry\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12/\n" +
@@ -1256,7 +1275,7 @@ const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"\x10pull_request_url\x18\t \x01(\tR\x0epullRequestUrl\x125\n" +
 	"\fchanged_plan\x18\n" +
 	" \x01(\v2\x12.fleetlane.v1.PlanR\vchangedPlan\x12\x14\n" +
-	"\x05claim\x18\v \x01(\tR\x05claim\"\xf1\x02\n" +
+	"\x05claim\x18\v \x01(\tR\x05claim\"\xa0\x03\n" +
 	"\x05Grant\x12\x1b\n" +
 	"\taction_id\x18\x01 \x01(\tR\bactionId\x12\x1e\n" +
 	"\n" +
@@ -1273,7 +1292,8 @@ const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"recordHash\x12)\n" +
 	"\x10record_signature\x18\t \x01(\fR\x0frecordSignature\x12.\n" +
 	"\x05votes\x18\n" +
-	" \x03(\v2\x18.fleetlane.v1.SignedVoteR\x05votes\"u\n" +
+	" \x03(\v2\x18.fleetlane.v1.SignedVoteR\x05votes\x12-\n" +
+	"\x12contents_signature\x18\v \x01(\fR\x11contentsSignature\"u\n" +
 	"\tReadiness\x12\x1d\n" +
 	"\n" +
 	"ready_pods\x18\x01 \x01(\x05R\treadyPods\x12\x1f\n" +

@@ -952,9 +952,12 @@ type IssueGrantRequest struct {
 	// Those that an earlier answer's `evidence` has named, from a fresh look.
 	Trials []*Trial `protobuf:"bytes,2,rep,name=trials,proto3" json:"trials,omitempty"`
 	// The consent as the router has it, for when the customer was told.
-	Consent       *Consent `protobuf:"bytes,3,opt,name=consent,proto3" json:"consent,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Consent *Consent `protobuf:"bytes,3,opt,name=consent,proto3" json:"consent,omitempty"`
+	// Set when a bundle is made: the digest of its index.json, and until when its site may apply it.
+	ContentsDigest   string                 `protobuf:"bytes,4,opt,name=contents_digest,json=contentsDigest,proto3" json:"contents_digest,omitempty"`
+	BundleExpireTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=bundle_expire_time,json=bundleExpireTime,proto3" json:"bundle_expire_time,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *IssueGrantRequest) Reset() {
@@ -1004,6 +1007,20 @@ func (x *IssueGrantRequest) GetTrials() []*Trial {
 func (x *IssueGrantRequest) GetConsent() *Consent {
 	if x != nil {
 		return x.Consent
+	}
+	return nil
+}
+
+func (x *IssueGrantRequest) GetContentsDigest() string {
+	if x != nil {
+		return x.ContentsDigest
+	}
+	return ""
+}
+
+func (x *IssueGrantRequest) GetBundleExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BundleExpireTime
 	}
 	return nil
 }
@@ -2716,11 +2733,13 @@ const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\x06remote\x18\x05 \x01(\bR\x06remote\x12\x16\n" +
 	"\x06undoes\x18\x06 \x01(\tR\x06undoes\"H\n" +
 	"\x12SubmitPlanResponse\x122\n" +
-	"\bapproval\x18\x01 \x01(\v2\x16.fleetlane.v1.ApprovalR\bapproval\"\x81\x01\n" +
+	"\bapproval\x18\x01 \x01(\v2\x16.fleetlane.v1.ApprovalR\bapproval\"\xf4\x01\n" +
 	"\x11IssueGrantRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
 	"\x06trials\x18\x02 \x03(\v2\x13.fleetlane.v1.TrialR\x06trials\x12/\n" +
-	"\aconsent\x18\x03 \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\"\xbc\x02\n" +
+	"\aconsent\x18\x03 \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\x12'\n" +
+	"\x0fcontents_digest\x18\x04 \x01(\tR\x0econtentsDigest\x12H\n" +
+	"\x12bundle_expire_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x10bundleExpireTime\"\xbc\x02\n" +
 	"\x12IssueGrantResponse\x122\n" +
 	"\bapproval\x18\x01 \x01(\v2\x16.fleetlane.v1.ApprovalR\bapproval\x12)\n" +
 	"\x05grant\x18\x02 \x01(\v2\x13.fleetlane.v1.GrantR\x05grant\x12B\n" +
@@ -2958,75 +2977,76 @@ var file_fleetlane_v1_approval_proto_depIdxs = []int32{
 	2,  // 17: fleetlane.v1.SubmitPlanResponse.approval:type_name -> fleetlane.v1.Approval
 	54, // 18: fleetlane.v1.IssueGrantRequest.trials:type_name -> fleetlane.v1.Trial
 	51, // 19: fleetlane.v1.IssueGrantRequest.consent:type_name -> fleetlane.v1.Consent
-	2,  // 20: fleetlane.v1.IssueGrantResponse.approval:type_name -> fleetlane.v1.Approval
-	55, // 21: fleetlane.v1.IssueGrantResponse.grant:type_name -> fleetlane.v1.Grant
-	49, // 22: fleetlane.v1.IssueGrantResponse.not_before_time:type_name -> google.protobuf.Timestamp
-	56, // 23: fleetlane.v1.IssueGrantResponse.condition:type_name -> fleetlane.v1.Condition
-	53, // 24: fleetlane.v1.IssueGrantResponse.evidence:type_name -> fleetlane.v1.Evidence
-	57, // 25: fleetlane.v1.CloseApprovalRequest.ending:type_name -> fleetlane.v1.ActionState
-	2,  // 26: fleetlane.v1.CloseApprovalResponse.approval:type_name -> fleetlane.v1.Approval
-	2,  // 27: fleetlane.v1.WatchApprovalsResponse.approvals:type_name -> fleetlane.v1.Approval
-	52, // 28: fleetlane.v1.ApproveReleaseRequest.signed:type_name -> fleetlane.v1.SignedVote
-	50, // 29: fleetlane.v1.ApproveReleaseResponse.release:type_name -> fleetlane.v1.Release
-	50, // 30: fleetlane.v1.RejectReleaseResponse.release:type_name -> fleetlane.v1.Release
-	58, // 31: fleetlane.v1.ReportCheckRequest.check:type_name -> fleetlane.v1.Check
-	58, // 32: fleetlane.v1.ReportCheckResponse.check:type_name -> fleetlane.v1.Check
-	58, // 33: fleetlane.v1.ListChecksResponse.checks:type_name -> fleetlane.v1.Check
-	59, // 34: fleetlane.v1.ListBlocksResponse.blocks:type_name -> fleetlane.v1.Block
-	50, // 35: fleetlane.v1.OpenReleaseRequest.release:type_name -> fleetlane.v1.Release
-	2,  // 36: fleetlane.v1.SealReleaseResponse.approval:type_name -> fleetlane.v1.Approval
-	60, // 37: fleetlane.v1.GetAssignmentResponse.assignment:type_name -> fleetlane.v1.Assignment
-	49, // 38: fleetlane.v1.Waiting.expire_time:type_name -> google.protobuf.Timestamp
-	1,  // 39: fleetlane.v1.Waiting.standing:type_name -> fleetlane.v1.Standing
-	1,  // 40: fleetlane.v1.ListWaitingRequest.standing:type_name -> fleetlane.v1.Standing
-	42, // 41: fleetlane.v1.ListWaitingResponse.waiting:type_name -> fleetlane.v1.Waiting
-	4,  // 42: fleetlane.v1.ApprovalService.GetApproval:input_type -> fleetlane.v1.GetApprovalRequest
-	43, // 43: fleetlane.v1.ApprovalService.ListWaiting:input_type -> fleetlane.v1.ListWaitingRequest
-	45, // 44: fleetlane.v1.ApprovalService.WatchDecisions:input_type -> fleetlane.v1.WatchDecisionsRequest
-	6,  // 45: fleetlane.v1.ApprovalService.Approve:input_type -> fleetlane.v1.ApproveRequest
-	8,  // 46: fleetlane.v1.ApprovalService.Reject:input_type -> fleetlane.v1.RejectRequest
-	20, // 47: fleetlane.v1.ApprovalService.ApproveRelease:input_type -> fleetlane.v1.ApproveReleaseRequest
-	22, // 48: fleetlane.v1.ApprovalService.RejectRelease:input_type -> fleetlane.v1.RejectReleaseRequest
-	24, // 49: fleetlane.v1.ApprovalService.Override:input_type -> fleetlane.v1.OverrideRequest
-	30, // 50: fleetlane.v1.ApprovalService.ListBlocks:input_type -> fleetlane.v1.ListBlocksRequest
-	32, // 51: fleetlane.v1.ApprovalService.LiftBlock:input_type -> fleetlane.v1.LiftBlockRequest
-	26, // 52: fleetlane.v1.ApprovalService.ReportCheck:input_type -> fleetlane.v1.ReportCheckRequest
-	28, // 53: fleetlane.v1.ApprovalService.ListChecks:input_type -> fleetlane.v1.ListChecksRequest
-	34, // 54: fleetlane.v1.ApprovalService.OpenRelease:input_type -> fleetlane.v1.OpenReleaseRequest
-	36, // 55: fleetlane.v1.ApprovalService.SealRelease:input_type -> fleetlane.v1.SealReleaseRequest
-	10, // 56: fleetlane.v1.ApprovalService.OpenApproval:input_type -> fleetlane.v1.OpenApprovalRequest
-	12, // 57: fleetlane.v1.ApprovalService.SubmitPlan:input_type -> fleetlane.v1.SubmitPlanRequest
-	14, // 58: fleetlane.v1.ApprovalService.IssueGrant:input_type -> fleetlane.v1.IssueGrantRequest
-	16, // 59: fleetlane.v1.ApprovalService.CloseApproval:input_type -> fleetlane.v1.CloseApprovalRequest
-	18, // 60: fleetlane.v1.ApprovalService.WatchApprovals:input_type -> fleetlane.v1.WatchApprovalsRequest
-	38, // 61: fleetlane.v1.ApprovalService.GetAssignment:input_type -> fleetlane.v1.GetAssignmentRequest
-	40, // 62: fleetlane.v1.ApprovalService.WatchAssignments:input_type -> fleetlane.v1.WatchAssignmentsRequest
-	5,  // 63: fleetlane.v1.ApprovalService.GetApproval:output_type -> fleetlane.v1.GetApprovalResponse
-	44, // 64: fleetlane.v1.ApprovalService.ListWaiting:output_type -> fleetlane.v1.ListWaitingResponse
-	46, // 65: fleetlane.v1.ApprovalService.WatchDecisions:output_type -> fleetlane.v1.WatchDecisionsResponse
-	7,  // 66: fleetlane.v1.ApprovalService.Approve:output_type -> fleetlane.v1.ApproveResponse
-	9,  // 67: fleetlane.v1.ApprovalService.Reject:output_type -> fleetlane.v1.RejectResponse
-	21, // 68: fleetlane.v1.ApprovalService.ApproveRelease:output_type -> fleetlane.v1.ApproveReleaseResponse
-	23, // 69: fleetlane.v1.ApprovalService.RejectRelease:output_type -> fleetlane.v1.RejectReleaseResponse
-	25, // 70: fleetlane.v1.ApprovalService.Override:output_type -> fleetlane.v1.OverrideResponse
-	31, // 71: fleetlane.v1.ApprovalService.ListBlocks:output_type -> fleetlane.v1.ListBlocksResponse
-	33, // 72: fleetlane.v1.ApprovalService.LiftBlock:output_type -> fleetlane.v1.LiftBlockResponse
-	27, // 73: fleetlane.v1.ApprovalService.ReportCheck:output_type -> fleetlane.v1.ReportCheckResponse
-	29, // 74: fleetlane.v1.ApprovalService.ListChecks:output_type -> fleetlane.v1.ListChecksResponse
-	35, // 75: fleetlane.v1.ApprovalService.OpenRelease:output_type -> fleetlane.v1.OpenReleaseResponse
-	37, // 76: fleetlane.v1.ApprovalService.SealRelease:output_type -> fleetlane.v1.SealReleaseResponse
-	11, // 77: fleetlane.v1.ApprovalService.OpenApproval:output_type -> fleetlane.v1.OpenApprovalResponse
-	13, // 78: fleetlane.v1.ApprovalService.SubmitPlan:output_type -> fleetlane.v1.SubmitPlanResponse
-	15, // 79: fleetlane.v1.ApprovalService.IssueGrant:output_type -> fleetlane.v1.IssueGrantResponse
-	17, // 80: fleetlane.v1.ApprovalService.CloseApproval:output_type -> fleetlane.v1.CloseApprovalResponse
-	19, // 81: fleetlane.v1.ApprovalService.WatchApprovals:output_type -> fleetlane.v1.WatchApprovalsResponse
-	39, // 82: fleetlane.v1.ApprovalService.GetAssignment:output_type -> fleetlane.v1.GetAssignmentResponse
-	41, // 83: fleetlane.v1.ApprovalService.WatchAssignments:output_type -> fleetlane.v1.WatchAssignmentsResponse
-	63, // [63:84] is the sub-list for method output_type
-	42, // [42:63] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	49, // 20: fleetlane.v1.IssueGrantRequest.bundle_expire_time:type_name -> google.protobuf.Timestamp
+	2,  // 21: fleetlane.v1.IssueGrantResponse.approval:type_name -> fleetlane.v1.Approval
+	55, // 22: fleetlane.v1.IssueGrantResponse.grant:type_name -> fleetlane.v1.Grant
+	49, // 23: fleetlane.v1.IssueGrantResponse.not_before_time:type_name -> google.protobuf.Timestamp
+	56, // 24: fleetlane.v1.IssueGrantResponse.condition:type_name -> fleetlane.v1.Condition
+	53, // 25: fleetlane.v1.IssueGrantResponse.evidence:type_name -> fleetlane.v1.Evidence
+	57, // 26: fleetlane.v1.CloseApprovalRequest.ending:type_name -> fleetlane.v1.ActionState
+	2,  // 27: fleetlane.v1.CloseApprovalResponse.approval:type_name -> fleetlane.v1.Approval
+	2,  // 28: fleetlane.v1.WatchApprovalsResponse.approvals:type_name -> fleetlane.v1.Approval
+	52, // 29: fleetlane.v1.ApproveReleaseRequest.signed:type_name -> fleetlane.v1.SignedVote
+	50, // 30: fleetlane.v1.ApproveReleaseResponse.release:type_name -> fleetlane.v1.Release
+	50, // 31: fleetlane.v1.RejectReleaseResponse.release:type_name -> fleetlane.v1.Release
+	58, // 32: fleetlane.v1.ReportCheckRequest.check:type_name -> fleetlane.v1.Check
+	58, // 33: fleetlane.v1.ReportCheckResponse.check:type_name -> fleetlane.v1.Check
+	58, // 34: fleetlane.v1.ListChecksResponse.checks:type_name -> fleetlane.v1.Check
+	59, // 35: fleetlane.v1.ListBlocksResponse.blocks:type_name -> fleetlane.v1.Block
+	50, // 36: fleetlane.v1.OpenReleaseRequest.release:type_name -> fleetlane.v1.Release
+	2,  // 37: fleetlane.v1.SealReleaseResponse.approval:type_name -> fleetlane.v1.Approval
+	60, // 38: fleetlane.v1.GetAssignmentResponse.assignment:type_name -> fleetlane.v1.Assignment
+	49, // 39: fleetlane.v1.Waiting.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 40: fleetlane.v1.Waiting.standing:type_name -> fleetlane.v1.Standing
+	1,  // 41: fleetlane.v1.ListWaitingRequest.standing:type_name -> fleetlane.v1.Standing
+	42, // 42: fleetlane.v1.ListWaitingResponse.waiting:type_name -> fleetlane.v1.Waiting
+	4,  // 43: fleetlane.v1.ApprovalService.GetApproval:input_type -> fleetlane.v1.GetApprovalRequest
+	43, // 44: fleetlane.v1.ApprovalService.ListWaiting:input_type -> fleetlane.v1.ListWaitingRequest
+	45, // 45: fleetlane.v1.ApprovalService.WatchDecisions:input_type -> fleetlane.v1.WatchDecisionsRequest
+	6,  // 46: fleetlane.v1.ApprovalService.Approve:input_type -> fleetlane.v1.ApproveRequest
+	8,  // 47: fleetlane.v1.ApprovalService.Reject:input_type -> fleetlane.v1.RejectRequest
+	20, // 48: fleetlane.v1.ApprovalService.ApproveRelease:input_type -> fleetlane.v1.ApproveReleaseRequest
+	22, // 49: fleetlane.v1.ApprovalService.RejectRelease:input_type -> fleetlane.v1.RejectReleaseRequest
+	24, // 50: fleetlane.v1.ApprovalService.Override:input_type -> fleetlane.v1.OverrideRequest
+	30, // 51: fleetlane.v1.ApprovalService.ListBlocks:input_type -> fleetlane.v1.ListBlocksRequest
+	32, // 52: fleetlane.v1.ApprovalService.LiftBlock:input_type -> fleetlane.v1.LiftBlockRequest
+	26, // 53: fleetlane.v1.ApprovalService.ReportCheck:input_type -> fleetlane.v1.ReportCheckRequest
+	28, // 54: fleetlane.v1.ApprovalService.ListChecks:input_type -> fleetlane.v1.ListChecksRequest
+	34, // 55: fleetlane.v1.ApprovalService.OpenRelease:input_type -> fleetlane.v1.OpenReleaseRequest
+	36, // 56: fleetlane.v1.ApprovalService.SealRelease:input_type -> fleetlane.v1.SealReleaseRequest
+	10, // 57: fleetlane.v1.ApprovalService.OpenApproval:input_type -> fleetlane.v1.OpenApprovalRequest
+	12, // 58: fleetlane.v1.ApprovalService.SubmitPlan:input_type -> fleetlane.v1.SubmitPlanRequest
+	14, // 59: fleetlane.v1.ApprovalService.IssueGrant:input_type -> fleetlane.v1.IssueGrantRequest
+	16, // 60: fleetlane.v1.ApprovalService.CloseApproval:input_type -> fleetlane.v1.CloseApprovalRequest
+	18, // 61: fleetlane.v1.ApprovalService.WatchApprovals:input_type -> fleetlane.v1.WatchApprovalsRequest
+	38, // 62: fleetlane.v1.ApprovalService.GetAssignment:input_type -> fleetlane.v1.GetAssignmentRequest
+	40, // 63: fleetlane.v1.ApprovalService.WatchAssignments:input_type -> fleetlane.v1.WatchAssignmentsRequest
+	5,  // 64: fleetlane.v1.ApprovalService.GetApproval:output_type -> fleetlane.v1.GetApprovalResponse
+	44, // 65: fleetlane.v1.ApprovalService.ListWaiting:output_type -> fleetlane.v1.ListWaitingResponse
+	46, // 66: fleetlane.v1.ApprovalService.WatchDecisions:output_type -> fleetlane.v1.WatchDecisionsResponse
+	7,  // 67: fleetlane.v1.ApprovalService.Approve:output_type -> fleetlane.v1.ApproveResponse
+	9,  // 68: fleetlane.v1.ApprovalService.Reject:output_type -> fleetlane.v1.RejectResponse
+	21, // 69: fleetlane.v1.ApprovalService.ApproveRelease:output_type -> fleetlane.v1.ApproveReleaseResponse
+	23, // 70: fleetlane.v1.ApprovalService.RejectRelease:output_type -> fleetlane.v1.RejectReleaseResponse
+	25, // 71: fleetlane.v1.ApprovalService.Override:output_type -> fleetlane.v1.OverrideResponse
+	31, // 72: fleetlane.v1.ApprovalService.ListBlocks:output_type -> fleetlane.v1.ListBlocksResponse
+	33, // 73: fleetlane.v1.ApprovalService.LiftBlock:output_type -> fleetlane.v1.LiftBlockResponse
+	27, // 74: fleetlane.v1.ApprovalService.ReportCheck:output_type -> fleetlane.v1.ReportCheckResponse
+	29, // 75: fleetlane.v1.ApprovalService.ListChecks:output_type -> fleetlane.v1.ListChecksResponse
+	35, // 76: fleetlane.v1.ApprovalService.OpenRelease:output_type -> fleetlane.v1.OpenReleaseResponse
+	37, // 77: fleetlane.v1.ApprovalService.SealRelease:output_type -> fleetlane.v1.SealReleaseResponse
+	11, // 78: fleetlane.v1.ApprovalService.OpenApproval:output_type -> fleetlane.v1.OpenApprovalResponse
+	13, // 79: fleetlane.v1.ApprovalService.SubmitPlan:output_type -> fleetlane.v1.SubmitPlanResponse
+	15, // 80: fleetlane.v1.ApprovalService.IssueGrant:output_type -> fleetlane.v1.IssueGrantResponse
+	17, // 81: fleetlane.v1.ApprovalService.CloseApproval:output_type -> fleetlane.v1.CloseApprovalResponse
+	19, // 82: fleetlane.v1.ApprovalService.WatchApprovals:output_type -> fleetlane.v1.WatchApprovalsResponse
+	39, // 83: fleetlane.v1.ApprovalService.GetAssignment:output_type -> fleetlane.v1.GetAssignmentResponse
+	41, // 84: fleetlane.v1.ApprovalService.WatchAssignments:output_type -> fleetlane.v1.WatchAssignmentsResponse
+	64, // [64:85] is the sub-list for method output_type
+	43, // [43:64] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_approval_proto_init() }

@@ -88,6 +88,8 @@ const (
 	Condition_CONDITION_WITHDRAWN_EVIDENCE Condition = 3
 	// Its customer's consent, or the time that the customer has named.
 	Condition_CONDITION_CONSENT Condition = 4
+	// All else holds, and it waits for somebody to make its bundle.
+	Condition_CONDITION_BUNDLE Condition = 5
 )
 
 // Enum value maps for Condition.
@@ -98,6 +100,7 @@ var (
 		2: "CONDITION_EVIDENCE",
 		3: "CONDITION_WITHDRAWN_EVIDENCE",
 		4: "CONDITION_CONSENT",
+		5: "CONDITION_BUNDLE",
 	}
 	Condition_value = map[string]int32{
 		"CONDITION_UNSPECIFIED":        0,
@@ -105,6 +108,7 @@ var (
 		"CONDITION_EVIDENCE":           2,
 		"CONDITION_WITHDRAWN_EVIDENCE": 3,
 		"CONDITION_CONSENT":            4,
+		"CONDITION_BUNDLE":             5,
 	}
 )
 
@@ -535,13 +539,14 @@ const file_fleetlane_v1_evidence_proto_rawDesc = "" +
 	"\vCheckResult\x12\x1c\n" +
 	"\x18CHECK_RESULT_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13CHECK_RESULT_PASSED\x10\x01\x12\x17\n" +
-	"\x13CHECK_RESULT_FAILED\x10\x02*\x91\x01\n" +
+	"\x13CHECK_RESULT_FAILED\x10\x02*\xa7\x01\n" +
 	"\tCondition\x12\x19\n" +
 	"\x15CONDITION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14CONDITION_START_TIME\x10\x01\x12\x16\n" +
 	"\x12CONDITION_EVIDENCE\x10\x02\x12 \n" +
 	"\x1cCONDITION_WITHDRAWN_EVIDENCE\x10\x03\x12\x15\n" +
-	"\x11CONDITION_CONSENT\x10\x04B=Z;github.com/fleetlane/fleetlane/gen/fleetlane/v1;fleetlanev1b\x06proto3"
+	"\x11CONDITION_CONSENT\x10\x04\x12\x14\n" +
+	"\x10CONDITION_BUNDLE\x10\x05B=Z;github.com/fleetlane/fleetlane/gen/fleetlane/v1;fleetlanev1b\x06proto3"
 
 var (
 	file_fleetlane_v1_evidence_proto_rawDescOnce sync.Once

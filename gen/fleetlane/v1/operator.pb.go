@@ -26,7 +26,9 @@ type PlanRunRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Work  *Work                  `protobuf:"bytes,1,opt,name=work,proto3" json:"work,omitempty"`
 	// The hash of the router's copy of the record. A remote operator waits until it has the same.
-	RecordHash    string `protobuf:"bytes,2,opt,name=record_hash,json=recordHash,proto3" json:"record_hash,omitempty"`
+	RecordHash string `protobuf:"bytes,2,opt,name=record_hash,json=recordHash,proto3" json:"record_hash,omitempty"`
+	// Set for an install that only files reach. The plan then hands the change over.
+	Site          *Site `protobuf:"bytes,3,opt,name=site,proto3" json:"site,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -73,6 +75,13 @@ func (x *PlanRunRequest) GetRecordHash() string {
 		return x.RecordHash
 	}
 	return ""
+}
+
+func (x *PlanRunRequest) GetSite() *Site {
+	if x != nil {
+		return x.Site
+	}
+	return nil
 }
 
 type PlanRunResponse struct {
@@ -973,15 +982,103 @@ func (x *RestartedPod) GetExitTime() *timestamppb.Timestamp {
 	return nil
 }
 
+// What the last receipt has said of an install that only files reach.
+type Site struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its operator's name, and what tells that from an earlier one of the name.
+	Operator string    `protobuf:"bytes,1,opt,name=operator,proto3" json:"operator,omitempty"`
+	Running  *Version  `protobuf:"bytes,2,opt,name=running,proto3" json:"running,omitempty"`
+	Mismatch *Mismatch `protobuf:"bytes,3,opt,name=mismatch,proto3" json:"mismatch,omitempty"`
+	Ready    bool      `protobuf:"varint,4,opt,name=ready,proto3" json:"ready,omitempty"`
+	// If its last Roll failed half way: the tags that it went from and to.
+	FailedFrom    string `protobuf:"bytes,5,opt,name=failed_from,json=failedFrom,proto3" json:"failed_from,omitempty"`
+	FailedTo      string `protobuf:"bytes,6,opt,name=failed_to,json=failedTo,proto3" json:"failed_to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Site) Reset() {
+	*x = Site{}
+	mi := &file_fleetlane_v1_operator_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Site) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Site) ProtoMessage() {}
+
+func (x *Site) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_operator_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Site.ProtoReflect.Descriptor instead.
+func (*Site) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_operator_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Site) GetOperator() string {
+	if x != nil {
+		return x.Operator
+	}
+	return ""
+}
+
+func (x *Site) GetRunning() *Version {
+	if x != nil {
+		return x.Running
+	}
+	return nil
+}
+
+func (x *Site) GetMismatch() *Mismatch {
+	if x != nil {
+		return x.Mismatch
+	}
+	return nil
+}
+
+func (x *Site) GetReady() bool {
+	if x != nil {
+		return x.Ready
+	}
+	return false
+}
+
+func (x *Site) GetFailedFrom() string {
+	if x != nil {
+		return x.FailedFrom
+	}
+	return ""
+}
+
+func (x *Site) GetFailedTo() string {
+	if x != nil {
+		return x.FailedTo
+	}
+	return ""
+}
+
 var File_fleetlane_v1_operator_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\x1bfleetlane/v1/operator.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"Y\n" +
+	"\x1bfleetlane/v1/operator.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x81\x01\n" +
 	"\x0ePlanRunRequest\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x12\x1f\n" +
 	"\vrecord_hash\x18\x02 \x01(\tR\n" +
-	"recordHash\"9\n" +
+	"recordHash\x12&\n" +
+	"\x04site\x18\x03 \x01(\v2\x12.fleetlane.v1.SiteR\x04site\"9\n" +
 	"\x0fPlanRunResponse\x12&\n" +
 	"\x04plan\x18\x01 \x01(\v2\x12.fleetlane.v1.PlanR\x04plan\"\xe6\x01\n" +
 	"\x11ExecuteRunRequest\x12&\n" +
@@ -1062,7 +1159,15 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\brestarts\x18\x02 \x01(\x05R\brestarts\x12;\n" +
 	"\vcreate_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x127\n" +
-	"\texit_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bexitTime2\xb1\x04\n" +
+	"\texit_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bexitTime\"\xdb\x01\n" +
+	"\x04Site\x12\x1a\n" +
+	"\boperator\x18\x01 \x01(\tR\boperator\x12/\n" +
+	"\arunning\x18\x02 \x01(\v2\x15.fleetlane.v1.VersionR\arunning\x122\n" +
+	"\bmismatch\x18\x03 \x01(\v2\x16.fleetlane.v1.MismatchR\bmismatch\x12\x14\n" +
+	"\x05ready\x18\x04 \x01(\bR\x05ready\x12\x1f\n" +
+	"\vfailed_from\x18\x05 \x01(\tR\n" +
+	"failedFrom\x12\x1b\n" +
+	"\tfailed_to\x18\x06 \x01(\tR\bfailedTo2\xb1\x04\n" +
 	"\x0fOperatorService\x12F\n" +
 	"\aPlanRun\x12\x1c.fleetlane.v1.PlanRunRequest\x1a\x1d.fleetlane.v1.PlanRunResponse\x12Q\n" +
 	"\n" +
@@ -1085,7 +1190,7 @@ func file_fleetlane_v1_operator_proto_rawDescGZIP() []byte {
 	return file_fleetlane_v1_operator_proto_rawDescData
 }
 
-var file_fleetlane_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_fleetlane_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_fleetlane_v1_operator_proto_goTypes = []any{
 	(*PlanRunRequest)(nil),         // 0: fleetlane.v1.PlanRunRequest
 	(*PlanRunResponse)(nil),        // 1: fleetlane.v1.PlanRunResponse
@@ -1103,58 +1208,62 @@ var file_fleetlane_v1_operator_proto_goTypes = []any{
 	(*ListTagsResponse)(nil),       // 13: fleetlane.v1.ListTagsResponse
 	(*Probe)(nil),                  // 14: fleetlane.v1.Probe
 	(*RestartedPod)(nil),           // 15: fleetlane.v1.RestartedPod
-	nil,                            // 16: fleetlane.v1.ObserveResponse.DigestsEntry
-	nil,                            // 17: fleetlane.v1.ObserveResponse.FactsEntry
-	nil,                            // 18: fleetlane.v1.ObserveResponse.RestoredFactsEntry
-	nil,                            // 19: fleetlane.v1.ListTagsResponse.UpgradeFromEntry
-	(*Work)(nil),                   // 20: fleetlane.v1.Work
-	(*Plan)(nil),                   // 21: fleetlane.v1.Plan
-	(*Grant)(nil),                  // 22: fleetlane.v1.Grant
-	(*RunEvent)(nil),               // 23: fleetlane.v1.RunEvent
-	(*Version)(nil),                // 24: fleetlane.v1.Version
-	(*Readiness)(nil),              // 25: fleetlane.v1.Readiness
-	(*Mismatch)(nil),               // 26: fleetlane.v1.Mismatch
-	(*Assignment)(nil),             // 27: fleetlane.v1.Assignment
-	(*timestamppb.Timestamp)(nil),  // 28: google.protobuf.Timestamp
+	(*Site)(nil),                   // 16: fleetlane.v1.Site
+	nil,                            // 17: fleetlane.v1.ObserveResponse.DigestsEntry
+	nil,                            // 18: fleetlane.v1.ObserveResponse.FactsEntry
+	nil,                            // 19: fleetlane.v1.ObserveResponse.RestoredFactsEntry
+	nil,                            // 20: fleetlane.v1.ListTagsResponse.UpgradeFromEntry
+	(*Work)(nil),                   // 21: fleetlane.v1.Work
+	(*Plan)(nil),                   // 22: fleetlane.v1.Plan
+	(*Grant)(nil),                  // 23: fleetlane.v1.Grant
+	(*RunEvent)(nil),               // 24: fleetlane.v1.RunEvent
+	(*Version)(nil),                // 25: fleetlane.v1.Version
+	(*Readiness)(nil),              // 26: fleetlane.v1.Readiness
+	(*Mismatch)(nil),               // 27: fleetlane.v1.Mismatch
+	(*Assignment)(nil),             // 28: fleetlane.v1.Assignment
+	(*timestamppb.Timestamp)(nil),  // 29: google.protobuf.Timestamp
 }
 var file_fleetlane_v1_operator_proto_depIdxs = []int32{
-	20, // 0: fleetlane.v1.PlanRunRequest.work:type_name -> fleetlane.v1.Work
-	21, // 1: fleetlane.v1.PlanRunResponse.plan:type_name -> fleetlane.v1.Plan
-	20, // 2: fleetlane.v1.ExecuteRunRequest.work:type_name -> fleetlane.v1.Work
-	22, // 3: fleetlane.v1.ExecuteRunRequest.grant:type_name -> fleetlane.v1.Grant
-	23, // 4: fleetlane.v1.ExecuteRunResponse.events:type_name -> fleetlane.v1.RunEvent
-	23, // 5: fleetlane.v1.CancelRunResponse.events:type_name -> fleetlane.v1.RunEvent
-	24, // 6: fleetlane.v1.ObserveResponse.running:type_name -> fleetlane.v1.Version
-	16, // 7: fleetlane.v1.ObserveResponse.digests:type_name -> fleetlane.v1.ObserveResponse.DigestsEntry
-	25, // 8: fleetlane.v1.ObserveResponse.readiness:type_name -> fleetlane.v1.Readiness
-	17, // 9: fleetlane.v1.ObserveResponse.facts:type_name -> fleetlane.v1.ObserveResponse.FactsEntry
-	14, // 10: fleetlane.v1.ObserveResponse.probe:type_name -> fleetlane.v1.Probe
-	18, // 11: fleetlane.v1.ObserveResponse.restored_facts:type_name -> fleetlane.v1.ObserveResponse.RestoredFactsEntry
-	26, // 12: fleetlane.v1.ObserveResponse.mismatch:type_name -> fleetlane.v1.Mismatch
-	27, // 13: fleetlane.v1.AssignRequest.assignment:type_name -> fleetlane.v1.Assignment
-	19, // 14: fleetlane.v1.ListTagsResponse.upgrade_from:type_name -> fleetlane.v1.ListTagsResponse.UpgradeFromEntry
-	15, // 15: fleetlane.v1.Probe.restarted_pods:type_name -> fleetlane.v1.RestartedPod
-	28, // 16: fleetlane.v1.RestartedPod.create_time:type_name -> google.protobuf.Timestamp
-	28, // 17: fleetlane.v1.RestartedPod.exit_time:type_name -> google.protobuf.Timestamp
-	0,  // 18: fleetlane.v1.OperatorService.PlanRun:input_type -> fleetlane.v1.PlanRunRequest
-	2,  // 19: fleetlane.v1.OperatorService.ExecuteRun:input_type -> fleetlane.v1.ExecuteRunRequest
-	4,  // 20: fleetlane.v1.OperatorService.CancelRun:input_type -> fleetlane.v1.CancelRunRequest
-	6,  // 21: fleetlane.v1.OperatorService.Observe:input_type -> fleetlane.v1.ObserveRequest
-	8,  // 22: fleetlane.v1.OperatorService.WatchWorkloads:input_type -> fleetlane.v1.WatchWorkloadsRequest
-	10, // 23: fleetlane.v1.OperatorService.Assign:input_type -> fleetlane.v1.AssignRequest
-	12, // 24: fleetlane.v1.OperatorService.ListTags:input_type -> fleetlane.v1.ListTagsRequest
-	1,  // 25: fleetlane.v1.OperatorService.PlanRun:output_type -> fleetlane.v1.PlanRunResponse
-	3,  // 26: fleetlane.v1.OperatorService.ExecuteRun:output_type -> fleetlane.v1.ExecuteRunResponse
-	5,  // 27: fleetlane.v1.OperatorService.CancelRun:output_type -> fleetlane.v1.CancelRunResponse
-	7,  // 28: fleetlane.v1.OperatorService.Observe:output_type -> fleetlane.v1.ObserveResponse
-	9,  // 29: fleetlane.v1.OperatorService.WatchWorkloads:output_type -> fleetlane.v1.WatchWorkloadsResponse
-	11, // 30: fleetlane.v1.OperatorService.Assign:output_type -> fleetlane.v1.AssignResponse
-	13, // 31: fleetlane.v1.OperatorService.ListTags:output_type -> fleetlane.v1.ListTagsResponse
-	25, // [25:32] is the sub-list for method output_type
-	18, // [18:25] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	21, // 0: fleetlane.v1.PlanRunRequest.work:type_name -> fleetlane.v1.Work
+	16, // 1: fleetlane.v1.PlanRunRequest.site:type_name -> fleetlane.v1.Site
+	22, // 2: fleetlane.v1.PlanRunResponse.plan:type_name -> fleetlane.v1.Plan
+	21, // 3: fleetlane.v1.ExecuteRunRequest.work:type_name -> fleetlane.v1.Work
+	23, // 4: fleetlane.v1.ExecuteRunRequest.grant:type_name -> fleetlane.v1.Grant
+	24, // 5: fleetlane.v1.ExecuteRunResponse.events:type_name -> fleetlane.v1.RunEvent
+	24, // 6: fleetlane.v1.CancelRunResponse.events:type_name -> fleetlane.v1.RunEvent
+	25, // 7: fleetlane.v1.ObserveResponse.running:type_name -> fleetlane.v1.Version
+	17, // 8: fleetlane.v1.ObserveResponse.digests:type_name -> fleetlane.v1.ObserveResponse.DigestsEntry
+	26, // 9: fleetlane.v1.ObserveResponse.readiness:type_name -> fleetlane.v1.Readiness
+	18, // 10: fleetlane.v1.ObserveResponse.facts:type_name -> fleetlane.v1.ObserveResponse.FactsEntry
+	14, // 11: fleetlane.v1.ObserveResponse.probe:type_name -> fleetlane.v1.Probe
+	19, // 12: fleetlane.v1.ObserveResponse.restored_facts:type_name -> fleetlane.v1.ObserveResponse.RestoredFactsEntry
+	27, // 13: fleetlane.v1.ObserveResponse.mismatch:type_name -> fleetlane.v1.Mismatch
+	28, // 14: fleetlane.v1.AssignRequest.assignment:type_name -> fleetlane.v1.Assignment
+	20, // 15: fleetlane.v1.ListTagsResponse.upgrade_from:type_name -> fleetlane.v1.ListTagsResponse.UpgradeFromEntry
+	15, // 16: fleetlane.v1.Probe.restarted_pods:type_name -> fleetlane.v1.RestartedPod
+	29, // 17: fleetlane.v1.RestartedPod.create_time:type_name -> google.protobuf.Timestamp
+	29, // 18: fleetlane.v1.RestartedPod.exit_time:type_name -> google.protobuf.Timestamp
+	25, // 19: fleetlane.v1.Site.running:type_name -> fleetlane.v1.Version
+	27, // 20: fleetlane.v1.Site.mismatch:type_name -> fleetlane.v1.Mismatch
+	0,  // 21: fleetlane.v1.OperatorService.PlanRun:input_type -> fleetlane.v1.PlanRunRequest
+	2,  // 22: fleetlane.v1.OperatorService.ExecuteRun:input_type -> fleetlane.v1.ExecuteRunRequest
+	4,  // 23: fleetlane.v1.OperatorService.CancelRun:input_type -> fleetlane.v1.CancelRunRequest
+	6,  // 24: fleetlane.v1.OperatorService.Observe:input_type -> fleetlane.v1.ObserveRequest
+	8,  // 25: fleetlane.v1.OperatorService.WatchWorkloads:input_type -> fleetlane.v1.WatchWorkloadsRequest
+	10, // 26: fleetlane.v1.OperatorService.Assign:input_type -> fleetlane.v1.AssignRequest
+	12, // 27: fleetlane.v1.OperatorService.ListTags:input_type -> fleetlane.v1.ListTagsRequest
+	1,  // 28: fleetlane.v1.OperatorService.PlanRun:output_type -> fleetlane.v1.PlanRunResponse
+	3,  // 29: fleetlane.v1.OperatorService.ExecuteRun:output_type -> fleetlane.v1.ExecuteRunResponse
+	5,  // 30: fleetlane.v1.OperatorService.CancelRun:output_type -> fleetlane.v1.CancelRunResponse
+	7,  // 31: fleetlane.v1.OperatorService.Observe:output_type -> fleetlane.v1.ObserveResponse
+	9,  // 32: fleetlane.v1.OperatorService.WatchWorkloads:output_type -> fleetlane.v1.WatchWorkloadsResponse
+	11, // 33: fleetlane.v1.OperatorService.Assign:output_type -> fleetlane.v1.AssignResponse
+	13, // 34: fleetlane.v1.OperatorService.ListTags:output_type -> fleetlane.v1.ListTagsResponse
+	28, // [28:35] is the sub-list for method output_type
+	21, // [21:28] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_operator_proto_init() }
@@ -1172,7 +1281,7 @@ func file_fleetlane_v1_operator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_operator_proto_rawDesc), len(file_fleetlane_v1_operator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

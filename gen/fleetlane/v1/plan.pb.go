@@ -478,6 +478,7 @@ type Step struct {
 	//	*Step_UninstallHelmRelease
 	//	*Step_CommitFiles
 	//	*Step_AwaitAbsence
+	//	*Step_HandOver
 	Kind          isStep_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -686,6 +687,15 @@ func (x *Step) GetAwaitAbsence() *AwaitAbsence {
 	return nil
 }
 
+func (x *Step) GetHandOver() *HandOver {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_HandOver); ok {
+			return x.HandOver
+		}
+	}
+	return nil
+}
+
 type isStep_Kind interface {
 	isStep_Kind()
 }
@@ -742,6 +752,10 @@ type Step_AwaitAbsence struct {
 	AwaitAbsence *AwaitAbsence `protobuf:"bytes,20,opt,name=await_absence,json=awaitAbsence,proto3,oneof"`
 }
 
+type Step_HandOver struct {
+	HandOver *HandOver `protobuf:"bytes,21,opt,name=hand_over,json=handOver,proto3,oneof"`
+}
+
 func (*Step_SetImages) isStep_Kind() {}
 
 func (*Step_RestartPods) isStep_Kind() {}
@@ -767,6 +781,8 @@ func (*Step_UninstallHelmRelease) isStep_Kind() {}
 func (*Step_CommitFiles) isStep_Kind() {}
 
 func (*Step_AwaitAbsence) isStep_Kind() {}
+
+func (*Step_HandOver) isStep_Kind() {}
 
 // Changes the images of one workload, in one patch.
 type SetImages struct {
@@ -2152,6 +2168,52 @@ func (x *AwaitAbsence) GetContext() string {
 	return ""
 }
 
+// Leaves a change to a site with no network, which makes the real plan.
+type HandOver struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For a Retire.
+	DeleteData    bool `protobuf:"varint,1,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandOver) Reset() {
+	*x = HandOver{}
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandOver) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandOver) ProtoMessage() {}
+
+func (x *HandOver) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_plan_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandOver.ProtoReflect.Descriptor instead.
+func (*HandOver) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_plan_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *HandOver) GetDeleteData() bool {
+	if x != nil {
+		return x.DeleteData
+	}
+	return false
+}
+
 var File_fleetlane_v1_plan_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_plan_proto_rawDesc = "" +
@@ -2185,7 +2247,7 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\bvariable\x18\x02 \x01(\tR\bvariable\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x04 \x01(\tR\x02to\x12\x16\n" +
-	"\x06hidden\x18\x05 \x01(\bR\x06hidden\"\xe3\b\n" +
+	"\x06hidden\x18\x05 \x01(\bR\x06hidden\"\x9a\t\n" +
 	"\x04Step\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x05R\x06number\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -2210,7 +2272,8 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"await_sync\x18\x11 \x01(\v2\x17.fleetlane.v1.AwaitSyncH\x00R\tawaitSync\x12Z\n" +
 	"\x16uninstall_helm_release\x18\x12 \x01(\v2\".fleetlane.v1.UninstallHelmReleaseH\x00R\x14uninstallHelmRelease\x12>\n" +
 	"\fcommit_files\x18\x13 \x01(\v2\x19.fleetlane.v1.CommitFilesH\x00R\vcommitFiles\x12A\n" +
-	"\rawait_absence\x18\x14 \x01(\v2\x1a.fleetlane.v1.AwaitAbsenceH\x00R\fawaitAbsenceB\x06\n" +
+	"\rawait_absence\x18\x14 \x01(\v2\x1a.fleetlane.v1.AwaitAbsenceH\x00R\fawaitAbsence\x125\n" +
+	"\thand_over\x18\x15 \x01(\v2\x16.fleetlane.v1.HandOverH\x00R\bhandOverB\x06\n" +
 	"\x04kind\"v\n" +
 	"\tSetImages\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x18\n" +
@@ -2328,7 +2391,10 @@ const file_fleetlane_v1_plan_proto_rawDesc = "" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\"D\n" +
 	"\fAwaitAbsence\x12\x1a\n" +
 	"\bworkload\x18\x01 \x01(\tR\bworkload\x12\x18\n" +
-	"\acontext\x18\x02 \x01(\tR\acontext*\xc1\x01\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\"+\n" +
+	"\bHandOver\x12\x1f\n" +
+	"\vdelete_data\x18\x01 \x01(\bR\n" +
+	"deleteData*\xc1\x01\n" +
 	"\x0eDifferenceKind\x12\x1f\n" +
 	"\x1bDIFFERENCE_KIND_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17DIFFERENCE_KIND_CREATED\x10\x01\x12\x1b\n" +
@@ -2357,7 +2423,7 @@ func file_fleetlane_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_fleetlane_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_fleetlane_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_fleetlane_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_fleetlane_v1_plan_proto_goTypes = []any{
 	(DifferenceKind)(0),          // 0: fleetlane.v1.DifferenceKind
 	(StepOutcome)(0),             // 1: fleetlane.v1.StepOutcome
@@ -2384,13 +2450,14 @@ var file_fleetlane_v1_plan_proto_goTypes = []any{
 	(*CommitFiles)(nil),          // 22: fleetlane.v1.CommitFiles
 	(*GitFile)(nil),              // 23: fleetlane.v1.GitFile
 	(*AwaitAbsence)(nil),         // 24: fleetlane.v1.AwaitAbsence
-	(*ProductChange)(nil),        // 25: fleetlane.v1.ProductChange
-	(*durationpb.Duration)(nil),  // 26: google.protobuf.Duration
+	(*HandOver)(nil),             // 25: fleetlane.v1.HandOver
+	(*ProductChange)(nil),        // 26: fleetlane.v1.ProductChange
+	(*durationpb.Duration)(nil),  // 27: google.protobuf.Duration
 }
 var file_fleetlane_v1_plan_proto_depIdxs = []int32{
 	5,  // 0: fleetlane.v1.Plan.steps:type_name -> fleetlane.v1.Step
 	3,  // 1: fleetlane.v1.Plan.differences:type_name -> fleetlane.v1.Difference
-	25, // 2: fleetlane.v1.Plan.product:type_name -> fleetlane.v1.ProductChange
+	26, // 2: fleetlane.v1.Plan.product:type_name -> fleetlane.v1.ProductChange
 	0,  // 3: fleetlane.v1.Difference.kind:type_name -> fleetlane.v1.DifferenceKind
 	4,  // 4: fleetlane.v1.Difference.fields:type_name -> fleetlane.v1.FieldDifference
 	14, // 5: fleetlane.v1.Step.targets:type_name -> fleetlane.v1.StepTarget
@@ -2408,22 +2475,23 @@ var file_fleetlane_v1_plan_proto_depIdxs = []int32{
 	21, // 17: fleetlane.v1.Step.uninstall_helm_release:type_name -> fleetlane.v1.UninstallHelmRelease
 	22, // 18: fleetlane.v1.Step.commit_files:type_name -> fleetlane.v1.CommitFiles
 	24, // 19: fleetlane.v1.Step.await_absence:type_name -> fleetlane.v1.AwaitAbsence
-	7,  // 20: fleetlane.v1.SetImages.changes:type_name -> fleetlane.v1.ImageChange
-	26, // 21: fleetlane.v1.CheckHealth.timeout:type_name -> google.protobuf.Duration
-	6,  // 22: fleetlane.v1.ChangeHelmRelease.workloads:type_name -> fleetlane.v1.SetImages
-	20, // 23: fleetlane.v1.ChangeHelmRelease.installation:type_name -> fleetlane.v1.Installation
-	17, // 24: fleetlane.v1.CommitValues.values:type_name -> fleetlane.v1.ValueChange
-	19, // 25: fleetlane.v1.Installation.creations:type_name -> fleetlane.v1.ClusterObject
-	19, // 26: fleetlane.v1.Installation.adoptions:type_name -> fleetlane.v1.ClusterObject
-	19, // 27: fleetlane.v1.Installation.replacements:type_name -> fleetlane.v1.ClusterObject
-	19, // 28: fleetlane.v1.UninstallHelmRelease.deletions:type_name -> fleetlane.v1.ClusterObject
-	19, // 29: fleetlane.v1.UninstallHelmRelease.kept:type_name -> fleetlane.v1.ClusterObject
-	23, // 30: fleetlane.v1.CommitFiles.files:type_name -> fleetlane.v1.GitFile
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	25, // 20: fleetlane.v1.Step.hand_over:type_name -> fleetlane.v1.HandOver
+	7,  // 21: fleetlane.v1.SetImages.changes:type_name -> fleetlane.v1.ImageChange
+	27, // 22: fleetlane.v1.CheckHealth.timeout:type_name -> google.protobuf.Duration
+	6,  // 23: fleetlane.v1.ChangeHelmRelease.workloads:type_name -> fleetlane.v1.SetImages
+	20, // 24: fleetlane.v1.ChangeHelmRelease.installation:type_name -> fleetlane.v1.Installation
+	17, // 25: fleetlane.v1.CommitValues.values:type_name -> fleetlane.v1.ValueChange
+	19, // 26: fleetlane.v1.Installation.creations:type_name -> fleetlane.v1.ClusterObject
+	19, // 27: fleetlane.v1.Installation.adoptions:type_name -> fleetlane.v1.ClusterObject
+	19, // 28: fleetlane.v1.Installation.replacements:type_name -> fleetlane.v1.ClusterObject
+	19, // 29: fleetlane.v1.UninstallHelmRelease.deletions:type_name -> fleetlane.v1.ClusterObject
+	19, // 30: fleetlane.v1.UninstallHelmRelease.kept:type_name -> fleetlane.v1.ClusterObject
+	23, // 31: fleetlane.v1.CommitFiles.files:type_name -> fleetlane.v1.GitFile
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_plan_proto_init() }
@@ -2446,6 +2514,7 @@ func file_fleetlane_v1_plan_proto_init() {
 		(*Step_UninstallHelmRelease)(nil),
 		(*Step_CommitFiles)(nil),
 		(*Step_AwaitAbsence)(nil),
+		(*Step_HandOver)(nil),
 	}
 	file_fleetlane_v1_plan_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
@@ -2454,7 +2523,7 @@ func file_fleetlane_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_plan_proto_rawDesc), len(file_fleetlane_v1_plan_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

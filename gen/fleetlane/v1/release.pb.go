@@ -762,8 +762,10 @@ type Member struct {
 	// True once it has reached that stop, and its next leg was opened or refused.
 	HandedOn bool `protobuf:"varint,14,opt,name=handed_on,json=handedOn,proto3" json:"handed_on,omitempty"`
 	// In a revert: the required stop that it is taken back from, if that is not the release's tag.
-	RevertedStop  string   `protobuf:"bytes,15,opt,name=reverted_stop,json=revertedStop,proto3" json:"reverted_stop,omitempty"`
-	Consent       *Consent `protobuf:"bytes,16,opt,name=consent,proto3" json:"consent,omitempty"`
+	RevertedStop string   `protobuf:"bytes,15,opt,name=reverted_stop,json=revertedStop,proto3" json:"reverted_stop,omitempty"`
+	Consent      *Consent `protobuf:"bytes,16,opt,name=consent,proto3" json:"consent,omitempty"`
+	// True if only files reach its operator.
+	Offline       bool `protobuf:"varint,17,opt,name=offline,proto3" json:"offline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -908,6 +910,13 @@ func (x *Member) GetConsent() *Consent {
 		return x.Consent
 	}
 	return nil
+}
+
+func (x *Member) GetOffline() bool {
+	if x != nil {
+		return x.Offline
+	}
+	return false
 }
 
 // A block keeps an image from being rolled to the installs that it covers.
@@ -1103,7 +1112,7 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"gateChecks\x1a;\n" +
 	"\rSelectorEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb5\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcf\x04\n" +
 	"\x06Member\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -1124,7 +1133,8 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\x04path\x18\r \x03(\tR\x04path\x12\x1b\n" +
 	"\thanded_on\x18\x0e \x01(\bR\bhandedOn\x12#\n" +
 	"\rreverted_stop\x18\x0f \x01(\tR\frevertedStop\x12/\n" +
-	"\aconsent\x18\x10 \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\"\xef\x02\n" +
+	"\aconsent\x18\x10 \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\x12\x18\n" +
+	"\aoffline\x18\x11 \x01(\bR\aoffline\"\xef\x02\n" +
 	"\x05Block\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x1b\n" +
 	"\timage_tag\x18\x02 \x01(\tR\bimageTag\x12\x18\n" +

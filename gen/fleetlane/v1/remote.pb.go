@@ -42,8 +42,10 @@ type RemoteOperator struct {
 	Problem string `protobuf:"bytes,9,opt,name=problem,proto3" json:"problem,omitempty"`
 	// True after a restore, until an admin readmits, revokes or invites it. The backup does not know of later revocations.
 	AwaitsReadmission bool `protobuf:"varint,10,opt,name=awaits_readmission,json=awaitsReadmission,proto3" json:"awaits_readmission,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// True if only files reach it. It was last seen when it wrote its latest receipt.
+	Offline       bool `protobuf:"varint,11,opt,name=offline,proto3" json:"offline,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RemoteOperator) Reset() {
@@ -146,12 +148,21 @@ func (x *RemoteOperator) GetAwaitsReadmission() bool {
 	return false
 }
 
+func (x *RemoteOperator) GetOffline() bool {
+	if x != nil {
+		return x.Offline
+	}
+	return false
+}
+
 type InviteOperatorRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in `operator-harbour`.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// 24 hours by default, and at most 30 days.
-	ValidFor      *durationpb.Duration `protobuf:"bytes,2,opt,name=valid_for,json=validFor,proto3" json:"valid_for,omitempty"`
+	ValidFor *durationpb.Duration `protobuf:"bytes,2,opt,name=valid_for,json=validFor,proto3" json:"valid_for,omitempty"`
+	// For a site with no network, which joins with its first receipt. The invitation then lasts 30 days by default.
+	Offline       bool `protobuf:"varint,3,opt,name=offline,proto3" json:"offline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +209,13 @@ func (x *InviteOperatorRequest) GetValidFor() *durationpb.Duration {
 		return x.ValidFor
 	}
 	return nil
+}
+
+func (x *InviteOperatorRequest) GetOffline() bool {
+	if x != nil {
+		return x.Offline
+	}
+	return false
 }
 
 type InviteOperatorResponse struct {
@@ -752,7 +770,7 @@ var File_fleetlane_v1_remote_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_remote_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/remote.proto\x12\ffleetlane.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa6\x03\n" +
+	"\x19fleetlane/v1/remote.proto\x12\ffleetlane.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\x03\n" +
 	"\x0eRemoteOperator\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tconnected\x18\x02 \x01(\bR\tconnected\x12\x18\n" +
@@ -764,10 +782,12 @@ const file_fleetlane_v1_remote_proto_rawDesc = "" +
 	"\vdeployments\x18\b \x01(\x05R\vdeployments\x12\x18\n" +
 	"\aproblem\x18\t \x01(\tR\aproblem\x12-\n" +
 	"\x12awaits_readmission\x18\n" +
-	" \x01(\bR\x11awaitsReadmission\"c\n" +
+	" \x01(\bR\x11awaitsReadmission\x12\x18\n" +
+	"\aoffline\x18\v \x01(\bR\aoffline\"}\n" +
 	"\x15InviteOperatorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x126\n" +
-	"\tvalid_for\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bvalidFor\"u\n" +
+	"\tvalid_for\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bvalidFor\x12\x18\n" +
+	"\aoffline\x18\x03 \x01(\bR\aoffline\"u\n" +
 	"\x16InviteOperatorResponse\x12\x1e\n" +
 	"\n" +
 	"invitation\x18\x01 \x01(\tR\n" +

@@ -183,6 +183,7 @@ func Turn(a *pb.Action, open []*pb.Action) bool {
 		case other.Id == a.Id:
 			earlier = false
 		case other.AwaitingMerge && (a.Kind != other.Kind || a.State == Planning): // That can take days.
+		case other.Offline && a.State == Planning: // So can a receipt.
 		case a.State == Queued && (other.State == Running || earlier && other.State == Queued && !other.Held):
 			return false
 		case a.State == Planning && other.State == Running && a.Release != "" && other.Release != "":

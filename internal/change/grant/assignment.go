@@ -15,6 +15,10 @@ func recordText(g *pb.Grant) []byte {
 	return fmt.Appendf(nil, "fleetlane-grant-record/v1;%x;%q", g.GetSignature(), g.GetRecordHash())
 }
 
+func contentsText(g *pb.Grant, digest string) []byte {
+	return fmt.Appendf(nil, "fleetlane-grant-contents/v1;%x;%q", g.GetSignature(), digest)
+}
+
 func endorsementText(next []byte) []byte {
 	return fmt.Appendf(nil, "fleetlane-next-grant-key/v1;%x", next)
 }
@@ -43,6 +47,19 @@ func BindRecord(g *pb.Grant, hash string, key ed25519.PrivateKey) {
 func CheckRecord(g *pb.Grant, key ed25519.PublicKey) error {
 	if !ed25519.Verify(key, recordText(g), g.GetRecordSignature()) {
 		return errors.New("the grant does not bind a record")
+	}
+	return nil
+}
+
+// BindContents has a signed grant hold only in a bundle whose index has this digest.
+func BindContents(g *pb.Grant, digest string, key ed25519.PrivateKey) {
+	g.ContentsSignature = ed25519.Sign(key, contentsText(g, digest))
+}
+
+// CheckContents says why a grant does not belong in a bundle whose index has this digest.
+func CheckContents(g *pb.Grant, digest string, key ed25519.PublicKey) error {
+	if !ed25519.Verify(key, contentsText(g, digest), g.GetContentsSignature()) {
+		return errors.New("its artifacts are not those that were handed over")
 	}
 	return nil
 }

@@ -39,6 +39,8 @@ type Effects struct {
 	Unseen bool
 	// ByTagAlone: it writes a version down without the digest that the plan names.
 	ByTagAlone bool
+	// Offline: it hands its change to a site that only files reach.
+	Offline bool
 	// UndoesItself: it has a way back, which it takes after a failure.
 	UndoesItself bool
 	// Sources are the repositories that it writes to, which an owner's limits must allow.
@@ -62,6 +64,7 @@ type StepEffects struct {
 	migrates, reconfigures, destroys, unknown bool
 	// delegates is true if something else carries its change out, and awaitsDelegate if it waits for that.
 	delegates, awaitsDelegate bool
+	handsOver                 bool
 	source                    string
 	// writes has the values that it puts in a file.
 	writes []string
@@ -114,6 +117,8 @@ func EffectsOfStep(step *pb.Step) (e StepEffects) {
 		e.AwaitsMerge = c.GetPullRequest()
 		e.delegates = true
 		e.source = c.GetRepository()
+	case *pb.Step_HandOver:
+		e.handsOver = true
 	case *pb.Step_AwaitSync, *pb.Step_AwaitAbsence:
 		e.awaitsDelegate = true
 	default:
@@ -135,6 +140,7 @@ func EffectsOf(p *pb.Plan) Effects {
 	for _, step := range Forward(p) {
 		does := EffectsOfStep(step)
 		e.Observed = e.Observed || does.SetsVersion
+		e.Offline = e.Offline || does.handsOver
 		e.Migrates = e.Migrates || does.migrates
 		e.Irreversible = e.Irreversible || does.migrates && step.Destructive
 		e.Destroys = e.Destroys || does.destroys || does.unknown

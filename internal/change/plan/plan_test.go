@@ -39,6 +39,8 @@ const retirePlan = `kind: "Retire" deployment: "harbour" executor: "git"
 		files {path: "a/values.yaml" digest: "sha256:2"} kustomization: "kustomization.yaml" entry: "a"}}
 	steps {await_absence {workload: "deployment/web"}}`
 
+const offlinePlan = `kind: "Retire" deployment: "vault" executor: "helm" steps {hand_over {delete_data: true}}`
+
 // firstRelease has each kind of step that the first release planned.
 var firstRelease = []string{
 	`kind: "Roll" deployment: "a" image: "r.test/web:2" digest_chosen: true
@@ -115,7 +117,7 @@ func variants(p *pb.Plan) map[string]*pb.Plan {
 func TestTheDigestBindsEveryField(t *testing.T) {
 	kinds := map[protoreflect.Name]bool{}
 	kind := (&pb.Step{}).ProtoReflect().Descriptor().Oneofs().ByName("kind")
-	for _, text := range append([]string{helmPlan, gitPlan, installPlan, retirePlan}, firstRelease...) {
+	for _, text := range append([]string{helmPlan, gitPlan, installPlan, retirePlan, offlinePlan}, firstRelease...) {
 		p := rendered(t, text)
 		for _, step := range p.Steps {
 			kinds[step.ProtoReflect().WhichOneof(kind).Name()] = true

@@ -151,6 +151,12 @@ func (r *renderer) renderForward() {
 		r.commitFiles(does.CommitFiles)
 	case *pb.Step_AwaitAbsence:
 		r.awaitAbsence(does.AwaitAbsence)
+	case *pb.Step_HandOver:
+		r.name("hand", "over")
+		r.line("hand this to its site in a bundle; a person there sees the real plan, and agrees to it")
+		if does.HandOver.GetDeleteData() {
+			r.line("and delete its data")
+		}
 	default:
 		r.problem = errors.New("is of a kind that this release does not know; upgrade all services")
 	}

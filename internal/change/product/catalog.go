@@ -28,6 +28,16 @@ func (c Catalog) With(v Version) Catalog {
 	return c
 }
 
+// Map returns a catalog in which each version is changed.
+func (c Catalog) Map(change func(Version) Version) Catalog {
+	versions := map[string]Version{}
+	for tag, v := range c.Versions {
+		versions[tag] = change(v)
+	}
+	c.Versions = versions
+	return c
+}
+
 // inOrder returns the versions, oldest first.
 func (c Catalog) inOrder(scheme tags.Scheme) (versions []Version) {
 	for _, tag := range scheme.Sorted(maps.Keys(c.Versions)) {

@@ -116,6 +116,19 @@ func (v Version) Artifacts() []image.Ref {
 	return v.Containers()
 }
 
+// Relocated returns v with its chart and images in other places.
+func (v Version) Relocated(relocate func(image.Ref) image.Ref) Version {
+	images := map[string]image.Ref{}
+	for name, ref := range v.Images {
+		images[name] = relocate(ref)
+	}
+	v.Images = images
+	if v.HasChart() {
+		v.Chart = relocate(v.Chart)
+	}
+	return v
+}
+
 // placeholders returns what each one stands for.
 func (v Version) placeholders() map[string]string {
 	all := map[string]string{values.Tag: v.Tag, values.Digest: v.Digest}
@@ -126,6 +139,7 @@ func (v Version) placeholders() map[string]string {
 		all["{tag:"+name+"}"] = ref.Tag
 		all["{digest:"+name+"}"] = ref.Digest
 		all["{image:"+name+"}"] = ref.String()
+		all["{repository:"+name+"}"] = ref.Repository
 	}
 	return all
 }

@@ -20,11 +20,11 @@ func Status(r *pb.Release) string {
 	return Name(r.State)
 }
 
-// NotRolled returns the installs of the members that neither are done nor run, nor wait for their customers.
+// NotRolled returns the installs of the members that neither are done nor run, nor wait for their customers or sites.
 func NotRolled(waves ...*pb.Wave) (deployments []string) {
 	for _, wave := range waves {
 		for _, m := range wave.Members {
-			if m.State != action.Done && m.State != action.Running && !awaitsConsent(m) {
+			if m.State != action.Done && m.State != action.Running && !awaitsConsent(m) && !awaitsReceipt(m) {
 				deployments = append(deployments, m.Deployment)
 			}
 		}
@@ -43,6 +43,20 @@ func AwaitingConsent(waves ...*pb.Wave) (deployments []string) {
 }
 
 func awaitsConsent(m *pb.Member) bool { return m.State == action.Queued && m.Consent != nil }
+
+// AwaitingReceipt returns the installs of the approved members that only files reach, until their receipts come.
+func AwaitingReceipt(waves ...*pb.Wave) (deployments []string) {
+	for _, m := range Members(&pb.Release{Waves: waves}) {
+		if awaitsReceipt(m) {
+			deployments = append(deployments, m.Deployment)
+		}
+	}
+	return deployments
+}
+
+func awaitsReceipt(m *pb.Member) bool {
+	return m.Offline && (m.State == action.Queued || m.State == action.Running)
+}
 
 // FailedInSoak returns the installs of the members that were rolled, and then failed in a soak.
 func FailedInSoak(waves ...*pb.Wave) (deployments []string) {

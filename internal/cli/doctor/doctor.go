@@ -23,6 +23,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/mesh/pki"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
 	"github.com/fleetlane/fleetlane/internal/text"
+	"github.com/fleetlane/fleetlane/wire"
 )
 
 const (
@@ -188,6 +189,8 @@ func remoteFindings(remotes []*pb.RemoteOperator) (findings []Finding) {
 			finding.Problem = "its invitation has expired; run `fleetlane operator invite " + o.Name + "` again"
 		case o.JoinTime == nil:
 			finding.Note = o.Name + " is invited, and has not joined."
+		case o.Offline:
+			finding.Note = fmt.Sprintf("%s has no network. Its last receipt is of %s.", o.Name, wire.Stamp(o.LastSeenTime.AsTime()))
 		case o.Connected:
 			finding.Note = fmt.Sprintf(
 				"%s is connected, with version %s. To try one of its installs, run `fleetlane roll ID TAG --dry-run`.",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/url"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -33,6 +34,7 @@ func Blocks(a *shell.App) *cobra.Command {
 					b.Reason,
 				}
 			})
+			warnOfBundles(ctx, a, c, all.Blocks...)
 		})
 	})
 	lift := &cobra.Command{Use: "lift IMAGE:TAG", Short: "Let an image be rolled again", Args: cobra.ExactArgs(1)}
@@ -53,4 +55,16 @@ func Blocks(a *shell.App) *cobra.Command {
 	})
 	cmd.AddCommand(lift)
 	return cmd
+}
+
+// warnOfBundles names the bundles that carry a blocked image, which no block reaches.
+func warnOfBundles(ctx context.Context, a *shell.App, c client.Client, blocks ...*pb.Block) {
+	out, _ := shell.ListHandovers(ctx, c) // A control plane of an earlier release has none.
+	for _, h := range out.Handovers {
+		carried := image.Parse(h.Image)
+		if slices.ContainsFunc(blocks, func(b *pb.Block) bool { return carried.In(b.Image) && carried.Tag == b.ImageTag }) {
+			a.Say("Warning: a bundle that takes %s to %s is out, and holds until %s. Tell the people at %s.",
+				h.Deployment, carried.Tag, shell.When(h.ExpireTime), h.Operator)
+		}
+	}
 }

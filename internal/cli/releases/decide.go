@@ -86,6 +86,7 @@ func revertRelease(a *shell.App) *cobra.Command {
 	cmd = onRelease(a, "revert", "Block a release's image, and ask to take each member back to what it ran",
 		func(ctx context.Context, c client.Client, r *pb.Release) error {
 			request.BreakGlass = BreaksGlass(cmd)
+			defer warnOfBundles(ctx, a, c, &pb.Block{Image: r.Image, ImageTag: r.ImageTag})
 			response := &pb.RevertReleaseResponse{}
 			if err := c.Post(ctx, client.Path("/v1/releases", r.Id)+":revert", request, response); err != nil {
 				return err

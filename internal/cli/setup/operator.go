@@ -15,13 +15,14 @@ import (
 
 // Operator returns the command `fleetlane operator`.
 func Operator(a *shell.App) *cobra.Command {
-	validFor := shell.Days(24 * time.Hour)
+	var validFor shell.Days
+	var offline bool
 	invite := &cobra.Command{
 		Use:   "invite operator-NAME",
 		Short: "Let an operator join once, and print only its invitation",
 		Args:  cobra.ExactArgs(1),
 		RunE: a.Calling(func(ctx context.Context, c client.Client, args []string) error {
-			request := &pb.InviteOperatorRequest{ValidFor: durationpb.New(time.Duration(validFor))}
+			request := &pb.InviteOperatorRequest{ValidFor: durationpb.New(time.Duration(validFor)), Offline: offline}
 			response := &pb.InviteOperatorResponse{}
 			if err := c.Post(ctx, client.Path("/v1/operators", args[0])+":invite", request, response); err != nil {
 				return err
@@ -29,7 +30,8 @@ func Operator(a *shell.App) *cobra.Command {
 			return a.Show(response, func() { fmt.Fprintln(a.Out, response.Invitation) })
 		}),
 	}
-	invite.Flags().Var(&validFor, "expires", "how long it can be used")
+	invite.Flags().Var(&validFor, "expires", "how long it can be used (default 24h, or 30d with --offline)")
+	invite.Flags().BoolVar(&offline, "offline", false, "for a site with no network, which only bundles reach")
 	list := &cobra.Command{
 		Use:   "list",
 		Short: "Show the operators that dial out",

@@ -103,3 +103,9 @@ func ListOperators(ctx context.Context, c client.Client) (*pb.ListOperatorsRespo
 	all := &pb.ListOperatorsResponse{}
 	return all, Fetch(ctx, c, "/v1/operators", url.Values{}, 0, all, func() int { return len(all.Operators) })
 }
+
+// ListHandovers returns all changes whose bundles are out.
+func ListHandovers(ctx context.Context, c client.Client) (*pb.ListHandoversResponse, error) {
+	all := &pb.ListHandoversResponse{}
+	return all, Fetch(ctx, c, "/v1/handovers", url.Values{}, 0, all, func() int { return len(all.Handovers) })
+}

@@ -52,3 +52,13 @@ func (r *Record) checkProduct(c *checker) {
 	c.require(r.Executor.Helm == nil || !r.Executor.Helm.ByChart(), "executor.helm.version",
 		`cannot be "{tag}" with a product, whose versions name their chart`)
 }
+
+// Relocate has records that have just been read follow their products in another registry. Their hashes stay.
+func (f *Fleet) Relocate(repository func(string) string) {
+	for _, r := range f.Records {
+		if r.FollowsProduct() {
+			r.Product = repository(r.Product)
+			r.Image = r.Product
+		}
+	}
+}

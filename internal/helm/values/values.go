@@ -32,7 +32,7 @@ func Placeholders(images []image.Ref) *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-var placeholder = regexp.MustCompile(`\{(tag|digest|chart|(tag|digest|image):[\w.-]+)\}`)
+var placeholder = regexp.MustCompile(`\{(tag|digest|chart|(tag|digest|image|repository):[\w.-]+)\}`)
 
 // PlaceholdersIn returns those that a value has, or anything within it.
 func PlaceholdersIn(value any) []string { return placeholder.FindAllString(fmt.Sprint(value), -1) }

@@ -29,6 +29,14 @@ func Append(tx *ledger.Tx, run string, last *uint64, event *pb.RunEvent) {
 	tx.Wake(run)
 }
 
+// Last returns a run's latest event, or nil.
+func Last(tx *ledger.Tx, run string) *pb.RunEvent {
+	if last := events.Last(tx, ledger.Under(run), 1); len(last) > 0 {
+		return last[0]
+	}
+	return nil
+}
+
 // Remove forgets a run's events.
 func Remove(tx *ledger.Tx, run string) { events.Clear(tx, ledger.Under(run)) }
 
@@ -38,7 +46,7 @@ func Follow(ctx context.Context, l *ledger.Ledger, run string, after uint64, sen
 		var batch []*pb.RunEvent
 		err = l.View(ctx, func(tx *ledger.Tx) error {
 			span := ledger.Under(run)
-			if last := events.Last(tx, span, 1); len(last) > 0 && last[0].Result != 0 {
+			if Last(tx, run).GetResult() != 0 {
 				next = ledger.Stop
 			}
 			span.After = ledger.Key(run, ledger.Number(after))

@@ -57,7 +57,9 @@ type Run struct {
 	NeedsClaim bool   `protobuf:"varint,19,opt,name=needs_claim,json=needsClaim,proto3" json:"needs_claim,omitempty"`
 	Claim      string `protobuf:"bytes,20,opt,name=claim,proto3" json:"claim,omitempty"`
 	// The images of the workloads that were seen to roll out.
-	SeenImages    []string `protobuf:"bytes,21,rep,name=seen_images,json=seenImages,proto3" json:"seen_images,omitempty"`
+	SeenImages []string `protobuf:"bytes,21,rep,name=seen_images,json=seenImages,proto3" json:"seen_images,omitempty"`
+	// When somebody at a site last took it up again. Its timeout counts from then.
+	ResumeTime    *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=resume_time,json=resumeTime,proto3" json:"resume_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -239,6 +241,13 @@ func (x *Run) GetSeenImages() []string {
 	return nil
 }
 
+func (x *Run) GetResumeTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ResumeTime
+	}
+	return nil
+}
+
 // The last Roll to a product version that began to change an install.
 type ProductRoll struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -305,7 +314,7 @@ var File_fleetlane_stored_v1_operator_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x06\n" +
+	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd2\x06\n" +
 	"\x03Run\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x12%\n" +
 	"\x0egranted_digest\x18\x02 \x01(\tR\rgrantedDigest\x12&\n" +
@@ -332,7 +341,9 @@ const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"needsClaim\x12\x14\n" +
 	"\x05claim\x18\x14 \x01(\tR\x05claim\x12\x1f\n" +
 	"\vseen_images\x18\x15 \x03(\tR\n" +
-	"seenImages\"j\n" +
+	"seenImages\x12;\n" +
+	"\vresume_time\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"resumeTime\"j\n" +
 	"\vProductRoll\x12\x19\n" +
 	"\bfrom_tag\x18\x01 \x01(\tR\afromTag\x12,\n" +
 	"\x02to\x18\x02 \x01(\v2\x1c.fleetlane.v1.ProductVersionR\x02to\x12\x12\n" +
@@ -367,12 +378,13 @@ var file_fleetlane_stored_v1_operator_proto_depIdxs = []int32{
 	5, // 3: fleetlane.stored.v1.Run.start_time:type_name -> google.protobuf.Timestamp
 	5, // 4: fleetlane.stored.v1.Run.failure_time:type_name -> google.protobuf.Timestamp
 	5, // 5: fleetlane.stored.v1.Run.merge_time:type_name -> google.protobuf.Timestamp
-	6, // 6: fleetlane.stored.v1.ProductRoll.to:type_name -> fleetlane.v1.ProductVersion
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	5, // 6: fleetlane.stored.v1.Run.resume_time:type_name -> google.protobuf.Timestamp
+	6, // 7: fleetlane.stored.v1.ProductRoll.to:type_name -> fleetlane.v1.ProductVersion
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_operator_proto_init() }

@@ -70,7 +70,7 @@ type Action struct {
 	RevertedStop string `protobuf:"bytes,23,opt,name=reverted_stop,json=revertedStop,proto3" json:"reverted_stop,omitempty"`
 	// When its customer is next reminded.
 	RemindTime *timestamppb.Timestamp `protobuf:"bytes,24,opt,name=remind_time,json=remindTime,proto3" json:"remind_time,omitempty"`
-	// True once it has had a consent, so that its release may have gone on without it.
+	// True once it has had a consent, or has waited for its bundle, so that its release may have gone on without it.
 	WasAsked      bool `protobuf:"varint,25,opt,name=was_asked,json=wasAsked,proto3" json:"was_asked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1691,8 +1691,11 @@ type RemoteOperator struct {
 	Operator *v1.RemoteOperator     `protobuf:"bytes,1,opt,name=operator,proto3" json:"operator,omitempty"`
 	// The SHA-256 of its unused invitation's secret.
 	InvitationHash []byte `protobuf:"bytes,2,opt,name=invitation_hash,json=invitationHash,proto3" json:"invitation_hash,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// For one that only files reach: what its bundles name it by, and the journal's sequence in its latest receipt.
+	SiteId          string `protobuf:"bytes,3,opt,name=site_id,json=siteId,proto3" json:"site_id,omitempty"`
+	ReceiptSequence uint64 `protobuf:"varint,4,opt,name=receipt_sequence,json=receiptSequence,proto3" json:"receipt_sequence,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *RemoteOperator) Reset() {
@@ -1737,6 +1740,20 @@ func (x *RemoteOperator) GetInvitationHash() []byte {
 		return x.InvitationHash
 	}
 	return nil
+}
+
+func (x *RemoteOperator) GetSiteId() string {
+	if x != nil {
+		return x.SiteId
+	}
+	return ""
+}
+
+func (x *RemoteOperator) GetReceiptSequence() uint64 {
+	if x != nil {
+		return x.ReceiptSequence
+	}
+	return 0
 }
 
 // The latest pull request that moves pins.
@@ -2226,10 +2243,12 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\vexpire_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x129\n" +
 	"\n" +
-	"lease_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tleaseTime\"s\n" +
+	"lease_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tleaseTime\"\xb7\x01\n" +
 	"\x0eRemoteOperator\x128\n" +
 	"\boperator\x18\x01 \x01(\v2\x1c.fleetlane.v1.RemoteOperatorR\boperator\x12'\n" +
-	"\x0finvitation_hash\x18\x02 \x01(\fR\x0einvitationHash\"\x9f\x01\n" +
+	"\x0finvitation_hash\x18\x02 \x01(\fR\x0einvitationHash\x12\x17\n" +
+	"\asite_id\x18\x03 \x01(\tR\x06siteId\x12)\n" +
+	"\x10receipt_sequence\x18\x04 \x01(\x04R\x0freceiptSequence\"\x9f\x01\n" +
 	"\vPinProposal\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x16\n" +
 	"\x06branch\x18\x02 \x01(\tR\x06branch\x12\x1a\n" +

@@ -13,6 +13,8 @@ func OperatorState(o *pb.RemoteOperator) string {
 		return "connected"
 	case o.AwaitsReadmission:
 		return "suspended"
+	case o.JoinTime != nil && o.Offline:
+		return "offline"
 	case o.JoinTime != nil:
 		return "away"
 	case o.InvitationExpireTime.AsTime().Before(time.Now()):

@@ -45,6 +45,7 @@ func TakeApproval(t txn.Txn, approval *pb.Approval) {
 	a.ApprovalRevision = approval.Revision
 	a.Action.Plan = plan.Upgrade(approval.Plan)
 	a.Action.PlanDigest = approval.PlanDigest
+	a.Action.Offline = plan.EffectsOf(a.Action.Plan).Offline
 	a.Action.ApprovedBy = approval.Approvers
 	if approval.Override != "" && !a.Overridden {
 		a.Overridden = true

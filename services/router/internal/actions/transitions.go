@@ -116,7 +116,7 @@ func timeLimit(t txn.Txn, a *pb.Action) time.Duration {
 	if a.State == action.Planning {
 		return planningLimit
 	}
-	if record := t.Records.Recent(a.Deployment); a.State == action.Running && record != nil {
+	if record := t.Records.Recent(a.Deployment); a.State == action.Running && record != nil && !a.Offline {
 		// The executor keeps the timeout itself, and knows more. This is for when it is silent.
 		limit := record.Executor.Timeout
 		if plan.EffectsOf(a.Plan).AwaitsMerge {

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/promotion"
@@ -25,6 +24,7 @@ func Postpone(t txn.Txn, a *stored.Action, answer *pb.IssueGrantResponse) {
 	a.Action.NotBeforeTime = answer.NotBeforeTime
 	a.Action.Message = answer.Message
 	a.Action.Condition = answer.Condition
+	a.WasAsked = a.WasAsked || answer.Condition == pb.Condition_CONDITION_BUNDLE
 	if isNews && answer.Condition == pb.Condition_CONDITION_WITHDRAWN_EVIDENCE {
 		notifyOfWithdrawal(t, a)
 	}

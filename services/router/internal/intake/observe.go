@@ -108,7 +108,10 @@ func (s *Intake) observe(ctx context.Context, deployment string) error {
 	})
 }
 
-var errNoExecutor = errors.New("the record has no executor")
+var (
+	errNoExecutor = errors.New("the record has no executor")
+	errOffline    = errors.New("its site has no network, so what is shown is from its last receipt")
+)
 
 // askOperator returns no answer if the operator cannot say. Planning then shows why, and
 // the approver checks the direction of the plan for itself.
@@ -121,6 +124,9 @@ func (s *Intake) askOperator(
 	record := s.cfg.Fleet.Get().Get(deployment)
 	if record == nil || record.Executor.Name() == "" {
 		return nil, errNoExecutor
+	}
+	if s.cfg.Remotes.Offline(record.Executor.Operator) {
+		return nil, errOffline
 	}
 	client, known := s.cfg.Operators.Lookup(record.Executor.Operator)
 	if !known {

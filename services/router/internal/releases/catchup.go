@@ -1,6 +1,7 @@
 package releases
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -24,8 +25,7 @@ func IsLeftBehind(t txn.Txn, a *pb.Action) bool {
 		return false
 	}
 	r := table.Get(t.Tx, a.Release).GetRelease()
-	goesOn := r.GetState() == release.Running || r.GetState() == release.Done && !r.CatchUpPaused
-	if !goesOn {
+	if !goesOn(r) {
 		return false
 	}
 	for number, m := range release.Members(r) {
@@ -41,38 +41,61 @@ func CatchUp(t txn.Txn, a *stored.Action) {
 	if !IsLeftBehind(t, a.Action) {
 		return
 	}
+	switch goneBack, unwell := heedOthers(t, a); {
+	case goneBack != "":
+		actions.Move(t, a, action.Superseded, "", "it does not catch up, because "+goneBack)
+	case unwell != "":
+		actions.Postpone(t, a, &pb.IssueGrantResponse{
+			NotBeforeTime: timestamppb.New(t.Now.Add(canaryPause)),
+			Message:       "waits, because " + unwell,
+			Condition:     pb.Condition_CONDITION_CONSENT,
+		})
+	default:
+		actions.SetHeld(t, a.Action.Id, false)
+	}
+}
+
+// Objection says why a member that has had its turn may not start now, or returns "".
+func Objection(t txn.Txn, a *stored.Action) string {
+	if a.Action.Release == "" {
+		return ""
+	}
+	if !goesOn(table.Get(t.Tx, a.Action.Release).GetRelease()) {
+		return "is in a release that has been stopped"
+	}
+	if why := cmp.Or(HoldOn(t, a.Action), cmp.Or(heedOthers(t, a))); why != "" {
+		return "waits, because " + why
+	}
+	return ""
+}
+
+func goesOn(r *pb.Release) bool {
+	return r.GetState() == release.Running || r.GetState() == release.Done && !r.CatchUpPaused
+}
+
+// heedOthers says what the members that were rolled have shown since against a late one.
+func heedOthers(t txn.Txn, a *stored.Action) (goneBack, unwell string) {
 	r := table.Get(t.Tx, a.Action.Release).Release
 	rolled := doneOf(t, r.Waves...)
+	if canaries := doneOf(t, r.Waves[0]); a.WasAsked && len(canaries) > 0 {
+		rolled = canaries
+	}
 	stays := func(m *pb.Action) bool {
 		// A customer may take longer than the next release does, which says nothing against this one.
 		return mayRun(t, m.Deployment, version.Tagged(r)) || mayRun(t, m.Deployment, version.Tagged(m)) ||
 			a.WasAsked && hasMovedOn(t, m)
 	}
-	if canaries := doneOf(t, r.Waves[0]); a.WasAsked && len(canaries) > 0 {
-		rolled = canaries
+	allHaveLeft := len(rolled) > 0 && !slices.ContainsFunc(rolled, stays)
+	switch {
+	case release.KindOf(r) != release.Roll:
+	case allHaveLeft && a.WasAsked:
+		goneBack = fmt.Sprintf("its canaries have gone back from %s since", r.ImageTag)
+	case allHaveLeft:
+		goneBack = fmt.Sprintf("all other members have left %s since", r.ImageTag)
+	case a.WasAsked:
+		unwell = unwellCanary(t, rolled)
 	}
-	if release.KindOf(r) == release.Roll && len(rolled) > 0 && !slices.ContainsFunc(rolled, stays) {
-		why := fmt.Sprintf("it does not catch up, because all other members have left %s since", r.ImageTag)
-		if a.WasAsked {
-			why = fmt.Sprintf("it does not catch up, because its canaries have gone back from %s since", r.ImageTag)
-		}
-		actions.Move(t, a, action.Superseded, "", why)
-		return
-	}
-	if why := unwellCanary(t, rolled); why != "" && a.WasAsked && release.KindOf(r) == release.Roll {
-		again := timestamppb.New(t.Now.Add(canaryPause))
-		actions.Postpone(
-			t,
-			a,
-			&pb.IssueGrantResponse{
-				NotBeforeTime: again,
-				Message:       "waits, because " + why,
-				Condition:     pb.Condition_CONDITION_CONSENT,
-			},
-		)
-		return
-	}
-	actions.SetHeld(t, a.Action.Id, false)
+	return goneBack, unwell
 }
 
 // canaryPause lies between two looks at the canaries of a member that waits for them to be well again.

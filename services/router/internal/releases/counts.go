@@ -43,6 +43,9 @@ func count(t txn.Txn, current *stored.Release, ending pb.ReleaseState) string {
 	if waiting := release.AwaitingConsent(r.Waves...); len(waiting) > 0 {
 		message += fmt.Sprintf("; %d left to their customers: %s", len(waiting), text.List(waiting, maxNames/2))
 	}
+	if waiting := release.AwaitingReceipt(r.Waves...); len(waiting) > 0 {
+		message += fmt.Sprintf("; %d left to their sites: %s", len(waiting), text.List(waiting, maxNames/4))
+	}
 	if left := release.NotRolled(r.Waves...); len(left) > 0 {
 		message += fmt.Sprintf("; %d not rolled: %s", len(left), text.List(left, maxNames))
 	}

@@ -130,6 +130,7 @@ func describeMembers(tx *ledger.Tx, r *pb.Release) {
 		m.State = a.Action.State
 		m.Away = a.Action.Away
 		m.Consent = a.Action.Consent
+		m.Offline = a.Action.Offline
 		m.Message = text.Clip(a.Action.Message, 400)
 		if m.SoakFailure != "" {
 			m.Message = m.SoakFailure

@@ -165,6 +165,10 @@ func (s *Manager) soaking(t txn.Txn, id string) (r *pb.Release, members []*soake
 			member.away = s.cfg.Remotes.Away(record.Executor.Operator)
 			member.Excusable = member.away || a.EndTime.AsTime().After(present.EndTime.AsTime())
 		}
+		if a.Offline { // Nothing can watch it.
+			member.away = true
+			member.Excusable = true
+		}
 		members = append(members, member)
 	}
 	return r, members

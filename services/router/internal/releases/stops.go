@@ -8,11 +8,10 @@ import (
 	"sync"
 	"time"
 
-	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
@@ -87,7 +86,7 @@ func (s *Manager) listStops(ctx context.Context, repository string, records []*f
 	var mu sync.Mutex
 	var asking sync.WaitGroup
 	for _, name := range names {
-		if !s.cfg.Remotes.Has(name) {
+		if !s.cfg.Remotes.Has(name) || s.cfg.Remotes.Offline(name) {
 			continue
 		}
 		asking.Go(func() {

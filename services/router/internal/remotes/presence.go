@@ -47,6 +47,7 @@ var (
 // remote is how one operator stands. [Remotes.mu] guards what changes.
 type remote struct {
 	name     string
+	offline  bool
 	limits   tunnel.Limits
 	connects *rate.Limiter
 
@@ -99,9 +100,14 @@ func (r *Remotes) remember(stored *pb.RemoteOperator) {
 	}
 	o := &remote{
 		name:     stored.Name,
+		offline:  stored.Offline,
 		limits:   tunnel.NewLimits(),
 		connects: rate.NewLimiter(1, connectBurst),
 		version:  stored.Version,
+	}
+	if o.offline { // It has no presence, and so no metrics of that.
+		r.known[o.name] = o
+		return
 	}
 	if stored.JoinTime != nil {
 		o.seen = stored.LastSeenTime.AsTime()
@@ -216,7 +222,7 @@ func (r *Remotes) Away(name string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	o := r.known[name]
-	return o != nil && !o.connected() && !time.Now().Before(o.awayFrom)
+	return o != nil && !o.offline && !o.connected() && !time.Now().Before(o.awayFrom)
 }
 
 // MayNotHaveSpoken reports whether name is a remote operator that has had no time to report, for lack of a connection.
@@ -224,7 +230,7 @@ func (r *Remotes) MayNotHaveSpoken(name string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	o := r.known[name]
-	return o != nil && (!o.connected() || time.Since(o.since) < time.Minute)
+	return o != nil && !o.offline && (!o.connected() || time.Since(o.since) < time.Minute)
 }
 
 func (r *Remotes) describe(stored *pb.RemoteOperator) {

@@ -20,6 +20,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
+	"github.com/fleetlane/fleetlane/internal/change/bundle"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
@@ -86,6 +87,9 @@ func (r *Remotes) InviteOperator(
 	cfg := r.cfg
 	name := request.Name
 	life := cmp.Or(request.ValidFor.AsDuration(), defaultInvitation)
+	if request.Offline {
+		life = cmp.Or(request.ValidFor.AsDuration(), longestInvitation)
+	}
 	switch {
 	case service.Kind(name) != service.Operator || name == service.Operator:
 		return nil, status.Error(
@@ -111,13 +115,20 @@ func (r *Remotes) InviteOperator(
 		TrustDomain: cfg.Identity.TrustDomain(),
 		Authorities: cfg.Identity.Authorities(),
 		GrantKey:    signed.Assignment.GetKey(),
+		Offline:     request.Offline,
 	}
 	expiry := timestamppb.New(cfg.Clock().Add(life))
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	err = cfg.Ledger.Update(context.WithoutCancel(ctx), func(tx *ledger.Tx) error {
-		entry := cmp.Or(table.Get(tx, name), &stored.RemoteOperator{Operator: &pb.RemoteOperator{Name: name}})
+		entry := cmp.Or(table.Get(tx, name), &stored.RemoteOperator{Operator: &pb.RemoteOperator{Name: name, Offline: request.Offline}})
+		if entry.Operator.Offline != request.Offline {
+			return status.Errorf(codes.FailedPrecondition, "%s is reached in another way; revoke it first", name)
+		}
 		entry.InvitationHash = hashText(invitation.Secret)
+		if request.Offline {
+			entry.SiteId = bundle.SiteID(entry.InvitationHash)
+		}
 		entry.Operator.InvitationExpireTime = expiry
 		table.Put(tx, name, entry)
 		auditOperator(tx, "invited", mesh.Caller(ctx).Name, entry.Operator)
@@ -167,6 +178,8 @@ func (r *Remotes) admit(ctx context.Context, hello tunnel.Hello, key string) err
 	invited := subtle.ConstantTimeCompare(hashText(hello.Secret), entry.GetInvitationHash()) == 1 &&
 		now.Before(o.InvitationExpireTime.AsTime())
 	switch {
+	case o.GetOffline():
+		return errStranger
 	case invited:
 	case o.GetKey() != key:
 		return errStranger

@@ -94,6 +94,8 @@ func (s *Driver) take(
 			a,
 			func(ctx context.Context, a *stored.Action) error { return s.dispatch(ctx, a, record) },
 		)
+	case steps.AbandonBundle:
+		return s.abandonBundle(ctx, a)
 	case steps.Stop:
 		return s.traced(ctx, "stop", a, s.stopRun)
 	case steps.Rejoin:
@@ -147,7 +149,7 @@ func (s *Driver) showWait(ctx context.Context, was *stored.Action, message strin
 
 // takesProcess reports whether a's run is a process of its operator's.
 func takesProcess(a *pb.Action, record *fleet.Record) bool {
-	return record != nil && !kind.TraitsOf(a).OnLane && record.Executor.TakesProcess()
+	return record != nil && !a.Offline && !kind.TraitsOf(a).OnLane && record.Executor.TakesProcess()
 }
 
 // takeSlot reports whether a may start now. If not, its driver is woken when it

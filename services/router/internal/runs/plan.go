@@ -26,9 +26,14 @@ import (
 // plan has the executor plan a, and hands the plan to the approver.
 func (s *Driver) plan(ctx context.Context, a *stored.Action, open []*pb.Action, record *fleet.Record) error {
 	name := performerName(a.Action, record)
-	e, err := s.performer(name)
-	if err != nil {
-		return s.refuseOr(ctx, a, name, err)
+	offline := s.cfg.Remotes.Offline(name)
+	makePlan := s.planHandover
+	if !offline {
+		e, err := s.performer(name)
+		if err != nil {
+			return s.refuseOr(ctx, a, name, err)
+		}
+		makePlan = e.plan
 	}
 	// A remote operator knows only its own records.
 	if err := s.cfg.Fleet.Current().CheckOwnValue(record); err != nil && kind.TraitsOf(a.Action).MovesVersion {
@@ -38,7 +43,7 @@ func (s *Driver) plan(ctx context.Context, a *stored.Action, open []*pb.Action, 
 		return s.refuseOr(ctx, a, name, err)
 	}
 	work := action.Work(a.Action)
-	p, err := e.plan(ctx, workFor(a.Action), record)
+	p, err := makePlan(ctx, workFor(a.Action), record)
 	if status.Code(err) == codes.InvalidArgument && kind.TraitsOf(work).ChangesLife() {
 		err = status.Errorf(
 			codes.FailedPrecondition,
@@ -107,7 +112,7 @@ func (s *Driver) plan(ctx context.Context, a *stored.Action, open []*pb.Action, 
 			Plan:        p,
 			NeedsPerson: a.NeedsPerson,
 			Origin:      a.Action.Origin,
-			Remote:      s.cfg.Remotes.Has(name),
+			Remote:      s.cfg.Remotes.Has(name) && !offline,
 			Undoes:      a.Undoes,
 		},
 	)

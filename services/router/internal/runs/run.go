@@ -32,15 +32,21 @@ const (
 	withdrawTimeout = 70 * time.Second
 )
 
-// issueGrant asks twice if the approver first wants to hear of trials. So no witness delays what needs none, such as a way back.
+func grantRequest(a *stored.Action) *pb.IssueGrantRequest {
+	return &pb.IssueGrantRequest{Id: a.Action.Id, Consent: a.Action.Consent}
+}
+
 func (s *Driver) issueGrant(ctx context.Context, a *stored.Action) (*pb.IssueGrantResponse, error) {
+	return s.askForGrant(ctx, grantRequest(a))
+}
+
+// askForGrant asks twice if the approver first wants to hear of trials. So no witness delays what needs none, such as a way back.
+func (s *Driver) askForGrant(ctx context.Context, request *pb.IssueGrantRequest) (*pb.IssueGrantResponse, error) {
 	ask := func(trials []*pb.Trial) (*pb.IssueGrantResponse, error) {
 		ctx, cancel := context.WithTimeout(ctx, calls.Timeout)
 		defer cancel()
-		return s.cfg.Approver.IssueGrant(
-			ctx,
-			&pb.IssueGrantRequest{Id: a.Action.Id, Consent: a.Action.Consent, Trials: trials},
-		)
+		request.Trials = trials
+		return s.cfg.Approver.IssueGrant(ctx, request)
 	}
 	issued, err := ask(nil)
 	if len(issued.GetEvidence().GetTrials()) == 0 {
@@ -56,7 +62,7 @@ func (s *Driver) issueGrant(ctx context.Context, a *stored.Action) (*pb.IssueGra
 // dispatch starts a queued action. It is stored as Running before its executor hears of it.
 func (s *Driver) dispatch(ctx context.Context, queued *stored.Action, record *fleet.Record) error {
 	name := performerName(queued.Action, record)
-	if _, err := s.performer(name); err != nil {
+	if err := s.checkPerformer(queued.Action, name); err != nil {
 		return s.refuseOr(ctx, queued, name, err)
 	}
 	if record.Hold != "" && queued.Action.Release != "" {
@@ -104,13 +110,8 @@ func (s *Driver) dispatch(ctx context.Context, queued *stored.Action, record *fl
 			t.Schedule(txn.DriveAction, a.Action.Id)
 			return
 		}
-		startOn(t, a, issued.Evidence)
-		actions.TakeConsent(t, a, issued.Approval.Consent)
-		a.Executor = performerName(a.Action, record)
-		a.Action.ApprovedBy = issued.Grant.Approvers
-		a.Signed = len(issued.Grant.Votes) > 0 && len(issued.Grant.Votes) == len(issued.Grant.Approvers)
-		a.Replaces = installs.Replaces(a.Action, installs.State(t.Tx, record.ID))
-		actions.Move(t, a, action.Running, "", "handed to the "+a.Executor)
+		executor := performerName(a.Action, record)
+		Start(t, a, executor, issued, "handed to the "+executor)
 		running = a
 	})
 	if reverting {
@@ -120,6 +121,17 @@ func (s *Driver) dispatch(ctx context.Context, queued *stored.Action, record *fl
 		return err
 	}
 	return s.follow(ctx, running, issued.Grant)
+}
+
+// Start stores that a queued action runs, on a grant that has been issued.
+func Start(t txn.Txn, a *stored.Action, executor string, issued *pb.IssueGrantResponse, message string) {
+	startOn(t, a, issued.Evidence)
+	actions.TakeConsent(t, a, issued.Approval.Consent)
+	a.Executor = executor
+	a.Action.ApprovedBy = issued.Grant.Approvers
+	a.Signed = len(issued.Grant.Votes) > 0 && len(issued.Grant.Votes) == len(issued.Grant.Approvers)
+	a.Replaces = installs.Replaces(a.Action, installs.State(t.Tx, a.Action.Deployment))
+	actions.Move(t, a, action.Running, "", message)
 }
 
 // cancelIfHeld takes a member out of its release when its turn comes, if its record is on hold by then. That is no failure.

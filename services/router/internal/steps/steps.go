@@ -46,6 +46,8 @@ const (
 	Dispatch
 	// Stop ends its run.
 	Stop
+	// AbandonBundle ends it although its bundle is out.
+	AbandonBundle
 	// Rejoin follows its run, after a break.
 	Rejoin
 )
@@ -66,6 +68,10 @@ func Next(s Situation) Step {
 // whileRunning needs no record. A run that must stop does not wait for its operator.
 func whileRunning(s Situation) Step {
 	switch {
+	case s.Action.Offline && s.Stopping:
+		return AbandonBundle
+	case s.Action.Offline: // A receipt ends it.
+		return Rest
 	case s.Away && !s.Stopping:
 		return NoteAway
 	case s.Action.Away && !s.Away:

@@ -100,7 +100,10 @@ func Next(s Situation) Move {
 		return Move{Kind: Hold, Why: whyBehind(members.behind)}
 	case members.ended() && members.done == 0 && len(members.failed) == 0 && members.waitsBehind():
 		return Move{Kind: Hold, Why: whyAway(members.behind)} // It has proved nothing yet.
-	case members.ended() && members.done == 0 && len(members.failed) == 0 && len(members.asked) > 0 && r.Wave == 1:
+	case members.ended() && len(members.asked) > 0 && release.TraitsOf(r).AwaitsAll:
+		return Move{Kind: Hold, Why: members.asked[0].Deployment + " " + members.asked[0].Message}
+	case members.ended() && members.done == 0 && len(members.failed) == 0 && len(members.asked) > 0 && r.Wave == 1 &&
+		(!last || slices.ContainsFunc(members.asked, isOnline)):
 		why := fmt.Sprintf("it has proved nothing yet; %s %s", members.asked[0].Deployment, members.asked[0].Message)
 		return Move{Kind: Hold, Why: why}
 	case failure != "" && (!last || members.unstarted > 0):
@@ -143,7 +146,7 @@ type members struct {
 	postponed []*pb.Action
 	// away are the unstarted ones whose operator is away. behind are those that the wave does not wait for, and are not counted as unstarted.
 	away, behind []*pb.Action
-	// asked are those that wait for their customers. The wave does not wait for them either.
+	// asked are those that wait for their customers or their sites. The wave does not wait for them either.
 	asked  []*pb.Action
 	failed []*pb.Action
 }
@@ -158,7 +161,9 @@ func classify(wave *pb.Wave, actions []*pb.Action) (m members) {
 	for _, a := range actions {
 		waitsForCustomer := a.Condition == pb.Condition_CONDITION_CONSENT ||
 			a.Consent != nil && (a.Away || wave.EndTime != nil)
-		if a.State == action.Queued && waitsForCustomer {
+		waitsForSite := a.Offline && (a.State == action.Running ||
+			a.State == action.Queued && (a.Condition == pb.Condition_CONDITION_BUNDLE || wave.EndTime != nil))
+		if a.State == action.Queued && waitsForCustomer || waitsForSite {
 			m.asked = append(m.asked, a)
 			continue
 		}
@@ -191,6 +196,8 @@ func classify(wave *pb.Wave, actions []*pb.Action) (m members) {
 	}
 	return m
 }
+
+func isOnline(a *pb.Action) bool { return !a.Offline }
 
 func (m members) ended() bool { return m.running == 0 && m.unstarted == 0 }
 
@@ -248,7 +255,8 @@ func (m members) whyHeld() (why string, withdrawn bool) {
 		why = "a window or freeze holds " + count
 	case pb.Condition_CONDITION_START_TIME:
 		return "it was asked to start at " + wire.Stamp(first.NotBeforeTime.AsTime()), false
-	case pb.Condition_CONDITION_EVIDENCE, pb.Condition_CONDITION_WITHDRAWN_EVIDENCE, pb.Condition_CONDITION_CONSENT:
+	case pb.Condition_CONDITION_EVIDENCE, pb.Condition_CONDITION_WITHDRAWN_EVIDENCE, pb.Condition_CONDITION_CONSENT,
+		pb.Condition_CONDITION_BUNDLE:
 		why = count + " cannot start yet"
 	}
 	why = fmt.Sprintf("%s; the first, %s, %s", why, first.Deployment, first.Message)
