@@ -44,6 +44,13 @@ func RecheckEvidence(t txn.Txn, digest string) {
 	}
 }
 
+// RecheckQueued ends the postponement of each of an install's actions.
+func RecheckQueued(t txn.Txn, deployment string) {
+	for _, id := range OpenIDs(t.Tx, deployment) {
+		askAgain(t, Get(t.Tx, id))
+	}
+}
+
 // askAgain ends a postponement, because its time has come or its reason may have gone.
 func askAgain(t txn.Txn, a *stored.Action) {
 	if until := a.GetAction().GetNotBeforeTime(); until != nil {

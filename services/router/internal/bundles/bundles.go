@@ -17,9 +17,6 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/bundle"
-	"github.com/fleetlane/fleetlane/internal/change/kind"
-	"github.com/fleetlane/fleetlane/internal/change/plan"
-	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -27,7 +24,6 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/paging"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
-	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/releases"
 	"github.com/fleetlane/fleetlane/services/router/internal/remotes"
 	"github.com/fleetlane/fleetlane/services/router/internal/runs"
@@ -139,12 +135,11 @@ func (s *Service) check(ctx context.Context, t txn.Txn, ids []string) (operator 
 	if err := covers(ctx, t, operator, access.Approver); err != nil {
 		return "", nil, err
 	}
-	addressee, err := remotes.Addressee(t.Tx, operator)
-	if err != nil {
+	if _, err := remotes.Addressee(t.Tx, operator); err != nil {
 		return "", nil, err
 	}
 	for _, a := range due {
-		if why := s.obstacle(t, a, addressee); why != "" {
+		if why := s.obstacle(t, a); why != "" {
 			return "", nil, notYet(a.Action, why)
 		}
 	}
@@ -162,17 +157,14 @@ func covers(ctx context.Context, t txn.Txn, operator string, role access.Role) e
 }
 
 // obstacle says what keeps an action from being handed over, or returns "". The approver has its own conditions.
-func (s *Service) obstacle(t txn.Txn, kept *stored.Action, addressee string) string {
+func (s *Service) obstacle(t txn.Txn, kept *stored.Action) string {
 	a := kept.Action
-	record := t.Records.Get(a.Deployment)
-	starts := plan.EffectsOf(a.Plan).From
+	outdated := runs.Outdated(t.Tx, a, t.Records.Get(a.Deployment))
 	switch {
 	case a.State != action.Queued && a.State != action.Running || kept.StopReason != "":
 		return "is " + action.Name(a.State)
-	case a.Plan.GetOperator() != addressee:
-		return "was planned for another operator, or another invitation of this one; ask again"
-	case a.Plan.SettingsDigest != "sha256:"+record.RunHash():
-		return "was approved under other settings than its record has now; ask again"
+	case outdated != "":
+		return outdated
 	case s.cfg.Releases.IsBeingReverted(a.Release):
 		return "is in a release that is being reverted"
 	case a.State == action.Running:
@@ -181,8 +173,6 @@ func (s *Service) obstacle(t txn.Txn, kept *stored.Action, addressee string) str
 		return "waits for the receipt of an earlier bundle"
 	case a.Condition != pb.Condition_CONDITION_BUNDLE:
 		return "is not ready: " + a.Message
-	case kind.Of(a) == kind.Roll && starts.Known() && !starts.Equal(version.Of(installs.State(t.Tx, record.ID).GetRunning())):
-		return fmt.Sprintf("was approved from %s, and a receipt has since said otherwise; ask again", starts.Tag)
 	}
 	return releases.Objection(t, kept)
 }

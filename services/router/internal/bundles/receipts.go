@@ -65,6 +65,7 @@ func (s *Service) ReceiveReceipt(
 			if i := slices.IndexFunc(receipt.Installs, isOwn); i >= 0 {
 				takeLook(t, receipt.Installs[i], receipt.Receipt)
 			}
+			actions.RecheckQueued(t, record.ID)
 		}
 		t.Tx.Wake(txn.TopicChange)
 		return nil

@@ -11,6 +11,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
@@ -70,15 +71,38 @@ func siteOf(tx *ledger.Tx, work *pb.Work, record *fleet.Record) (*pb.Site, error
 }
 
 // checkPerformer says why a queued action cannot go to its performer as it was planned.
-func (s *Driver) checkPerformer(a *pb.Action, name string) error {
+func (s *Driver) checkPerformer(ctx context.Context, a *pb.Action, record *fleet.Record) error {
+	name := performerName(a, record)
 	if a.Offline != s.cfg.Remotes.Offline(name) {
 		return status.Errorf(codes.FailedPrecondition, "%s is not reached as it was when this was planned; ask again", name)
 	}
-	if a.Offline {
-		return nil
+	if !a.Offline {
+		_, err := s.performer(name)
+		return err
 	}
-	_, err := s.performer(name)
-	return err
+	return s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
+		if why := Outdated(tx, a, record); why != "" {
+			return status.Error(codes.FailedPrecondition, "it "+why)
+		}
+		return nil
+	})
+}
+
+// Outdated says why a site would refuse the bundle of an action, or returns "".
+func Outdated(tx *ledger.Tx, a *pb.Action, record *fleet.Record) string {
+	change := a.Plan.GetProduct()
+	approved := version.Version{Tag: change.GetFromTag(), Digest: change.GetFromDigest()}
+	runs := version.Of(installs.State(tx, record.ID).GetRunning())
+	addressee, unknown := remotes.Addressee(tx, record.Executor.Operator)
+	switch {
+	case unknown == nil && a.Plan.GetOperator() != addressee:
+		return "was planned for another operator, or another invitation of this one; ask again"
+	case a.Plan.GetSettingsDigest() != "sha256:"+record.RunHash():
+		return "was approved under other settings than its record has now; ask again"
+	case change != nil && a.State == action.Queued && !approved.Equal(runs):
+		return "was approved from another version than its last receipt names; ask again"
+	}
+	return ""
 }
 
 // IssueBundleGrant asks for a grant that holds until the expiry, with a bundle of these contents.

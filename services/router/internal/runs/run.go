@@ -62,7 +62,7 @@ func (s *Driver) askForGrant(ctx context.Context, request *pb.IssueGrantRequest)
 // dispatch starts a queued action. It is stored as Running before its executor hears of it.
 func (s *Driver) dispatch(ctx context.Context, queued *stored.Action, record *fleet.Record) error {
 	name := performerName(queued.Action, record)
-	if err := s.checkPerformer(queued.Action, name); err != nil {
+	if err := s.checkPerformer(ctx, queued.Action, record); err != nil {
 		return s.refuseOr(ctx, queued, name, err)
 	}
 	if record.Hold != "" && queued.Action.Release != "" {
