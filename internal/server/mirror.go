@@ -70,10 +70,9 @@ func (m *mirror) Signed(ref image.Ref) image.Ref {
 	return ref
 }
 
-// store adds to the narrowed images. One that is known stays as it is, since installs may run it.
+// store adds to the narrowed images. A bundle for another platform corrects an earlier one.
 func (m *mirror) store(narrowed map[string]string) error {
-	maps.Copy(narrowed, m.Narrowed)
-	m.Narrowed = narrowed
+	maps.Copy(m.Narrowed, narrowed)
 	data, err := json.Marshal(m)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -84,22 +85,34 @@ func OpenSite(ctx context.Context, cfg Config, invitation, siteRegistry string) 
 }
 
 func siteName(path, invitation string) (string, error) {
-	if invitation != "" {
-		offered, err := tunnel.ParseInvitation(invitation)
-		if err != nil {
-			return "", fmt.Errorf("FLEETLANE_INVITE: %w", err)
-		}
-		if !offered.Offline {
-			return "", errors.New("FLEETLANE_INVITE is for an operator that dials out; ask for one with --offline")
-		}
-		return offered.Name, nil
-	}
 	kept, err := readMembership(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = errors.New("this directory is no site's yet; check --dir, or set FLEETLANE_INVITE to your invitation")
+	isNew := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case isNew && invitation == "":
+		return "", errors.New(
+			"this directory is no site's yet; check --dir, or set FLEETLANE_INVITE to your invitation",
+		)
+	case !isNew && err != nil, invitation == "":
+		return kept.Invitation.Name, err
 	}
-	return kept.Invitation.Name, err
+	offered, err := tunnel.ParseInvitation(invitation)
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("FLEETLANE_INVITE: %w", err)
+	case !offered.Offline:
+		return "", errors.New("FLEETLANE_INVITE is for an operator that dials out; ask for one with --offline")
+	case !isNew && offered.Name != kept.Invitation.Name:
+		return "", fmt.Errorf(
+			"FLEETLANE_INVITE is for %s, and this directory is that of %s",
+			offered.Name,
+			kept.Invitation.Name,
+		)
+	}
+	return offered.Name, nil
 }
+
+// maxValues bounds those in a bundle's JSON, which is parsed before its signatures can be checked.
+const maxValues = 200_000
 
 // Close gives a run a moment to end, and leaves the rest of it for the next command.
 func (s *Site) Close() error { return s.term.process.close() }
@@ -113,6 +126,7 @@ func (s *Site) destination() archive.Destination {
 	return archive.Destination{
 		Access:     registry.Access{PlainHTTP: s.term.cfg.Dir.Connections().PlainHTTP},
 		Repository: s.term.mirror.repository,
+		Narrowed:   s.term.mirror.Narrowed,
 	}
 }
 
@@ -123,11 +137,17 @@ func (s *Site) Verify(ctx context.Context, file *archive.Archive, progress io.Wr
 		return nil, errors.New("the first bundle needs --registry HOST/PATH, where its artifacts are to go")
 	}
 	b := &pb.Bundle{}
-	if protojson.Unmarshal(file.Note, b) != nil {
+	if bytes.Count(file.Note, []byte(",")) > maxValues || protojson.Unmarshal(file.Note, b) != nil {
 		return nil, fmt.Errorf("%w, or is from a later release of Fleetlane", bundle.ErrAltered)
 	}
 	member := s.term.member
-	if err := bundle.Check(b, file.Digest, s.term.name, bundle.SiteID(s.invitationHash()), member.GrantKey()); err != nil {
+	if err := bundle.Check(
+		b,
+		file.Digest,
+		s.term.name,
+		bundle.SiteID(s.invitationHash()),
+		member.GrantKey(),
+	); err != nil {
 		return nil, err
 	}
 	var artifacts []image.Ref
@@ -186,5 +206,6 @@ func (s *Site) SignedReceipt(ctx context.Context, details bool) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
+	receipt.SiteId = bundle.SiteID(s.invitationHash())
 	return bundle.SignReceipt(receipt, s.term.member.current().Key, s.invitationHash())
 }

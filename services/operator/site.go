@@ -15,6 +15,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/version"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
@@ -61,6 +62,8 @@ func (s *Service) Admit(ctx context.Context, order *pb.Order, artifacts registry
 	switch {
 	case err != nil:
 		return change, err
+	case run != nil && run.ApprovedDigest != order.Grant.PlanDigest:
+		return change, errors.New("another change has run here under its id")
 	case run.GetResult() != 0:
 		return change, fmt.Errorf("%w, and ended as %s", ErrApplied, action.Name(run.Result))
 	case run != nil:
@@ -166,7 +169,29 @@ func (s *Service) WayBack(ctx context.Context, id string) (Change, error) {
 	if !from.Known() || !job.Record.Order().Newer(version.Named(last.To.Tag), from) {
 		return Change{}, fmt.Errorf("the last change of %s was no upgrade, so there is nothing to go back to", id)
 	}
-	return Change{Work: &pb.Work{ActionId: action.NewID(), Deployment: id, Kind: kind.Roll.Word(), ImageTag: from.Tag}}, nil
+	if err := s.checkSignedSettings(ctx, job.Record); err != nil {
+		return Change{}, err
+	}
+	return Change{
+		Work: &pb.Work{ActionId: action.NewID(), Deployment: id, Kind: kind.Roll.Word(), ImageTag: from.Tag},
+	}, nil
+}
+
+// checkSignedSettings keeps a way back from applying what the owner's signers have not seen. Any bundle brings all records.
+func (s *Service) checkSignedSettings(ctx context.Context, record *fleet.Record) error {
+	l, err := s.readLimits(ctx)
+	if err != nil || l.Signers == nil {
+		return err
+	}
+	return s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
+		for _, run := range runs.Scan(tx, ledger.Range{}) {
+			if run.Work.Deployment == record.ID && run.ApprovedDigest != "" && run.ExecutorHash == record.RunHash() {
+				return nil
+			}
+		}
+		return fmt.Errorf("a bundle has brought settings for %s that nobody has signed; "+
+			"ask for a bundle that goes back", record.ID)
+	})
 }
 
 // PlanHere returns the real plan of a change, whose artifacts are in the site's registry by now.
@@ -206,10 +231,11 @@ func (s *Service) RunHere(
 		if run == nil {
 			approval := change.order.GetGrant()
 			run = &stored.Run{
-				Work:          change.Work,
-				GrantedDigest: plan.Digest(p),
-				Approvers:     approval.GetApprovers(),
-				StartTime:     now,
+				Work:           change.Work,
+				GrantedDigest:  plan.Digest(p),
+				ApprovedDigest: approval.GetPlanDigest(),
+				Approvers:      approval.GetApprovers(),
+				StartTime:      now,
 			}
 			entry.Event = "run.admitted"
 			entry.Details = map[string]string{

@@ -112,8 +112,17 @@ func TestASiteTakesOnlyItsOwnWholeBundlesInOrder(t *testing.T) {
 	stranger := *v
 	stranger.dir = t.TempDir()
 	stranger.invitation = v.wantExit(0, "operator", "invite", "operator-other", "--offline")
-	Contains(t, stranger.onSite(5, "apply", v.file("1.8.0"), "--registry", v.own.Host+"/acme"), `is for "operator-vault"`)
-	Check(t, os.WriteFile(v.file("site/limits.yaml"), []byte("repositories: [elsewhere.test/*]\nactions: [Install]"), 0o600))
+	Contains(
+		t,
+		stranger.onSite(5, "apply", v.file("1.8.0"), "--registry", v.own.Host+"/acme"),
+		`is for "operator-vault"`,
+	)
+	stranger.dir = v.dir
+	Contains(t, stranger.onSite(1, "receipt", v.file("receipt")), "this directory is that of operator-vault")
+	Check(
+		t,
+		os.WriteFile(v.file("site/limits.yaml"), []byte("repositories: [elsewhere.test/*]\nactions: [Install]"), 0o600),
+	)
 	Contains(t, v.onSite(5, v.applying("1.8.0")...), "limits.yaml")
 	Check(t, os.WriteFile(v.file("site/limits.yaml"), []byte("actions: [Install]"), 0o600))
 	if repositories := v.own.Repositories(); len(repositories) > 0 {
@@ -133,7 +142,8 @@ func TestASiteTakesOnlyItsOwnWholeBundlesInOrder(t *testing.T) {
 	Contains(t, v.wantExit(5, "bundle", "receive", v.file("receipt")), "received already")
 	Eventually(t, "it shows its last known version", func() bool {
 		d := v.Deployment("vault")
-		return d.Running.GetTag() == "1.8.0" && d.ObserveTime != nil && strings.Contains(d.ObserveProblem, "last receipt")
+		return d.Running.GetTag() == "1.8.0" && d.ObserveTime != nil &&
+			strings.Contains(d.ObserveProblem, "last receipt")
 	})
 
 	skipping := &pb.CreateActionRequest{Deployment: "vault", Kind: "Roll", ImageTag: "3.0.0"}
@@ -171,8 +181,9 @@ func TestASiteTakesOnlyItsOwnWholeBundlesInOrder(t *testing.T) {
 
 func TestAReleaseGoesOnWithoutASiteAndARevertSaysWhatIsOut(t *testing.T) {
 	v := startVault(t, "", "")
-	v.setRecords("", v.record("canary", v.deploy(), "operator", "labels: {ring: canary}")+
-		v.record("last", v.deploy(), "operator", "labels: {ring: last}"))
+	others := v.record("canary", v.deploy(), "operator", "labels: {ring: canary}") +
+		v.record("last", v.deploy(), "operator", "labels: {ring: last}")
+	v.setRecords("", others)
 	v.install("1.8.0")
 	v.awaitRunning("canary", "1.8.0")
 	v.awaitRunning("last", "1.8.0")
@@ -184,13 +195,26 @@ func TestAReleaseGoesOnWithoutASiteAndARevertSaysWhatIsOut(t *testing.T) {
 	member := r.Waves[1].Members[0].ActionId
 	limited := v.PersonWith("elsewhere", access.Approver, "labels: {ring: last}")
 	request := &pb.CreateBundleRequest{ActionIds: []string{member}, ContentsDigest: "sha256:" + strings.Repeat("0", 64)}
-	Contains(t, fmt.Sprint(limited.Post(t.Context(), "/v1/bundles", request, &pb.CreateBundleResponse{})), "PermissionDenied")
+	Contains(
+		t,
+		fmt.Sprint(limited.Post(t.Context(), "/v1/bundles", request, &pb.CreateBundleResponse{})),
+		"PermissionDenied",
+	)
 	v.wantExit(0, "bundle", "create", r.Id, v.file("2.0.0"))
 	if bundle := ReadFile(t, v.file("2.0.0")); strings.Contains(bundle, "canary") {
 		t.Error("the bundle tells of another install")
 	}
 
-	Contains(t, v.wantExit(0, "release", "revert", r.Id, "--reason", "bad"), "a bundle that takes vault to 2.0.0 is out")
+	v.setRecords("hold: for the audit,", others)
+	Eventually(t, "it is on hold", func() bool { return v.Deployment("vault").Hold != "" })
+	Contains(t, v.wantExit(5, "bundle", "create", member, v.file("again")), "for the audit")
+	v.setRecords("", others)
+
+	Contains(
+		t,
+		v.wantExit(0, "release", "revert", r.Id, "--reason", "bad"),
+		"a bundle that takes vault to 2.0.0 is out",
+	)
 	Contains(t, v.wantExit(0, "blocks"), "Tell the people at operator-vault")
 	v.wantExit(5, "bundle", "create", member, v.file("again"))
 	v.CLI("cancel", member, "--reason", "bad")
@@ -198,7 +222,11 @@ func TestAReleaseGoesOnWithoutASiteAndARevertSaysWhatIsOut(t *testing.T) {
 
 	v.onSite(0, v.applying("2.0.0")...)
 	sent := &pb.ReceiveReceiptRequest{Receipt: []byte(ReadFile(t, v.file("receipt")))}
-	Contains(t, fmt.Sprint(limited.Post(t.Context(), "/v1/receipts", sent, &pb.ReceiveReceiptResponse{})), "PermissionDenied")
+	Contains(
+		t,
+		fmt.Sprint(limited.Post(t.Context(), "/v1/receipts", sent, &pb.ReceiveReceiptResponse{})),
+		"PermissionDenied",
+	)
 	v.receive()
 	Contains(t, v.Await(member, action.Failed).Message, "has since reported it done")
 	Eventually(t, "it is flagged", func() bool { return v.Deployment("vault").Blocked })
@@ -216,7 +244,9 @@ func TestASitesOwnerAsksForSignaturesAndAFailureGoesBack(t *testing.T) {
 	Check(t, os.CopyFS(v.file("site"), fstest.MapFS{
 		"allowed_signers":   {Data: []byte(person.allowed())},
 		"verify/vendor.pub": {Data: []byte(vendor.Public)},
-		"limits.yaml":       {Data: []byte("{signers: {file: allowed_signers, quorum: 1}, verify: {cosignKey: vendor}}")},
+		"limits.yaml": {
+			Data: []byte("{signers: {file: allowed_signers, quorum: 1}, verify: {cosignKey: vendor}}"),
+		},
 	}))
 	v.registry.PushPlatforms("web:4.1-broken", "amd64", "arm64")
 	v.push(0, "2.1.0", "5.0.0", "4.1-broken", "0.7")
@@ -250,4 +280,27 @@ func TestASitesOwnerAsksForSignaturesAndAFailureGoesBack(t *testing.T) {
 	if !v.Await(a.Id, action.Failed).RolledBack || v.Deployment("vault").Running.GetTag() != "1.8.0" {
 		t.Errorf("it is shown as %v", v.Deployment("vault"))
 	}
+}
+
+func TestASiteGoesBackOnlyOnSignedSettingsAndMayLoseItsDirectory(t *testing.T) {
+	once(t)
+	v := startVault(t, "", "")
+	v.install("1.8.0")
+	v.handOver("Roll", "2.0.0")
+	v.onSite(0, v.applying("2.0.0")...)
+	v.receive()
+
+	// A bundle that is refused has still brought its records.
+	Check(t, os.WriteFile(v.file("site/allowed_signers"), []byte(v.newSigner("first", "ed25519").allowed()), 0o600))
+	Check(t, os.WriteFile(v.file("site/limits.yaml"), []byte("signers: {file: allowed_signers, quorum: 1}"), 0o600))
+	v.setRecords("health: {url: 'http://127.0.0.1:1/'},", "")
+	lost := v.handOver("Roll", "3.0.0", "--expires", "1ms")
+	v.onSite(5, v.applying("3.0.0")...)
+	Contains(t, v.onSite(5, "back", "vault", "--yes"), "settings for vault that nobody has signed")
+
+	Check(t, os.RemoveAll(v.file("site")))
+	v.invitation = v.wantExit(0, "operator", "invite", "operator-vault", "--offline")
+	v.onSite(0, "receipt", v.file("receipt"))
+	v.receive()
+	Contains(t, v.Await(lost.Id, action.Failed).Message, "outcome unknown")
 }

@@ -45,8 +45,13 @@ func startIsland(t *testing.T, node *peer.Node) *island {
 		i.Succeed("version", "push", i.registry+"/product:"+tag, "-f", i.Dir.Path("version.yaml"))
 	}
 	filling.Kill()
-	moved := peer.Run(t, nil,
-		slices.Concat([]string{"unshare", "--net", "sh", "-c", `ip link set lo up; echo apart; exec "$@"`, "sh"}, serve)...)
+	moved := peer.Run(
+		t,
+		nil,
+		slices.Concat(
+			[]string{"unshare", "--net", "sh", "-c", `ip link set lo up; echo apart; exec "$@"`, "sh"},
+			serve,
+		)...)
 	moved.Await(t, func() bool { return strings.Contains(moved.Output(), "apart") })
 	i.enter = []string{"nsenter", "--net", "--target", fmt.Sprint(moved.PID())}
 
@@ -55,7 +60,10 @@ func startIsland(t *testing.T, node *peer.Node) *island {
   release: portal, set: {web.repository: "{repository:web}", worker.repository: "{repository:worker}"}}}}`)
 	address := peer.Address()
 	i.Admin.Server = "http://" + address
-	plane := peer.Run(t, nil, append(slices.Clone(i.enter), i.program, "up", "--dir", string(i.Dir), "--listen", address)...)
+	plane := peer.Run(
+		t,
+		nil,
+		append(slices.Clone(i.enter), i.program, "up", "--dir", string(i.Dir), "--listen", address)...)
 	plane.Await(t, func() bool {
 		_, code := i.try(i.Admin.Token, "status")
 		return code == 0
@@ -104,8 +112,11 @@ func aSiteHasNoNetwork(t *testing.T, s *site) {
 		t.Helper()
 		peer.Succeed(t, env, slices.Concat([]string{vendor.program, "bundle"}, command,
 			[]string{"--dir", dir + "/site", "--receipt", receipt, "--yes"})...)
-		Contains(t, ns.Kubectl("get", "pods", "-l", "app=web", "-o", "jsonpath={..containerStatuses[?(@.ready)].image}"),
-			peer.NodeRegistry+"/acme/web:"+versions[tag].web)
+		Contains(
+			t,
+			ns.Kubectl("get", "pods", "-l", "app=web", "-o", "jsonpath={..containerStatuses[?(@.ready)].image}"),
+			peer.NodeRegistry+"/acme/web:"+versions[tag].web,
+		)
 		Contains(t, vendor.run("bundle", "receive", receipt), tag+"  yes")
 		Contains(t, vendor.run("installs", "-l", "@version="+tag), "vault")
 	}

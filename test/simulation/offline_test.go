@@ -132,7 +132,11 @@ func (w *siteWalk) runVersion(tag string) {
 }
 
 func (w *siteWalk) actions() []*pb.Action {
-	return Must(w.router.ListActions(w.requester, &pb.ListActionsRequest{Deployment: vault, PageSize: 500}))(w.t).Actions
+	return Must(
+		w.router.ListActions(w.requester, &pb.ListActionsRequest{Deployment: vault, PageSize: 500}),
+	)(
+		w.t,
+	).Actions
 }
 
 func (w *siteWalk) makeBundle() {
@@ -192,10 +196,14 @@ func (w *siteWalk) writeReceipt() {
 	}
 	w.receipts = append(w.receipts, &pb.Receipt{
 		Operator:        vaultOperator,
+		SiteId:          bundle.SiteID(w.invitation),
 		CreateTime:      timestamppb.Now(),
 		JournalSequence: uint64(len(w.receipts) + 1),
 		Runs:            slices.Clone(w.ran),
-		Installs:        []*pb.SiteInstall{{Deployment: vault, Seen: seen}, {Deployment: "i0", Seen: &pb.ObserveResponse{}}},
+		Installs: []*pb.SiteInstall{
+			{Deployment: vault, Seen: seen},
+			{Deployment: "i0", Seen: &pb.ObserveResponse{}},
+		},
 	})
 }
 

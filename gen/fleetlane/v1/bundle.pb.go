@@ -225,8 +225,10 @@ type Receipt struct {
 	JournalSequence uint64 `protobuf:"varint,3,opt,name=journal_sequence,json=journalSequence,proto3" json:"journal_sequence,omitempty"`
 	JournalHash     string `protobuf:"bytes,4,opt,name=journal_hash,json=journalHash,proto3" json:"journal_hash,omitempty"`
 	// The latest runs, oldest first.
-	Runs          []*SiteRun     `protobuf:"bytes,5,rep,name=runs,proto3" json:"runs,omitempty"`
-	Installs      []*SiteInstall `protobuf:"bytes,6,rep,name=installs,proto3" json:"installs,omitempty"`
+	Runs     []*SiteRun     `protobuf:"bytes,5,rep,name=runs,proto3" json:"runs,omitempty"`
+	Installs []*SiteInstall `protobuf:"bytes,6,rep,name=installs,proto3" json:"installs,omitempty"`
+	// Tells it from an earlier site of its operator's name.
+	SiteId        string `protobuf:"bytes,7,opt,name=site_id,json=siteId,proto3" json:"site_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -301,6 +303,13 @@ func (x *Receipt) GetInstalls() []*SiteInstall {
 		return x.Installs
 	}
 	return nil
+}
+
+func (x *Receipt) GetSiteId() string {
+	if x != nil {
+		return x.SiteId
+	}
+	return ""
 }
 
 // How one run stands at a site.
@@ -795,7 +804,7 @@ const file_fleetlane_v1_bundle_proto_rawDesc = "" +
 	"\vcreate_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12;\n" +
 	"\vexpire_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"\x92\x02\n" +
+	"expireTime\"\xab\x02\n" +
 	"\aReceipt\x12\x1a\n" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12;\n" +
 	"\vcreate_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -803,7 +812,8 @@ const file_fleetlane_v1_bundle_proto_rawDesc = "" +
 	"\x10journal_sequence\x18\x03 \x01(\x04R\x0fjournalSequence\x12!\n" +
 	"\fjournal_hash\x18\x04 \x01(\tR\vjournalHash\x12)\n" +
 	"\x04runs\x18\x05 \x03(\v2\x15.fleetlane.v1.SiteRunR\x04runs\x125\n" +
-	"\binstalls\x18\x06 \x03(\v2\x19.fleetlane.v1.SiteInstallR\binstalls\"\xff\x01\n" +
+	"\binstalls\x18\x06 \x03(\v2\x19.fleetlane.v1.SiteInstallR\binstalls\x12\x17\n" +
+	"\asite_id\x18\a \x01(\tR\x06siteId\"\xff\x01\n" +
 	"\aSiteRun\x12\x1b\n" +
 	"\taction_id\x18\x01 \x01(\tR\bactionId\x12\x1e\n" +
 	"\n" +

@@ -32,10 +32,22 @@ func list(a *shell.App) *cobra.Command {
 			return err
 		}
 		return a.Show(all, func() {
-			shell.Table(a, "ACTION,INSTALL,OPERATOR,VERSION,MADE,EXPIRES", all.Handovers, func(h *pb.Handover) []string {
-				tag := image.Parse(h.Image).Tag
-				return []string{h.ActionId, h.Deployment, h.Operator, tag, shell.When(h.CreateTime), shell.When(h.ExpireTime)}
-			})
+			shell.Table(
+				a,
+				"ACTION,INSTALL,OPERATOR,VERSION,MADE,EXPIRES",
+				all.Handovers,
+				func(h *pb.Handover) []string {
+					tag := image.Parse(h.Image).Tag
+					return []string{
+						h.ActionId,
+						h.Deployment,
+						h.Operator,
+						tag,
+						shell.When(h.CreateTime),
+						shell.When(h.ExpireTime),
+					}
+				},
+			)
 		})
 	})
 	return cmd
@@ -58,7 +70,11 @@ func receive(a *shell.App) *cobra.Command {
 			return err
 		}
 		return a.Show(response, func() {
-			a.Say("Received the receipt that %s wrote at %s.", response.Receipt.Operator, shell.When(response.Receipt.CreateTime))
+			a.Say(
+				"Received the receipt that %s wrote at %s.",
+				response.Receipt.Operator,
+				shell.When(response.Receipt.CreateTime),
+			)
 			shell.Table(a, "INSTALL,RUNS,READY", response.Receipt.Installs, func(i *pb.SiteInstall) []string {
 				ready := map[bool]string{true: "yes", false: "no"}[i.Seen.GetReadiness().GetReady()]
 				if i.Seen.GetReadiness() == nil {

@@ -46,7 +46,12 @@ func create(a *shell.App) *cobra.Command {
 		Short: "Write an approved change, with its artifacts, for a site with no network",
 		Args:  cobra.ExactArgs(2),
 	}
-	cmd.Flags().StringVar(&m.operator, "operator", "", "whose members of a release to take, if it has several such sites")
+	cmd.Flags().StringVar(
+		&m.operator,
+		"operator",
+		"",
+		"whose members of a release to take, if it has several such sites",
+	)
 	cmd.Flags().StringVar(&m.platform, "platform", "", "carry only this one, as in linux/amd64")
 	cmd.Flags().BoolVar(&m.thin, "thin", false, "leave out the layers of the version that the last receipt names")
 	cmd.Flags().Var(&m.validFor, "expires", "how long the site can apply it")
@@ -106,7 +111,11 @@ func (m *maker) gather(ctx context.Context, chosen []*pb.Action) (*archive.Cargo
 		if !m.thin || change.GetFromTag() == "" {
 			continue
 		}
-		from := image.Ref{Repository: image.Parse(a.Plan.Image).Repository, Tag: change.FromTag, Digest: change.FromDigest}
+		from := image.Ref{
+			Repository: image.Parse(a.Plan.Image).Repository,
+			Tag:        change.FromTag,
+			Digest:     change.FromDigest,
+		}
 		running, err := products.Fetch(ctx, m.access, from)
 		if err != nil {
 			return nil, err
@@ -118,7 +127,11 @@ func (m *maker) gather(ctx context.Context, chosen []*pb.Action) (*archive.Cargo
 
 // write hands nothing over before it knows that the file can be begun, and that all artifacts exist.
 func (m *maker) write(ctx context.Context, c client.Client, chosen []*pb.Action, path string) error {
-	file, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o600), renameio.WithTempDir(filepath.Dir(path)))
+	file, err := renameio.NewPendingFile(
+		path,
+		renameio.WithPermissions(0o600),
+		renameio.WithTempDir(filepath.Dir(path)),
+	)
 	if err != nil {
 		return err
 	}
@@ -127,7 +140,10 @@ func (m *maker) write(ctx context.Context, c client.Client, chosen []*pb.Action,
 	if err != nil {
 		return err
 	}
-	request := &pb.CreateBundleRequest{ContentsDigest: cargo.Digest(), ValidFor: durationpb.New(time.Duration(m.validFor))}
+	request := &pb.CreateBundleRequest{
+		ContentsDigest: cargo.Digest(),
+		ValidFor:       durationpb.New(time.Duration(m.validFor)),
+	}
 	for _, a := range chosen {
 		request.ActionIds = append(request.ActionIds, a.Id)
 	}

@@ -49,7 +49,11 @@ After an interruption, the same command goes on.`,
 
 func back(a *shell.App) *cobra.Command {
 	v := &visit{app: a}
-	cmd := &cobra.Command{Use: "back INSTALL", Short: "At a site: undo an install's last upgrade", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use:   "back INSTALL",
+		Short: "At a site: undo an install's last upgrade",
+		Args:  cobra.ExactArgs(1),
+	}
 	v.changeFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return v.open(cmd.Context(), func(ctx context.Context) error {
@@ -65,7 +69,11 @@ func back(a *shell.App) *cobra.Command {
 
 func receipt(a *shell.App) *cobra.Command {
 	v := &visit{app: a}
-	cmd := &cobra.Command{Use: "receipt FILE", Short: "At a site: write down what its installs run now", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use:   "receipt FILE",
+		Short: "At a site: write down what its installs run now",
+		Args:  cobra.ExactArgs(1),
+	}
 	v.detailsFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		v.receipt = args[0]

@@ -190,7 +190,11 @@ func remoteFindings(remotes []*pb.RemoteOperator) (findings []Finding) {
 		case o.JoinTime == nil:
 			finding.Note = o.Name + " is invited, and has not joined."
 		case o.Offline:
-			finding.Note = fmt.Sprintf("%s has no network. Its last receipt is of %s.", o.Name, wire.Stamp(o.LastSeenTime.AsTime()))
+			finding.Note = fmt.Sprintf(
+				"%s has no network. Its last receipt is of %s.",
+				o.Name,
+				wire.Stamp(o.LastSeenTime.AsTime()),
+			)
 		case o.Connected:
 			finding.Note = fmt.Sprintf(
 				"%s is connected, with version %s. To try one of its installs, run `fleetlane roll ID TAG --dry-run`.",

@@ -62,7 +62,10 @@ func warnOfBundles(ctx context.Context, a *shell.App, c client.Client, blocks ..
 	out, _ := shell.ListHandovers(ctx, c) // A control plane of an earlier release has none.
 	for _, h := range out.Handovers {
 		carried := image.Parse(h.Image)
-		if slices.ContainsFunc(blocks, func(b *pb.Block) bool { return carried.In(b.Image) && carried.Tag == b.ImageTag }) {
+		if slices.ContainsFunc(
+			blocks,
+			func(b *pb.Block) bool { return carried.In(b.Image) && carried.Tag == b.ImageTag },
+		) {
 			a.Say("Warning: a bundle that takes %s to %s is out, and holds until %s. Tell the people at %s.",
 				h.Deployment, carried.Tag, shell.When(h.ExpireTime), h.Operator)
 		}

@@ -70,7 +70,10 @@ func TestAnArchiveLeavesOutPlatformsAndLayers(t *testing.T) {
 	first := push(t, source+"/web:1", base)
 	second := push(t, source+"/web:2",
 		mutate.AppendManifests(empty.Index, on("arm64", Must(random.Image(9000, 1))(t)), on("amd64", next)))
-	small := write(t, archive.Choice{Artifacts: []image.Ref{second}, Platform: "linux/amd64", Present: []image.Ref{first}})
+	small := write(
+		t,
+		archive.Choice{Artifacts: []image.Ref{second}, Platform: "linux/amd64", Present: []image.Ref{first}},
+	)
 	thin := Must(verify(t, small, second))(t)
 	if thin.Size() > 4000 {
 		t.Errorf("it carries %d bytes", thin.Size())
@@ -88,7 +91,11 @@ func TestAnArchiveLeavesOutPlatformsAndLayers(t *testing.T) {
 	if want := Must(next.Digest())(t).String(); narrowed[second.Digest] != want || arrived != want {
 		t.Errorf("the site has %s, and takes it for %v", arrived, narrowed)
 	}
-	_, err := archive.Gather(t.Context(), registry.Access{}, archive.Choice{Artifacts: []image.Ref{second}, Platform: "linux/s390x"})
+	_, err := archive.Gather(
+		t.Context(),
+		registry.Access{},
+		archive.Choice{Artifacts: []image.Ref{second}, Platform: "linux/s390x"},
+	)
 	Contains(t, err.Error(), "no image for linux/s390x")
 }
 

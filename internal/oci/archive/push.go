@@ -17,6 +17,8 @@ type Destination struct {
 	Access registry.Access
 	// Repository returns the one that stands for a repository of the source.
 	Repository func(source string) string
+	// Narrowed is what earlier pushes have returned.
+	Narrowed map[string]string
 }
 
 // CheckComplete fails unless the destination has each layer that was left out. It writes nothing.
@@ -49,10 +51,11 @@ func (a *Archive) Push(ctx context.Context, to Destination, progress io.Writer) 
 		ref.Repository = to.Repository(ref.Repository)
 		if carried := entry.Digest.String(); carried != ref.Digest {
 			_, err := to.Access.Digest(ctx, image.Ref{Repository: ref.Repository, Digest: ref.Digest})
-			if err == nil { // An earlier archive has brought all platforms, and installs may run that.
+			if err == nil &&
+				to.Narrowed[ref.Digest] == "" { // An earlier archive has brought all platforms, and installs may run that.
 				continue
 			}
-			if !errors.Is(err, registry.ErrNotFound) {
+			if err != nil && !errors.Is(err, registry.ErrNotFound) {
 				return nil, err
 			}
 			narrowed[ref.Digest] = carried
@@ -64,7 +67,13 @@ func (a *Archive) Push(ctx context.Context, to Destination, progress io.Writer) 
 	return narrowed, nil
 }
 
-func (a *Archive) pushEntry(ctx context.Context, to registry.Access, ref image.Ref, entry *tree, progress io.Writer) error {
+func (a *Archive) pushEntry(
+	ctx context.Context,
+	to registry.Access,
+	ref image.Ref,
+	entry *tree,
+	progress io.Writer,
+) error {
 	group, pushing := errgroup.WithContext(ctx)
 	group.SetLimit(parallelism)
 	begun := map[string]bool{}

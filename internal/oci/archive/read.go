@@ -159,7 +159,8 @@ func (a *Archive) checkEntry(entry v1.Descriptor, artifacts []image.Ref) error {
 		return artifact.Repository == ref.Repository && artifact.Digest == subject
 	}
 	isWhole := ref.Digest == entry.Digest.String()
-	refers := isWhole && slices.ContainsFunc(artifacts, isSubject) && (ref.Tag == "" || ref.Tag == signatureTag(subject))
+	refers := isWhole && slices.ContainsFunc(artifacts, isSubject) &&
+		(ref.Tag == "" || ref.Tag == signatureTag(subject))
 	switch {
 	case refers:
 		return nil

@@ -85,7 +85,10 @@ func (c *Cargo) fetch(ctx context.Context, ref image.Ref) (*tree, error) {
 		if part.Digest == root.Digest {
 			return content, nil
 		}
-		_, content, err := c.access.RawManifest(ctx, image.Ref{Repository: ref.Repository, Digest: part.Digest.String()})
+		_, content, err := c.access.RawManifest(
+			ctx,
+			image.Ref{Repository: ref.Repository, Digest: part.Digest.String()},
+		)
 		return content, err
 	})
 }

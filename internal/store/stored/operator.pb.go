@@ -59,9 +59,11 @@ type Run struct {
 	// The images of the workloads that were seen to roll out.
 	SeenImages []string `protobuf:"bytes,21,rep,name=seen_images,json=seenImages,proto3" json:"seen_images,omitempty"`
 	// When somebody at a site last took it up again. Its timeout counts from then.
-	ResumeTime    *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=resume_time,json=resumeTime,proto3" json:"resume_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ResumeTime *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=resume_time,json=resumeTime,proto3" json:"resume_time,omitempty"`
+	// At a site: the digest of the plan in its bundle, if it had one.
+	ApprovedDigest string `protobuf:"bytes,23,opt,name=approved_digest,json=approvedDigest,proto3" json:"approved_digest,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -248,6 +250,13 @@ func (x *Run) GetResumeTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Run) GetApprovedDigest() string {
+	if x != nil {
+		return x.ApprovedDigest
+	}
+	return ""
+}
+
 // The last Roll to a product version that began to change an install.
 type ProductRoll struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -314,7 +323,7 @@ var File_fleetlane_stored_v1_operator_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd2\x06\n" +
+	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfb\x06\n" +
 	"\x03Run\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x12%\n" +
 	"\x0egranted_digest\x18\x02 \x01(\tR\rgrantedDigest\x12&\n" +
@@ -343,7 +352,8 @@ const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"\vseen_images\x18\x15 \x03(\tR\n" +
 	"seenImages\x12;\n" +
 	"\vresume_time\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"resumeTime\"j\n" +
+	"resumeTime\x12'\n" +
+	"\x0fapproved_digest\x18\x17 \x01(\tR\x0eapprovedDigest\"j\n" +
 	"\vProductRoll\x12\x19\n" +
 	"\bfrom_tag\x18\x01 \x01(\tR\afromTag\x12,\n" +
 	"\x02to\x18\x02 \x01(\v2\x1c.fleetlane.v1.ProductVersionR\x02to\x12\x12\n" +

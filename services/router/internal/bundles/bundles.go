@@ -56,8 +56,11 @@ func (s *Service) CreateBundle(ctx context.Context, request *pb.CreateBundleRequ
 	life := cmp.Or(request.ValidFor.AsDuration(), bundle.DefaultLife)
 	switch count := len(request.ActionIds); {
 	case count == 0 || count > bundle.MaxOrders || !image.ValidDigest(request.ContentsDigest):
-		return nil, status.Errorf(codes.InvalidArgument, "a bundle needs 1 to %d actions, and the digest of its contents",
-			bundle.MaxOrders)
+		return nil, status.Errorf(
+			codes.InvalidArgument,
+			"a bundle needs 1 to %d actions, and the digest of its contents",
+			bundle.MaxOrders,
+		)
 	case life < 0 || life > bundle.LongestLife:
 		return nil, status.Error(codes.InvalidArgument, "a bundle lasts at most 90 days")
 	}
@@ -75,16 +78,9 @@ func (s *Service) CreateBundle(ctx context.Context, request *pb.CreateBundleRequ
 		return nil, err
 	}
 	expiry := timestamppb.New(s.cfg.Clock().Add(life))
-	var issued []*pb.IssueGrantResponse
-	for _, a := range due {
-		answer, err := s.cfg.Driver.IssueBundleGrant(ctx, a, request.ContentsDigest, expiry)
-		if err != nil {
-			return nil, err
-		}
-		if answer.Grant == nil {
-			return nil, notYet(a.Action, cmp.Or(answer.Message, "is no longer approved"))
-		}
-		issued = append(issued, answer)
+	issued, err := s.issueAll(ctx, due, request.ContentsDigest, expiry)
+	if err != nil {
+		return nil, err
 	}
 	made := &pb.Bundle{Assignment: assigned.Assignment}
 	for _, answer := range issued {
@@ -103,6 +99,29 @@ func (s *Service) CreateBundle(ctx context.Context, request *pb.CreateBundleRequ
 	})
 }
 
+// issueAll first asks whether each action would be granted, since a grant ends its customer's say.
+func (s *Service) issueAll(
+	ctx context.Context,
+	due []*stored.Action,
+	contentsDigest string,
+	expiry *timestamppb.Timestamp,
+) (issued []*pb.IssueGrantResponse, _ error) {
+	for _, until := range []*timestamppb.Timestamp{nil, expiry} {
+		for _, a := range due {
+			answer, err := s.cfg.Driver.IssueBundleGrant(ctx, a, contentsDigest, until)
+			switch {
+			case err != nil:
+				return nil, err
+			case answer.Grant != nil:
+				issued = append(issued, answer)
+			case answer.Condition != pb.Condition_CONDITION_BUNDLE:
+				return nil, notYet(a.Action, cmp.Or(answer.Message, "is no longer approved"))
+			}
+		}
+	}
+	return issued, nil
+}
+
 // onlySigned returns a plan without what its digest leaves out.
 func onlySigned(p *pb.Plan) *pb.Plan {
 	p = proto.CloneOf(p)
@@ -114,7 +133,13 @@ func onlySigned(p *pb.Plan) *pb.Plan {
 }
 
 func notYet(a *pb.Action, why string) error {
-	return status.Errorf(codes.FailedPrecondition, "action %s of %s cannot be handed over: it %s", a.Id, a.Deployment, why)
+	return status.Errorf(
+		codes.FailedPrecondition,
+		"action %s of %s cannot be handed over: it %s",
+		a.Id,
+		a.Deployment,
+		why,
+	)
 }
 
 // check returns the actions and their one operator, if the caller may hand all of them over now.
@@ -128,7 +153,10 @@ func (s *Service) check(ctx context.Context, t txn.Txn, ids []string) (operator 
 		operator = cmp.Or(operator, record.Executor.Operator)
 		sameInstall := func(other *stored.Action) bool { return other.Action.Deployment == record.ID }
 		if operator != record.Executor.Operator || slices.ContainsFunc(due, sameInstall) {
-			return "", nil, status.Error(codes.InvalidArgument, "a bundle is for one operator, and changes each install once")
+			return "", nil, status.Error(
+				codes.InvalidArgument,
+				"a bundle is for one operator, and changes each install once",
+			)
 		}
 		due = append(due, a)
 	}
@@ -167,8 +195,7 @@ func (s *Service) obstacle(t txn.Txn, kept *stored.Action) string {
 		return outdated
 	case s.cfg.Releases.IsBeingReverted(a.Release):
 		return "is in a release that is being reverted"
-	case a.State == action.Running:
-		return ""
+	case a.State == action.Running: // It has had its turn.
 	case actions.AnyRuns(t.Tx, a.Deployment):
 		return "waits for the receipt of an earlier bundle"
 	case a.Condition != pb.Condition_CONDITION_BUNDLE:
@@ -214,7 +241,10 @@ func handOver(t txn.Txn, a *stored.Action, operator string, issued *pb.IssueGran
 }
 
 // ListHandovers implements [pb.BundleServiceServer].
-func (s *Service) ListHandovers(ctx context.Context, request *pb.ListHandoversRequest) (*pb.ListHandoversResponse, error) {
+func (s *Service) ListHandovers(
+	ctx context.Context,
+	request *pb.ListHandoversRequest,
+) (*pb.ListHandoversResponse, error) {
 	page, err := paging.Of(request)
 	if err != nil {
 		return nil, err

@@ -18,6 +18,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
+	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/internal/tunnel"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
@@ -75,13 +76,13 @@ func (s *Service) ReceiveReceipt(
 // settle ends an action as a receipt says, and reports whether its bundle is accounted for.
 func settle(t txn.Txn, out *pb.Handover, receipt *pb.Receipt) bool {
 	written := wire.Stamp(receipt.CreateTime.AsTime())
-	run := &pb.SiteRun{Result: action.Refused, Message: "its bundle expired before it was applied; nothing was touched"}
+	a := actions.Get(t.Tx, out.ActionId)
 	isOwn := func(run *pb.SiteRun) bool { return run.ActionId == out.ActionId && run.Deployment == out.Deployment }
-	if i := slices.IndexFunc(receipt.Runs, isOwn); i >= 0 {
-		run = receipt.Runs[i]
-	} else if !receipt.CreateTime.AsTime().After(out.ExpireTime.AsTime()) {
-		return false
+	i := slices.IndexFunc(receipt.Runs, isOwn)
+	if i < 0 {
+		return settleUnmentioned(t, a, out, receipt)
 	}
+	run := receipt.Runs[i]
 	said, hasEnded := map[pb.ActionState]string{
 		action.Done:    "done",
 		action.Failed:  "failed",
@@ -98,7 +99,7 @@ func settle(t txn.Txn, out *pb.Handover, receipt *pb.Receipt) bool {
 	if run.Message != "" {
 		message += ": " + text.Clip(run.Message, action.MaxText/2)
 	}
-	switch a := actions.Get(t.Tx, out.ActionId); {
+	switch {
 	case a == nil: // It was called off, and is past retention.
 	case a.Action.State == action.Running:
 		a.Partial = run.Partial
@@ -106,6 +107,32 @@ func settle(t txn.Txn, out *pb.Handover, receipt *pb.Receipt) bool {
 		actions.Move(t, a, run.Result, out.Operator, message)
 	default:
 		actions.Settle(t, a, run.Result, message)
+	}
+	return true
+}
+
+// settleUnmentioned ends an action whose bundle has expired by both clocks, and reports whether it has.
+func settleUnmentioned(t txn.Txn, a *stored.Action, out *pb.Handover, receipt *pb.Receipt) bool {
+	expiry := out.ExpireTime.AsTime()
+	if !receipt.CreateTime.AsTime().After(expiry) || !t.Now.After(expiry) {
+		return false
+	}
+	isSameSite := a.GetAction().GetPlan().GetOperator() == bundle.Addressee(receipt.Operator, receipt.SiteId)
+	wouldKnow := isSameSite && len(receipt.Runs) < bundle.MaxRuns
+	const unapplied = "its bundle expired before it was applied; nothing was touched"
+	switch isRunning := a.GetAction().GetState() == action.Running; {
+	case isRunning && wouldKnow:
+		actions.Move(t, a, action.Refused, out.Operator, unapplied)
+	case isRunning:
+		actions.Move(
+			t,
+			a,
+			action.Failed,
+			"",
+			"outcome unknown: its bundle has expired, and its site no longer knows of it",
+		)
+	case wouldKnow:
+		actions.Settle(t, a, action.Refused, unapplied)
 	}
 	return true
 }

@@ -121,7 +121,10 @@ func (r *Remotes) InviteOperator(
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	err = cfg.Ledger.Update(context.WithoutCancel(ctx), func(tx *ledger.Tx) error {
-		entry := cmp.Or(table.Get(tx, name), &stored.RemoteOperator{Operator: &pb.RemoteOperator{Name: name, Offline: request.Offline}})
+		entry := cmp.Or(
+			table.Get(tx, name),
+			&stored.RemoteOperator{Operator: &pb.RemoteOperator{Name: name, Offline: request.Offline}},
+		)
 		if entry.Operator.Offline != request.Offline {
 			return status.Errorf(codes.FailedPrecondition, "%s is reached in another way; revoke it first", name)
 		}

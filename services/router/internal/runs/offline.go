@@ -26,7 +26,10 @@ import (
 func (s *Driver) planHandover(ctx context.Context, work *pb.Work, record *fleet.Record) (*pb.Plan, error) {
 	planner, known := s.cfg.Operators.Lookup(service.Operator)
 	if !known {
-		return nil, status.Error(codes.FailedPrecondition, "a bundle is planned by the service operator, and there is none")
+		return nil, status.Error(
+			codes.FailedPrecondition,
+			"a bundle is planned by the service operator, and there is none",
+		)
 	}
 	var site *pb.Site
 	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) (err error) {
@@ -74,7 +77,11 @@ func siteOf(tx *ledger.Tx, work *pb.Work, record *fleet.Record) (*pb.Site, error
 func (s *Driver) checkPerformer(ctx context.Context, a *pb.Action, record *fleet.Record) error {
 	name := performerName(a, record)
 	if a.Offline != s.cfg.Remotes.Offline(name) {
-		return status.Errorf(codes.FailedPrecondition, "%s is not reached as it was when this was planned; ask again", name)
+		return status.Errorf(
+			codes.FailedPrecondition,
+			"%s is not reached as it was when this was planned; ask again",
+			name,
+		)
 	}
 	if !a.Offline {
 		_, err := s.performer(name)
@@ -106,6 +113,7 @@ func Outdated(tx *ledger.Tx, a *pb.Action, record *fleet.Record) string {
 }
 
 // IssueBundleGrant asks for a grant that holds until the expiry, with a bundle of these contents.
+// With no expiry, it only asks whether one would be issued.
 func (s *Driver) IssueBundleGrant(
 	ctx context.Context,
 	a *stored.Action,
