@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"sync"
 
 	"go.opentelemetry.io/otel/trace/noop"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -74,11 +75,11 @@ func OpenSite(ctx context.Context, cfg Config, invitation, siteRegistry string) 
 		return nil, err
 	}
 	running, stop := context.WithCancel(t.life)
-	stopped := make(chan error, 1)
-	go func() { stopped <- service.Run(running) }()
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = service.Run(running) }) // It ends only for being stopped.
 	p.onClose(func() error {
 		stop()
-		<-stopped // It ends only for being stopped.
+		serving.Wait()
 		return nil
 	})
 	return &Site{Service: service, term: t}, nil

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"testing/fstest"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -49,8 +50,7 @@ func BenchmarkBundle(b *testing.B) {
 	request := &pb.CreateActionRequest{Deployment: "vault", Kind: "Roll", ImageTag: "1.0.0"}
 	a := p.Approve(p.Ask(p.Person("support", access.Requester), request, action.Awaiting), action.Queued)
 	p.AwaitMessage(a.Id, "is ready for its bundle")
-	Check(b, os.MkdirAll(dir+"/site/commands", 0o700))
-	Check(b, os.WriteFile(dir+"/site/commands/ship", []byte("#!/bin/sh\n"), 0o700))
+	Check(b, os.CopyFS(dir, fstest.MapFS{"site/commands/ship": {Data: []byte("#!/bin/sh\n"), Mode: 0o700}}))
 
 	// run returns a command's seconds, and the MiB that were resident at its peak.
 	run := func(registry *peer.Registry, args ...string) (seconds, peak float64) {

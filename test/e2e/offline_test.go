@@ -133,7 +133,6 @@ func TestASiteTakesOnlyItsOwnWholeBundlesInOrder(t *testing.T) {
 	v.onSite(0, v.applying("1.8.0")...)
 	Contains(t, v.cluster.Image(web), v.own.Host+"/acme/web:3.8")
 	Contains(t, v.onSite(5, v.applying("1.8.0")...), "applied already")
-	t.Log(ReadFile(t, v.file("receipt")))
 	if d := v.Deployment("vault"); d.Running != nil {
 		t.Errorf("before the receipt, it is shown to run %v", d.Running)
 	}
