@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -67,15 +68,16 @@ func (v *vault) applying(name string) []string {
 
 func (v *vault) receive() { v.wantExit(0, "bundle", "receive", v.file("receipt")) }
 
-// handOver approves an action, and writes its bundle under the name of its tag.
+// handOver approves an action, and writes its bundle under the name of its tag, or else of its kind.
 func (v *vault) handOver(kind, tag string, flags ...string) *pb.Action {
 	v.T.Helper()
 	request := &pb.CreateActionRequest{Deployment: "vault", Kind: kind, ImageTag: tag}
 	a := v.Ask(v.Person("support", access.Requester), request, action.Awaiting)
-	Contains(v.T, v.wantExit(5, "bundle", "create", a.Id, v.file(tag)), "cannot be handed over")
+	file := v.file(cmp.Or(tag, kind))
+	Contains(v.T, v.wantExit(5, "bundle", "create", a.Id, file), "cannot be handed over")
 	Check(v.T, v.Vote(v.Admin, a))
 	v.AwaitMessage(a.Id, "is ready for its bundle")
-	v.wantExit(0, append([]string{"bundle", "create", a.Id, v.file(tag)}, flags...)...)
+	v.wantExit(0, append([]string{"bundle", "create", a.Id, file}, flags...)...)
 	return v.Await(a.Id, action.Running)
 }
 
@@ -302,4 +304,25 @@ func TestASiteGoesBackOnlyOnSignedSettingsAndMayLoseItsDirectory(t *testing.T) {
 	v.onSite(0, "receipt", v.file("receipt"))
 	v.receive()
 	Contains(t, v.Await(lost.Id, action.Failed).Message, "outcome unknown")
+}
+
+func TestASitesCustomerIsAskedAndItsInstallRestartedAndRetired(t *testing.T) {
+	once(t)
+	v := startVault(t, "consent: {required: true},", "")
+	v.install("1.8.0")
+	restart := v.handOver("Restart", "")
+	v.onSite(0, v.applying("Restart")...)
+	v.receive()
+	v.Await(restart.Id, action.Done)
+
+	request := &pb.CreateActionRequest{Deployment: "vault", Kind: "Retire"}
+	retire := v.Approve(v.Ask(v.Person("support", access.Requester), request, action.Awaiting), action.Queued)
+	v.AwaitMessage(retire.Id, "waits for consent")
+	Contains(t, v.wantExit(5, "bundle", "create", retire.Id, v.file("retire")), "waits for consent")
+	v.wantExit(0, "override", retire.Id, "--reason", "the contract has ended")
+	v.AwaitMessage(retire.Id, "is ready for its bundle")
+	v.wantExit(0, "bundle", "create", retire.Id, v.file("retire"))
+	Contains(t, v.onSite(0, v.applying("retire")...), "DESTRUCTIVE", `delete Deployment "web"`)
+	v.receive()
+	v.awaitLife("vault", pb.Life_LIFE_RETIRED)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
 
@@ -93,6 +94,7 @@ func (v *visit) detailsFlag(cmd *cobra.Command) {
 }
 
 func (v *visit) open(ctx context.Context, work func(context.Context) error) (err error) {
+	slog.SetLogLoggerLevel(slog.LevelWarn) // The operator's own log is no use to the person there.
 	v.site, err = server.OpenSite(ctx, server.Config{Dir: v.app.Home()}, os.Getenv("FLEETLANE_INVITE"), v.registry)
 	if err != nil {
 		return err
