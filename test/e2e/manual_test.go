@@ -218,7 +218,7 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	Contains(t, r.read("audit.md"), "form one chain")
 	r.read("records.md")
 	r.read("executors.md")
-	r.steps["fleetlane install "] = func(command string) { r.run(command + " --help") } // Other tests have charts to install.
+	r.steps["fleetlane install "] = func(command string) { r.run(strings.Split(command, "#")[0] + " --help") } // Other tests have charts to install.
 	r.steps["fleetlane retire "] = r.steps["fleetlane install "]
 	r.read("lifecycle.md")
 	r.read("customers.md")

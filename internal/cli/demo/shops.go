@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"strings"
 
 	"github.com/google/renameio/v2"
+	"golang.org/x/sync/errgroup"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
@@ -118,10 +120,28 @@ func (s *stage) welcomeCustomer(ctx context.Context, asker, approver client.Clie
 	if err := renameio.WriteFile(s.dir.Access(), append(rules, entry...), 0o600); err != nil {
 		return "", err
 	}
-	if err := s.install(ctx, asker, approver, kind.Install, "2.0.0", "@id=birch"); err != nil {
+	customer := approver
+	if customer.Token, err = access.CreateCustomerToken(s.dir.Access(), "it", "birch", 0); err != nil {
 		return "", err
 	}
-	return access.CreateCustomerToken(s.dir.Access(), "it", "birch", 0)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.install(ctx, asker, approver, kind.Install, "2.0.0", "@id=birch") })
+	group.Go(func() error { return consentOnce(ctx, approver, customer) })
+	return customer.Token, group.Wait()
+}
+
+// consentOnce answers for birch, as soon as they are asked.
+func consentOnce(ctx context.Context, vendor, customer client.Client) error {
+	list := &pb.ListActionsResponse{}
+	err := poll(ctx, func() bool {
+		return vendor.Get(ctx, "/v1/actions", url.Values{"deployment": {"birch"}}, list) == nil &&
+			len(list.Actions) > 0 && list.Actions[0].Condition == pb.Condition_CONDITION_CONSENT
+	})
+	if err != nil {
+		return err
+	}
+	path := client.Path("/v1/customer/changes", list.Actions[0].Id) + ":consent"
+	return customer.Post(ctx, path, &pb.ConsentToChangeRequest{}, &pb.ConsentToChangeResponse{})
 }
 
 // pushVersion pushes a version, after those of its images that are new.
