@@ -45,16 +45,10 @@ func Connect(ctx context.Context, name string, cfg Config, connection Connection
 	}
 	p := newProcess(ctx, cfg)
 	defer func() { err = errors.Join(err, p.close()) }()
-	t := &term{node: &node{process: p, name: name}}
-	// The ledger's lock comes first, so that two processes never share one key.
-	store, err := ledger.OpenFile(cfg.Dir.Ledger(name))
+	t, err := p.beginAlone(name)
 	if err != nil {
 		return err
 	}
-	if t.ledger, err = ledger.Open(store, name); err != nil {
-		return err
-	}
-	p.onClose(t.close)
 	if err := t.prepareRemote(connection.Invitation); err != nil {
 		return err
 	}
@@ -67,6 +61,21 @@ func Connect(ctx context.Context, name string, cfg Config, connection Connection
 	p.background(func(ctx context.Context) error { return t.server.Run(ctx, streams) })
 	p.background(func(ctx context.Context) error { return t.stayConnected(ctx, connection, streams) })
 	return p.run(ctx)
+}
+
+// beginAlone opens the ledger of an operator that has a directory of its own.
+// That ledger's lock comes before all else, so that two processes never share one key.
+func (p *process) beginAlone(name string) (*term, error) {
+	store, err := ledger.OpenFile(p.cfg.Dir.Ledger(name))
+	if err != nil {
+		return nil, err
+	}
+	t := &term{node: &node{process: p, name: name}}
+	if t.ledger, err = ledger.Open(store, name); err != nil {
+		return nil, err
+	}
+	p.onClose(t.close)
+	return t, nil
 }
 
 func (t *term) prepareRemote(invitation string) error {

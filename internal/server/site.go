@@ -20,7 +20,6 @@ import (
 	"github.com/fleetlane/fleetlane/internal/oci/archive"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
-	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/tunnel"
 	"github.com/fleetlane/fleetlane/services/operator"
 )
@@ -47,15 +46,11 @@ func OpenSite(ctx context.Context, cfg Config, invitation, siteRegistry string) 
 			err = errors.Join(err, p.close())
 		}
 	}()
-	t := &term{node: &node{process: p, name: name, tracing: noop.NewTracerProvider()}}
-	store, err := ledger.OpenFile(cfg.Dir.Ledger(name)) // Its lock keeps a second command out.
+	t, err := p.beginAlone(name)
 	if err != nil {
 		return nil, err
 	}
-	if t.ledger, err = ledger.Open(store, name); err != nil {
-		return nil, err
-	}
-	p.onClose(t.close)
+	t.tracing = noop.NewTracerProvider()
 	if t.mirror, err = openMirror(cfg.Dir.Path("data", "registry.json"), siteRegistry); err != nil {
 		return nil, err
 	}

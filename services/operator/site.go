@@ -21,6 +21,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/runlog"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
+	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
 )
 
 // At a site with no network, a person's commands take the router's place. The approved plan only says from which
@@ -80,27 +81,24 @@ func (s *Service) Admit(ctx context.Context, order *pb.Order, artifacts registry
 	if change.signers, err = s.checkGrant(ctx, change.Work, order.Grant); err != nil {
 		return change, err
 	}
-	if err := s.checkArtifacts(ctx, change, artifacts); err != nil {
+	if err := s.checkArtifacts(ctx, job, order.Plan, artifacts); err != nil {
 		return change, err
 	}
 	return change, s.checkStart(ctx, change)
 }
 
 // checkArtifacts holds an order against the owner's limits, and its signatures against the owner's and the record's key.
-func (s *Service) checkArtifacts(ctx context.Context, change Change, artifacts registry.Access) error {
-	job, err := s.newJob(change.Work.Deployment, change.Work)
+func (s *Service) checkArtifacts(ctx context.Context, job executor.Job, p *pb.Plan, artifacts registry.Access) error {
+	approved := product.Of(p.Product.GetTo())
+	job.Product.To = s.relocate(approved)
+	if err := job.Product.To.Check(); approved.Known() && err != nil {
+		return fmt.Errorf("its version does not fit this site's registry: %w", err)
+	}
+	job, err := s.withLimits(ctx, job)
 	if err != nil {
 		return err
 	}
-	approved := product.Of(change.order.Plan.Product.GetTo())
-	job.Product.To = s.relocate(approved)
-	if approved.Known() && job.Product.To.Check() != nil {
-		return fmt.Errorf("its version does not fit this site's registry: %w", job.Product.To.Check())
-	}
-	if job, err = s.withLimits(ctx, job); err != nil {
-		return err
-	}
-	job.Image = image.Parse(change.order.Plan.Image)
+	job.Image = image.Parse(p.Image)
 	job.Product.To = approved
 	inBundle := &Service{cfg: Config{VerifyKeys: s.cfg.VerifyKeys}, registry: artifacts}
 	_, err = inBundle.verifyImages(ctx, job)
@@ -121,8 +119,7 @@ func (s *Service) checkStart(ctx context.Context, change Change) error {
 	if err != nil {
 		return err
 	}
-	approved := change.order.Plan.Product
-	return checkSameStart(version.Version{Tag: approved.FromTag, Digest: approved.FromDigest}, version.Of(seen.Running))
+	return checkSameStart(bundle.Start(change.order.Plan), version.Of(seen.Running))
 }
 
 func checkSameStart(approved, runs version.Version) error {
@@ -208,10 +205,7 @@ func (s *Service) PlanHere(ctx context.Context, change Change) (*pb.Plan, error)
 	if p.Product.To.Digest != approved.To.Digest {
 		return nil, fmt.Errorf("the site's registry has other content as %s than was approved", approved.To.Tag)
 	}
-	return p, checkSameStart(
-		version.Version{Tag: approved.FromTag, Digest: approved.FromDigest},
-		version.Version{Tag: p.Product.FromTag, Digest: p.Product.FromDigest},
-	)
+	return p, checkSameStart(bundle.Start(change.order.Plan), bundle.Start(p))
 }
 
 // RunHere runs a plan that a person has agreed to, or goes on with an interrupted change, which takes none.

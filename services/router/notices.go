@@ -14,13 +14,13 @@ import (
 )
 
 func (s *Service) sendNotices(ctx context.Context) error {
-	return s.cfg.Outbox.Run(ctx, s.stale, func(tx *ledger.Tx, n *stored.Notice) {
+	return s.cfg.Outbox.Run(ctx, stale, func(tx *ledger.Tx, n *stored.Notice) {
 		actions.NoteTold(s.env.In(tx), n.ActionId, n.Customer)
 	})
 }
 
 // stale reports whether a notice asks for a decision that is no longer open.
-func (s *Service) stale(tx *ledger.Tx, n *stored.Notice) bool {
+func stale(tx *ledger.Tx, n *stored.Notice) bool {
 	if n.Event == notify.Asked || n.Event == notify.Reminded {
 		return actions.StateOf(tx, n.ActionId) != action.Queued
 	}

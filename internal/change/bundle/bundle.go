@@ -14,6 +14,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/grant"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/product"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
@@ -38,6 +39,11 @@ func Artifacts(p *pb.Plan) []image.Ref {
 		return nil
 	}
 	return append([]image.Ref{image.Parse(p.Image)}, product.Of(p.Product.To).Artifacts()...)
+}
+
+// Start returns the product version from which a plan starts, also if it stays there.
+func Start(p *pb.Plan) version.Version {
+	return version.Version{Tag: p.GetProduct().GetFromTag(), Digest: p.GetProduct().GetFromDigest()}
 }
 
 // Work returns what an order asks for. All of it comes from what the grant binds.

@@ -27,20 +27,19 @@ func Consents(a *shell.App) *cobra.Command {
 	}
 	cmd.RunE = a.Calling(func(ctx context.Context, c client.Client, _ []string) error {
 		all := &pb.ListActionsResponse{}
-		query := url.Values{"state": {action.Queued.String()}, "pageSize": {"500"}}
-		for {
-			page := &pb.ListActionsResponse{}
-			if err := c.Get(ctx, "/v1/actions", query, page); err != nil {
-				return err
-			}
-			all.Actions = append(
-				all.Actions,
-				slices.DeleteFunc(page.Actions, func(x *pb.Action) bool { return x.Consent == nil })...)
-			if page.NextPageToken == "" {
-				break
-			}
-			query.Set("pageToken", page.NextPageToken)
+		queued := url.Values{"state": {action.Queued.String()}}
+		if err := shell.Fetch(
+			ctx,
+			c,
+			"/v1/actions",
+			queued,
+			0,
+			all,
+			func() int { return len(all.Actions) },
+		); err != nil {
+			return err
 		}
+		all.Actions = slices.DeleteFunc(all.Actions, func(x *pb.Action) bool { return x.Consent == nil })
 		return a.Show(all, func() {
 			shell.Table(
 				a,

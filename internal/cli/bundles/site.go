@@ -190,11 +190,7 @@ func (v *visit) agree(ctx context.Context, change server.Change) (p *pb.Plan, er
 	if v.yes {
 		return p, nil
 	}
-	answer, err := v.app.Prompt(ctx, "Go ahead? [y/N] ", "--yes")
-	if err == nil && !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
-		err = status.Errorf(codes.FailedPrecondition, "%s was not touched", id)
-	}
-	return p, err
+	return p, v.app.Confirm(ctx, "Go ahead?", "--yes", id+" was not touched")
 }
 
 func (v *visit) writeReceipt(ctx context.Context) error {

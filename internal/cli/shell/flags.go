@@ -12,6 +12,8 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/keyring"
@@ -37,6 +39,15 @@ func (a *App) Prompt(ctx context.Context, question, flag string) (string, error)
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
+}
+
+// Confirm asks for a yes as [App.Prompt] does. Any other answer is a refusal with the given message.
+func (a *App) Confirm(ctx context.Context, question, flag, refusal string) error {
+	answer, err := a.Prompt(ctx, question+" [y/N] ", flag)
+	if err == nil && !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
+		return status.Error(codes.FailedPrecondition, refusal)
+	}
+	return err
 }
 
 // SecretStore returns the keys in a Kubernetes Secret, whose name may begin with its namespace and a slash.

@@ -3,7 +3,6 @@ package voting
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,9 +45,5 @@ func Agree(ctx context.Context, a *shell.App, c Consent, digest string) error {
 	if c.digest != "" || c.yes {
 		return nil
 	}
-	answer, err := a.Prompt(ctx, "Approve this plan? [y/N] ", "--digest "+digest)
-	if err == nil && !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
-		return status.Error(codes.FailedPrecondition, "nothing was approved")
-	}
-	return err
+	return a.Confirm(ctx, "Approve this plan?", "--digest "+digest, "nothing was approved")
 }

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -62,9 +61,6 @@ func refOf(entry v1.Descriptor) image.Ref {
 	}
 	return ref
 }
-
-// signatureTag is where cosign puts the signatures of a digest, unless it makes them referrers.
-func signatureTag(digest string) string { return strings.Replace(digest, ":", "-", 1) + ".sig" }
 
 // A manifest is that of an image or an artifact, or an index.
 type manifest struct {

@@ -14,6 +14,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/fleetlane/fleetlane/internal/oci/cosign"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
@@ -160,7 +161,7 @@ func (a *Archive) checkEntry(entry v1.Descriptor, artifacts []image.Ref) error {
 	}
 	isWhole := ref.Digest == entry.Digest.String()
 	refers := isWhole && slices.ContainsFunc(artifacts, isSubject) &&
-		(ref.Tag == "" || ref.Tag == signatureTag(subject))
+		(ref.Tag == "" || ref.Tag == cosign.SignatureTag(subject))
 	switch {
 	case refers:
 		return nil

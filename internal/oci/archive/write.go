@@ -14,6 +14,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/fleetlane/fleetlane/internal/oci/cosign"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
 )
@@ -115,7 +116,7 @@ func (c *Cargo) addArtifact(ctx context.Context, ref image.Ref) error {
 }
 
 func (c *Cargo) addSignatures(ctx context.Context, signed image.Ref) error {
-	refs := []image.Ref{{Repository: signed.Repository, Tag: signatureTag(signed.Digest)}}
+	refs := []image.Ref{{Repository: signed.Repository, Tag: cosign.SignatureTag(signed.Digest)}}
 	referrers, err := c.access.Referrers(ctx, signed)
 	if err != nil {
 		return err

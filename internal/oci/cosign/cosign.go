@@ -24,6 +24,9 @@ const (
 // ErrUnsigned means that the registry has no signature by the key.
 var ErrUnsigned = errors.New("there is no signature by this key")
 
+// SignatureTag is where cosign puts the signatures of a digest, unless it makes them referrers.
+func SignatureTag(digest string) string { return strings.Replace(digest, ":", "-", 1) + ".sig" }
+
 // Verify says in which format the digest of ref is signed by a public key, which is in PEM.
 func Verify(ctx context.Context, access registry.Access, ref image.Ref, publicKey []byte) (format string, err error) {
 	verifiers, err := verifiersOf(publicKey)
@@ -31,7 +34,7 @@ func Verify(ctx context.Context, access registry.Access, ref image.Ref, publicKe
 		return "", err
 	}
 	c := check{access, ref, verifiers}
-	tagged := image.Ref{Repository: ref.Repository, Tag: strings.Replace(ref.Digest, ":", "-", 1) + ".sig"}
+	tagged := image.Ref{Repository: ref.Repository, Tag: SignatureTag(ref.Digest)}
 	if err := c.anyLayer(ctx, tagged, layer.payloadSigns); !errors.Is(err, ErrUnsigned) {
 		return "a signature tag", err
 	}

@@ -15,15 +15,11 @@ import (
 
 // Manifest returns the manifest that a reference names, with its digest. That of an index has no layers.
 func (a Access) Manifest(ctx context.Context, ref image.Ref) (digest string, _ *v1.Manifest, err error) {
-	parsed, err := name.ParseReference(ref.String())
+	found, content, err := a.RawManifest(ctx, ref)
 	if err != nil {
 		return "", nil, err
 	}
-	found, err := remote.Get(parsed, a.options(ctx)...)
-	if err != nil {
-		return "", nil, explain(err)
-	}
-	manifest, err := v1.ParseManifest(bytes.NewReader(found.Manifest))
+	manifest, err := v1.ParseManifest(bytes.NewReader(content))
 	return found.Digest.String(), manifest, err
 }
 

@@ -10,6 +10,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/bundle"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
@@ -97,8 +98,6 @@ func (s *Driver) checkPerformer(ctx context.Context, a *pb.Action, record *fleet
 
 // Outdated says why a site would refuse the bundle of an action, or returns "".
 func Outdated(tx *ledger.Tx, a *pb.Action, record *fleet.Record) string {
-	change := a.Plan.GetProduct()
-	approved := version.Version{Tag: change.GetFromTag(), Digest: change.GetFromDigest()}
 	runs := version.Of(installs.State(tx, record.ID).GetRunning())
 	addressee, unknown := remotes.Addressee(tx, record.Executor.Operator)
 	switch {
@@ -106,7 +105,7 @@ func Outdated(tx *ledger.Tx, a *pb.Action, record *fleet.Record) string {
 		return "was planned for another operator, or another invitation of this one; ask again"
 	case a.Plan.GetSettingsDigest() != "sha256:"+record.RunHash():
 		return "was approved under other settings than its record has now; ask again"
-	case change != nil && a.State == action.Queued && !approved.Equal(runs):
+	case a.Plan.GetProduct() != nil && a.State == action.Queued && !bundle.Start(a.Plan).Equal(runs):
 		return "was approved from another version than its last receipt names; ask again"
 	}
 	return ""
