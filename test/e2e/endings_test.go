@@ -166,7 +166,8 @@ func TestAReleaseWhoseApproverLostTheRoleIsApprovedAgain(t *testing.T) {
 	p.Await(r.Waves[0].Members[0].ActionId, action.Running)
 	p.Await(r.Waves[0].Members[1].ActionId, action.Done)
 	p.editAccess("role: approver", "role: viewer")
-	Contains(t, p.AwaitRelease(r.Id, release.Awaiting).Message, "no longer holds", "1 of 2 installs: c")
+	// b is among the installs until the approver has heard that it is done, and it needs no vote either way.
+	Contains(t, p.AwaitRelease(r.Id, release.Awaiting).Message, "no longer holds", "for 1 of ", " installs: c")
 	p.Remove("hold-a")
 	Contains(t, p.wantExit(0, "release", "approve", r.Id, "--digest", r.PlanDigest, "--wait"), "finished: 3 Done")
 }
