@@ -47,12 +47,13 @@ const (
 	PinBehind
 	NotInstalled
 	Retired
+	NoVersion
 )
 
 // flagNames are in the order of the flags.
 var flagNames = []string{
 	"down", "blocked", "drift", "mixed", "silent", "changed-outside", "values-pending", "unobserved", "held",
-	"pin-behind", "not-installed", "retired",
+	"pin-behind", "not-installed", "retired", "no-version",
 }
 
 // Has reports whether a flag is in the set.

@@ -40,6 +40,7 @@ func (y yardstick) sight(record *fleet.Record, state *stored.Deployment, now tim
 	flag(selector.ChangedOutside, state.GetOutsideChange() != "")
 	flag(selector.ValuesPending, observes && state.GetValuesPending())
 	flag(selector.Unobserved, !observes || state.GetLookTime() == nil || state.GetLookProblem() != "")
+	flag(selector.NoVersion, sight.Version == "")
 	flag(selector.Held, record.Hold != "")
 	return sight
 }
