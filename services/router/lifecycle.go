@@ -8,6 +8,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/config/revision"
 	"github.com/fleetlane/fleetlane/internal/store/audit"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
@@ -78,19 +79,30 @@ func (s *Service) runInventory(ctx context.Context) error {
 
 func (s *Service) followRecords(ctx context.Context) error {
 	var audited *fleet.Fleet
-	return audit.Follow(ctx, s.cfg.Ledger, s.cfg.Fleet, func(tx *ledger.Tx, records *fleet.Fleet) {
-		audit.RecordChanges(tx, audited, records)
-		tx.OnCommit(func() { audited = records })
-		t := s.env.In(tx)
-		intake.FollowAbsences(t, t.Records.Missing(audited))
-		actions.RecheckWindows(t)
-	})
+	return audit.FollowAuthored(
+		ctx,
+		s.cfg.Ledger,
+		s.cfg.Fleet,
+		func(tx *ledger.Tx, records *fleet.Fleet, blame revision.Blame) {
+			audit.RecordChanges(tx, audited, records, blame)
+			audit.FreezeChanges(tx, records, blame)
+			tx.OnCommit(func() { audited = records })
+			t := s.env.In(tx)
+			intake.FollowAbsences(t, t.Records.Missing(audited))
+			actions.RecheckWindows(t)
+		},
+	)
 }
 
 func (s *Service) followAccess(ctx context.Context) error {
-	return audit.Follow(ctx, s.cfg.Ledger, s.cfg.Access, func(tx *ledger.Tx, rules *access.Rules) {
-		audit.AccessChanges(tx, rules, audit.Revision(s.cfg.Fleet.Current(), rules))
-		actions.RecheckWindows(s.env.In(tx)) // Another reporter's checks may count now.
-		tx.Wake(txn.TopicChange)
-	})
+	return audit.FollowAuthored(
+		ctx,
+		s.cfg.Ledger,
+		s.cfg.Access,
+		func(tx *ledger.Tx, rules *access.Rules, blame revision.Blame) {
+			audit.AccessChanges(tx, rules, blame)
+			actions.RecheckWindows(s.env.In(tx)) // Another reporter's checks may count now.
+			tx.Wake(txn.TopicChange)
+		},
+	)
 }

@@ -123,8 +123,8 @@ type Rules struct {
 	aliases map[string]string
 	tokens  map[string]Token
 	// signers maps a public key, in its wire form, to a person's name.
-	signers map[string]string
-	hash    string
+	signers    map[string]string
+	hash, path string
 }
 
 // Hash covers the file.
@@ -161,6 +161,7 @@ func Load(path string) (*Rules, error) {
 	}
 	r := &Rules{
 		SignIn:         doc.OIDC,
+		path:           path,
 		Uncommitted:    revision.Edited(path),
 		people:         map[string][]binding{},
 		certificates:   map[string][]binding{},

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/fleetlane/fleetlane/internal/config/label"
+	"github.com/fleetlane/fleetlane/internal/config/revision"
 )
 
 // The kinds of fact.
@@ -51,6 +52,21 @@ func (r *Rules) Facts() map[string]string {
 		facts[fmt.Sprint(FactKey, " ", owner, " ", ssh.FingerprintSHA256(key))] = key.Type()
 	}
 	return facts
+}
+
+// Files returns what it takes to learn which commits have changed the facts.
+func (r *Rules) Files() revision.Files {
+	return revision.Files{
+		Paths:   []string{r.path},
+		InForce: r.Facts,
+		Read: func(paths []string) (map[string]string, error) {
+			copied, err := Load(paths[0])
+			if err != nil {
+				return nil, err
+			}
+			return copied.Facts(), nil
+		},
+	}
 }
 
 func (b binding) String() string {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -204,4 +205,19 @@ func fold(name string) string {
 		}
 		return unicode.ToLower(r)
 	}, name)
+}
+
+// Holders returns the names that have an entry of their own, whatever its role.
+func (r *Rules) Holders() []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(r.people)), maps.Keys(r.certificates))
+	for name := range r.machineRoles {
+		names = append(names, machinePrefix+name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// InAllGroups returns what someone may do at the most, since only their sign-in tells their groups.
+func (r *Rules) InAllGroups(name string) Principal {
+	return r.Named(fold(name), slices.Collect(maps.Keys(r.groups)))
 }

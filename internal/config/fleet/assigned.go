@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/go-viper/mapstructure/v2"
 
@@ -14,14 +16,19 @@ import (
 )
 
 // Of returns the records that name an operator, in order of id.
-func (f *Fleet) Of(operator string) []*Record {
+func (f *Fleet) Of(operator string) []*Record { return f.grouped()[operator] }
+
+// Operators returns the names of those that any record names, in order.
+func (f *Fleet) Operators() []string { return slices.Sorted(maps.Keys(f.grouped())) }
+
+func (f *Fleet) grouped() map[string][]*Record {
 	f.grouping.Do(func() {
 		f.byOperator = map[string][]*Record{}
 		for _, r := range f.Records {
 			f.byOperator[r.Executor.Operator] = append(f.byOperator[r.Executor.Operator], r)
 		}
 	})
-	return f.byOperator[operator]
+	return f.byOperator
 }
 
 // Encode returns the record as a remote operator gets it: without what only the control plane decides by.

@@ -45,7 +45,7 @@ func Compare(before, after *Fleet) Edit {
 		if was.Hash == r.Hash {
 			continue
 		}
-		changes := changesBetween(was, r)
+		changes := ChangesBetween(was, r, Setting.Shown)
 		key := fmt.Sprintf("%q", changes)
 		if _, known := groups[key]; !known {
 			groups[key] = len(edit.Changed)
@@ -57,19 +57,20 @@ func Compare(before, after *Fleet) Edit {
 	return edit
 }
 
-func changesBetween(before, after *Record) (changes []SettingChange) {
+// ChangesBetween returns the settings that differ, in order, with their values as show has them.
+func ChangesBetween(before, after *Record, show func(Setting) string) (changes []SettingChange) {
 	earlier := map[string]Setting{}
 	for _, s := range before.Effective() {
 		earlier[s.Path] = s
 	}
 	for _, s := range after.Effective() {
 		if was, existed := earlier[s.Path]; !existed || was.Value != s.Value {
-			changes = append(changes, SettingChange{Path: s.Path, From: was.Shown(), To: s.Shown()})
+			changes = append(changes, SettingChange{Path: s.Path, From: show(was), To: show(s)})
 		}
 		delete(earlier, s.Path)
 	}
 	for _, was := range earlier {
-		changes = append(changes, SettingChange{Path: was.Path, From: was.Shown()})
+		changes = append(changes, SettingChange{Path: was.Path, From: show(was)})
 	}
 	slices.SortFunc(changes, func(a, b SettingChange) int { return strings.Compare(a.Path, b.Path) })
 	return changes

@@ -35,6 +35,8 @@ type Fleet struct {
 	witnesses      witnesses
 	// vanished has the records of earlier readings that have just gone.
 	vanished map[string]vanished
+	// paths are the directory's, and then those where the layers may be.
+	paths []string
 	// shared are the paths of the files that hold settings for many records.
 	shared    []string
 	inherited inheritance

@@ -38,6 +38,7 @@ func (l *Loader) Load(dir string, edited []string) (*Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.paths = append([]string{dir}, l.LayersPaths(dir)...)
 	f.vanished = map[string]vanished{}
 	if l.last != nil {
 		now := time.Now()

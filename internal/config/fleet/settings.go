@@ -27,15 +27,26 @@ type Setting struct {
 
 // Shown returns the value, unless its name or its form suggests a secret.
 func (s Setting) Shown() string {
-	isFreeForm := slices.ContainsFunc(
-		[]string{"executor.helm.values.", "executor.helm.set.", "executor.git.set.", "settings."},
-		func(prefix string) bool { return strings.HasPrefix(s.Path, prefix) },
-	)
 	isSwitch := s.Value == "true" || s.Value == "false"
-	if isFreeForm && !isSwitch && secretLike.MatchString(s.Path+" "+s.Value) {
+	if s.isFreeForm() && !isSwitch && secretLike.MatchString(s.Path+" "+s.Value) {
 		return hidden
 	}
 	return s.Value
+}
+
+// Published is like [Setting.Shown], for what every viewer can read for ever. It takes no chance on a name.
+func (s Setting) Published() string {
+	if s.isFreeForm() || strings.Contains(s.Value, "://") && strings.ContainsAny(s.Value, "@?") {
+		return hidden
+	}
+	return s.Value
+}
+
+func (s Setting) isFreeForm() bool {
+	return slices.ContainsFunc(
+		[]string{"executor.helm.values.", "executor.helm.set.", "executor.git.set.", "settings."},
+		func(prefix string) bool { return strings.HasPrefix(s.Path, prefix) },
+	)
 }
 
 // secretLike matches a telling name, also within a list, and a URL with a password.

@@ -25,13 +25,31 @@ func Follow[T live.Content](
 	value *live.Value[T],
 	apply func(*ledger.Tx, T),
 ) error {
+	return follow(ctx, l, value, func(_ context.Context, content T) (func(*ledger.Tx), error) {
+		return func(tx *ledger.Tx) {
+			if apply != nil {
+				apply(tx, content)
+			}
+		}, nil
+	})
+}
+
+// follow calls prepare before each transaction, for what takes too long to do within one.
+func follow[T live.Content](
+	ctx context.Context,
+	l *ledger.Ledger,
+	value *live.Value[T],
+	prepare func(context.Context, T) (apply func(*ledger.Tx), err error),
+) error {
 	retry.Until(ctx, "taking in "+value.Name(), func(ctx context.Context) error {
 		return value.Follow(ctx, func(content T, problem error) error {
+			apply, err := prepare(ctx, content)
+			if err != nil {
+				return err
+			}
 			return l.Update(ctx, func(tx *ledger.Tx) error {
 				record(tx, value.Name(), content, problem)
-				if apply != nil {
-					apply(tx, content)
-				}
+				apply(tx)
 				return nil
 			})
 		})
