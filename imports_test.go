@@ -58,7 +58,7 @@ var routerLayers = []string{
 	"remotes sessions reviews",
 	"installs",
 	"trials",
-	"actions refusals",
+	"actions refusals products",
 	"releases intake customers",
 	"runs channels pins",
 	"bundles",

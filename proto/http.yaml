@@ -46,6 +46,9 @@ http:
     - {selector: fleetlane.v1.RemoteService.ListOperators, get: /v1/operators}
     - {selector: fleetlane.v1.RemoteService.RevokeOperator, post: "/v1/operators/{name}:revoke", body: "*"}
     - {selector: fleetlane.v1.RemoteService.ReadmitOperator, post: "/v1/operators/{name}:readmit", body: "*"}
+    - {selector: fleetlane.v1.RouterService.GetLastWords, get: "/v1/deployments/{id}/last-words"}
+    - {selector: fleetlane.v1.RouterService.GetVersionSpread, get: /v1/version-spread}
+    - {selector: fleetlane.v1.RouterService.ListProductVersions, get: /v1/product-versions}
     - {selector: fleetlane.v1.RouterService.ListReviews, get: /v1/reviews}
     - {selector: fleetlane.v1.RouterService.CloseReview, post: "/v1/reviews/{id}:close", body: "*"}
     - {selector: fleetlane.v1.RouterService.ListChanges, get: /v1/changes}

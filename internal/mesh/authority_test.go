@@ -33,7 +33,7 @@ var readers = strings.Fields(`
 	GetApproval ListBlocks ListWaiting WatchDecisions GetAuditCheckpoint ListAuditEntries DumpLedger ListLaneRequests
 	GetDelivery ListDeliveries ListKeys ListOperators GetAction GetDeployment GetRelease GetStatus ListActions ListChanges
 	ListDeployments ListRefusals ListReleases ListReviews SummarizeFleet WatchAction WatchChanges
-	GetEvidence ListChecks ExplainDeployment ListHandovers`)
+	GetEvidence ListChecks ExplainDeployment ListHandovers GetLastWords GetVersionSpread ListProductVersions`)
 
 // attempt is a call that changes something.
 type attempt struct {

@@ -17,16 +17,17 @@ import (
 
 // advise adds what a voter should know beyond the plan. Of a release, each caution is given once, with its installs.
 func (t txn) advise(a *stored.Approval, response *pb.GetApprovalResponse) {
+	voters := electorateOf(t.rules)
 	if a.Approval.Release == nil {
 		if record := t.recordOf(a); record != nil {
-			response.Cautions = t.cautions(a, record)
+			response.Cautions = t.cautions(a, record, voters)
 		}
 		return
 	}
 	concerned := map[string][]string{}
 	for _, member := range t.members(a.Approval.Work.ActionId) {
 		record := t.recordOf(member)
-		for _, caution := range t.cautions(member, record) {
+		for _, caution := range t.cautions(member, record, voters) {
 			concerned[caution] = append(concerned[caution], record.ID)
 		}
 		response.Members++
@@ -40,7 +41,10 @@ func (t txn) advise(a *stored.Approval, response *pb.GetApprovalResponse) {
 	}
 }
 
-func (t txn) cautions(a *stored.Approval, record *fleet.Record) (cautions []string) {
+func (t txn) cautions(a *stored.Approval, record *fleet.Record, voters electorate) (cautions []string) {
+	if a.Approval.State == waiting && !voters.canApprove(a, record) {
+		cautions = append(cautions, quorumUnreachable)
+	}
 	work := a.Approval.Work
 	effects := withHistory(plan.EffectsOf(a.Approval.Plan), histories.Get(t.tx, record.ID))
 	if from, back := effects.GoesBack(record.Order()); back {

@@ -56,6 +56,8 @@ func (t txn) block(revert *pb.Release, requester access.Principal) error {
 		BlockedBy:  requester.Name,
 		Reason:     revert.Reason,
 		CreateTime: timestamppb.New(t.now),
+		Release:    revert.Reverts,
+		Revert:     revert.Id,
 	}
 	var plans []*pb.Plan
 	for _, m := range release.Members(bad.Release) {

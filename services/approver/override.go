@@ -11,14 +11,12 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/consent"
 	"github.com/fleetlane/fleetlane/internal/mesh"
-	"github.com/fleetlane/fleetlane/internal/text"
 )
 
 // Override implements [pb.ApprovalServiceServer].
 func (s *Service) Override(ctx context.Context, request *pb.OverrideRequest) (*pb.OverrideResponse, error) {
-	if text.Blank(request.Reason) || action.CheckReason(request.Reason) != nil {
-		return nil, status.Errorf(codes.InvalidArgument, "an override needs a reason of at most %d bytes",
-			action.MaxText)
+	if err := action.NeedReason("an override", request.Reason); err != nil {
+		return nil, err
 	}
 	admin := mesh.Caller(ctx).Name
 	return &pb.OverrideResponse{}, s.decide(ctx, func(t txn) error {

@@ -107,7 +107,7 @@ func mayApprove(p access.Principal, a *stored.Approval, record *fleet.Record) er
 		return status.Errorf(
 			codes.PermissionDenied,
 			"%s asked for this action, so someone else must approve it; in an emergency, a person with "+
-				"breakGlass in access.yaml can go back or restart alone, with --break-glass",
+				"breakGlass in access.yaml can go back or restart alone, with `--break-glass`",
 			p.Name,
 		)
 	}

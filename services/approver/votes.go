@@ -89,7 +89,7 @@ func (t txn) checkApprovable(a *stored.Approval, may permission) error {
 
 func checkDigest(named string, a *stored.Approval) error {
 	if named == "" {
-		return status.Error(codes.InvalidArgument, "an approval must name the planDigest of the plan that you read")
+		return status.Error(codes.InvalidArgument, "an approval must name the digest of the plan that you read")
 	}
 	if named != a.Approval.PlanDigest {
 		return status.Errorf(codes.FailedPrecondition, "%.100q is not the digest of this plan; read the plan again",

@@ -28,17 +28,28 @@ func (s *Service) ListWaiting(ctx context.Context, request *pb.ListWaitingReques
 	}
 	s.cfg.Fleet.Get()
 	byExpiry := map[string]*pb.Waiting{}
+	var unreachable int32
 	counts := map[pb.Standing]int32{}
 	err = s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
 		t := s.newTxn(tx)
+		voters := electorateOf(t.rules)
 		for a := range t.unclosed() {
 			if a.Approval.State != waiting || a.Member != nil && !a.Member.Approved {
 				continue
 			}
 			w := describeWaiting(a.Approval)
-			w.Standing = t.standingOf(mesh.Caller(ctx), a)
+			ballots := t.ballotsOf(a)
+			w.Standing = t.standingOf(mesh.Caller(ctx), ballots)
+			w.QuorumUnreachable = slices.ContainsFunc(ballots, func(a *stored.Approval) bool {
+				record := t.recordOf(a)
+				return record != nil && a.Approval.State == waiting && !voters.canApprove(a, record)
+			})
 			counts[w.Standing]++
-			if request.Standing == 0 || request.Standing == w.Standing {
+			if w.QuorumUnreachable {
+				unreachable++
+			}
+			if (request.Standing == 0 || request.Standing == w.Standing) &&
+				(w.QuorumUnreachable || !request.OnlyUnreachable) {
 				byExpiry[ledger.Key(ledger.Time(w.ExpireTime.AsTime()), w.Id)] = w
 			}
 		}
@@ -52,9 +63,10 @@ func (s *Service) ListWaiting(ctx context.Context, request *pb.ListWaitingReques
 		}
 	}
 	response := &pb.ListWaitingResponse{
-		Yours:  counts[pb.Standing_STANDING_YOURS],
-		Voted:  counts[pb.Standing_STANDING_VOTED],
-		Others: counts[pb.Standing_STANDING_OTHERS],
+		Yours:       counts[pb.Standing_STANDING_YOURS],
+		Voted:       counts[pb.Standing_STANDING_VOTED],
+		Others:      counts[pb.Standing_STANDING_OTHERS],
+		Unreachable: unreachable,
 	}
 	response.Waiting, response.NextPageToken = paging.Fill(page, rows, func(w *pb.Waiting) *pb.Waiting { return w })
 	return response, err
@@ -86,12 +98,16 @@ func describeWaiting(approval *pb.Approval) *pb.Waiting {
 	return w
 }
 
-// standingOf is YOURS if the caller's vote would be new on a, or on any of its members.
-func (t txn) standingOf(caller access.Principal, a *stored.Approval) pb.Standing {
-	ballots := []*stored.Approval{a}
+// ballotsOf returns the approvals that a vote for a goes to: its members, or itself.
+func (t txn) ballotsOf(a *stored.Approval) []*stored.Approval {
 	if a.Approval.Release != nil {
-		ballots = t.members(a.Approval.Work.ActionId)
+		return t.members(a.Approval.Work.ActionId)
 	}
+	return []*stored.Approval{a}
+}
+
+// standingOf is YOURS if the caller's vote would be new on any of the ballots.
+func (t txn) standingOf(caller access.Principal, ballots []*stored.Approval) pb.Standing {
 	standing := pb.Standing_STANDING_OTHERS
 	for _, a := range ballots {
 		record := t.recordOf(a)

@@ -171,14 +171,18 @@ func (s *Service) verify(
 			target.Name, target.Secret)
 	}
 	// An install's key is no way into a target that belongs to someone else, such as GitHub.
-	record := s.cfg.Fleet.Get().Recent(wire.ClaimedDeployment(body))
-	if hooks.ForInstances(target.Name) && record != nil {
+	name := wire.ClaimedDeployment(body)
+	switch record := s.cfg.Fleet.Get().Recent(name); {
+	case !hooks.ForInstances(target.Name):
+	case record != nil:
 		for _, key := range record.Keys() {
 			if signer, err := try(keys, key, record.ID, body, signature); signer != nil || err != nil {
 				return signer, err
 			}
 		}
-		s.failures.add(record.ID)
+		s.failures.add(claim{name: record.ID, hasRecord: true})
+	case wire.ValidDeployment(name):
+		s.failures.add(claim{name: name, hasKey: keys.Has(name)})
 	}
 	return nil, status.Errorf(codes.Unauthenticated,
 		"a delivery to %s is signed neither with keys/%s nor with the key of an install that it names", target.Name,

@@ -16,11 +16,16 @@ import (
 )
 
 // A wrong key value would leave no trace, since nothing unverified is stored. So
-// such deliveries are counted, for the records that they name. Strangers can cause
-// no more than one row for each record, and one write a second.
+// such deliveries are counted, by the install that they name. Strangers can cause no more than
+// one row for each record and each key, [maxUnknownNames] further rows, and one write a second.
 
 const (
 	failedSignatures ledger.Table[*pb.FailedSignatures] = "failed-signatures"
+	// unknownNames has those of its rows that neither a record nor a key had the name of.
+	unknownNames    ledger.Index = "unknown-names"
+	maxUnknownNames              = 100
+	// otherNames is the row of the names past that limit. No install can have it.
+	otherNames = "*"
 
 	topicFailure  = "failure"
 	flushInterval = time.Second
@@ -28,22 +33,33 @@ const (
 	maxFailures = 1000
 )
 
-// failureCounts holds the failed signatures that have yet to be stored, by install.
-type failureCounts struct {
-	mu     sync.Mutex
-	counts map[string]uint64
+// claim is the name in a delivery that no key verifies, and what the inbox has of that name.
+type claim struct {
+	name              string
+	hasRecord, hasKey bool
 }
 
-func (f *failureCounts) add(deployment string) {
+func (c claim) isStray() bool { return !c.hasRecord && !c.hasKey }
+
+// failureCounts holds the failed signatures that have yet to be stored.
+type failureCounts struct {
+	mu     sync.Mutex
+	counts map[claim]uint64
+}
+
+func (f *failureCounts) add(c claim) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.counts == nil {
-		f.counts = map[string]uint64{}
+		f.counts = map[claim]uint64{}
 	}
-	f.counts[deployment]++
+	if c.isStray() && f.counts[c] == 0 && len(f.counts) >= maxUnknownNames {
+		c.name = otherNames
+	}
+	f.counts[c]++
 }
 
-func (f *failureCounts) take() map[string]uint64 {
+func (f *failureCounts) take() map[claim]uint64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	counts := f.counts
@@ -68,15 +84,21 @@ func (s *Service) storeFailures(ctx context.Context) error {
 	return nil
 }
 
-func addFailures(tx *ledger.Tx, counts map[string]uint64, now *timestamppb.Timestamp) {
-	for deployment, count := range counts {
-		row := cmp.Or(
-			failedSignatures.Get(tx, deployment),
-			&pb.FailedSignatures{Deployment: deployment, FirstTime: now},
-		)
+func addFailures(tx *ledger.Tx, counts map[claim]uint64, now *timestamppb.Timestamp) {
+	room := maxUnknownNames - len(unknownNames.FirstParts(tx))
+	for c, count := range counts {
+		switch isNew := c.isStray() && c.name != otherNames && !unknownNames.Has(tx, c.name); {
+		case isNew && room > 0:
+			room--
+			unknownNames.Put(tx, c.name, "")
+		case isNew:
+			c.name = otherNames
+		}
+		row := cmp.Or(failedSignatures.Get(tx, c.name), &pb.FailedSignatures{Deployment: c.name, FirstTime: now})
 		row.Count += count
 		row.LastTime = now
-		failedSignatures.Put(tx, deployment, row)
+		row.Unknown = !c.hasRecord
+		failedSignatures.Put(tx, c.name, row)
 	}
 	tx.Wake(topicFailure)
 }
@@ -85,6 +107,7 @@ func sweepFailures(tx *ledger.Tx, before time.Time) (removed int) {
 	for deployment, row := range failedSignatures.Scan(tx, ledger.Range{}) {
 		if removed < retention.Batch && row.LastTime.AsTime().Before(before) {
 			failedSignatures.Delete(tx, deployment)
+			unknownNames.Delete(tx, deployment)
 			removed++
 		}
 	}

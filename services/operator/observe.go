@@ -35,8 +35,11 @@ func (s *Service) Observe(ctx context.Context, request *pb.ObserveRequest) (*pb.
 		if job.Record.FollowsProduct() {
 			return nil, asStatus(forbidden) // Only the registry tells its versions.
 		}
-		request = &pb.ObserveRequest{Deployment: request.Deployment, Probe: request.Probe} // No registry is asked.
+		// No registry is asked.
+		request = &pb.ObserveRequest{Deployment: request.Deployment, Probe: request.Probe, LastWords: request.LastWords}
 	}
+	job.WantsLastWords = request.LastWords
+	job.ShowsLogs = request.LastWords && s.showsLogs()
 	job.Probing = request.Probe
 	response, err := s.look(ctx, job)
 	if err != nil {
@@ -104,9 +107,11 @@ const maxResolved = 16
 // ListTags implements [pb.OperatorServiceServer]. A remote operator lists only its records' products.
 func (s *Service) ListTags(ctx context.Context, request *pb.ListTagsRequest) (*pb.ListTagsResponse, error) {
 	var named, isProduct bool
+	var versioning tags.Scheme
 	for _, r := range s.cfg.Fleet.Get().Records {
 		if r.Image != "" && (image.Ref{Repository: request.Repository}).In(r.Image) {
 			named = true
+			versioning = r.Versioning
 			isProduct = isProduct || r.FollowsProduct()
 		}
 	}
@@ -114,7 +119,7 @@ func (s *Service) ListTags(ctx context.Context, request *pb.ListTagsRequest) (*p
 		return nil, status.Errorf(codes.FailedPrecondition, "no record has the image %.200s", request.Repository)
 	}
 	if isProduct {
-		return s.listVersions(ctx, request.Repository)
+		return s.listVersions(ctx, request, versioning)
 	}
 	listed, err := s.registry.Tags(ctx, request.Repository)
 	if err != nil {

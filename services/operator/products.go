@@ -16,8 +16,10 @@ import (
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/products"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
+	"github.com/fleetlane/fleetlane/internal/oci/tags"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
+	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
 )
 
@@ -185,20 +187,47 @@ func (s *Service) position(ctx context.Context, job executor.Job) (p product.Pos
 }
 
 // listVersions returns a product's, as the registry has them now, with their required stops.
-func (s *Service) listVersions(ctx context.Context, repository string) (*pb.ListTagsResponse, error) {
+func (s *Service) listVersions(
+	ctx context.Context,
+	request *pb.ListTagsRequest,
+	versioning tags.Scheme,
+) (*pb.ListTagsResponse, error) {
 	l, err := s.readLimits(ctx)
 	if err == nil {
-		err = l.AllowImage(image.Ref{Repository: repository})
+		err = l.AllowImage(image.Ref{Repository: request.Repository})
 	}
 	if err != nil {
 		return nil, asStatus(err)
 	}
-	catalog, err := s.catalogs.Since(ctx, repository, time.Now())
+	since := time.Now()
+	if request.WithVersions { // A page that follows changes asks often, and decides nothing.
+		since = since.Add(-10 * time.Second)
+	}
+	catalog, err := s.catalogs.Since(ctx, request.Repository, since)
 	if err != nil {
 		return nil, asStatus(err)
 	}
-	return &pb.ListTagsResponse{
+	response := &pb.ListTagsResponse{
 		Tags:        slices.Sorted(maps.Keys(catalog.Versions)),
 		UpgradeFrom: catalog.Requirements(),
-	}, nil
+	}
+	if request.WithVersions {
+		response.Versions = newestOf(catalog, versioning)
+	}
+	return response, nil
+}
+
+// newestOf returns as much of a catalog as fits one message.
+func newestOf(catalog product.Catalog, versioning tags.Scheme) (newest []*pb.ProductVersion) {
+	const maxVersions, maxNotes = 200, 4 << 10
+	for _, v := range slices.Backward(catalog.Candidates(versioning)) {
+		if len(newest) == maxVersions {
+			break
+		}
+		brief := v.Proto()
+		brief.Set = nil
+		brief.Notes = text.Clip(brief.Notes, maxNotes)
+		newest = append(newest, brief)
+	}
+	return newest
 }

@@ -7,7 +7,7 @@
 //	bundles                     hands actions to sites with no network, and takes their receipts
 //	runs, channels, pins        drive actions; open releases for new tags and moved pins; propose pins
 //	releases, intake, customers waves, soaks and reverts; deliveries and looks; all that customers may call
-//	actions, refusals           the actions and their states; refused events
+//	actions, refusals, products the actions and their states; refused events; how each product version stands
 //	trials                      what each content has shown on the installs that others go by
 //	installs                    what is known of each install
 //	remotes, reviews, sessions  operators that dial out; reviews of break-glass; the console's sessions
@@ -45,6 +45,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/intake"
 	"github.com/fleetlane/fleetlane/services/router/internal/pins"
+	"github.com/fleetlane/fleetlane/services/router/internal/products"
 	"github.com/fleetlane/fleetlane/services/router/internal/refusals"
 	"github.com/fleetlane/fleetlane/services/router/internal/releases"
 	"github.com/fleetlane/fleetlane/services/router/internal/remotes"
@@ -94,6 +95,7 @@ type Service struct {
 	*releases.Manager
 	*installs.Inventory
 	*trials.Witnesses
+	*products.Shelf
 	*reviews.Board
 	*refusals.Log
 	*intake.Intake
@@ -133,9 +135,16 @@ func New(cfg Config) *Service {
 		Tracing:   cfg.Tracing,
 		Revoked:   runs.StopAllOf,
 	})
-	s.Board = reviews.New(env)
-	s.Inventory = installs.New(
-		installs.Config{Env: env, Approver: cfg.Approver, Operators: cfg.Operators, OpenActions: actions.OpenIDs},
+	s.Board = reviews.New(reviews.Config{Env: env, Outcome: releases.Standing})
+	s.Inventory = installs.New(installs.Config{
+		Env:         env,
+		Approver:    cfg.Approver,
+		Operators:   cfg.Operators,
+		Remotes:     s.remotes,
+		OpenActions: actions.OpenIDs,
+	})
+	s.Shelf = products.New(
+		products.Config{Env: env, Operators: cfg.Operators, Remotes: s.remotes, Inventory: s.Inventory},
 	)
 	s.Witnesses = trials.New(
 		trials.Config{Env: env, Approver: cfg.Approver, Operators: cfg.Operators, Replacing: actions.Replacing},

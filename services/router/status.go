@@ -48,7 +48,7 @@ func (s *Service) GetStatus(ctx context.Context, _ *pb.GetStatusRequest) (*pb.Ge
 	return response, s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
 		s.DescribeVanished(tx, response)
 		s.pins.Describe(tx, response)
-		response.OpenReviews = reviews.Count(s.env.In(tx))
+		response.OpenReviews, response.OverdueReviews = reviews.Count(s.env.In(tx))
 		response.MayBreakGlass = caller.HasBreakGlass()
 		return nil
 	})

@@ -2,6 +2,7 @@
 package node
 
 import (
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,6 +21,7 @@ const records = `
 - {id: at-once, rollback: auto, executor: {kubernetes: {namespace: at-once, workloads: [deployment/portal]}}}
 - {id: soon, rollback: auto, executor: {kubernetes: {namespace: soon, workloads: [deployment/portal]}}}
 - {id: stuck, executor: {kubernetes: {namespace: stuck, workloads: [deployment/portal]}}}
+- {id: tampered, executor: {kubernetes: {namespace: tampered, workloads: [deployment/portal]}}}
 - {id: far, executor: {operator: operator-far, kubernetes: {namespace: far, workloads: [deployment/portal]}}}
 - {id: shop, executor: {helm: {namespace: shop, release: shop, chart: shop-1.0.0.tgz, set: {image.tag: "{tag}"}}}}
 - {id: client, executor: {operator: operator-client, settle: 0s, helm: {namespace: client-store, release: store, chart: store-1.0.0.tgz,
@@ -28,7 +30,7 @@ const records = `
 
 func TestOnANode(t *testing.T) {
 	peer.OnNode(t, func(node *peer.Node) {
-		patched := []string{"harbour", "at-once", "soon", "stuck"}
+		patched := []string{"harbour", "at-once", "soon", "stuck", "tampered"}
 		s := startSite(t, node, records, patched...)
 		for _, id := range append(patched, "far") {
 			s.deploy(id)
@@ -42,6 +44,7 @@ func TestOnANode(t *testing.T) {
 				"a rollout waits for a secret":      rolloutWaits,
 				"a remote install goes down":        remoteInstallGoesDown,
 				"a remote operator installs":        aRemoteOperatorInstalls,
+				"somebody breaks an install":        somebodyBreaksAnInstall,
 				"a hook fails":                      hookFails,
 				"a version is promoted on evidence": aVersionIsPromotedOnEvidence,
 			} {
@@ -81,6 +84,35 @@ func exitsEarly(id, tag, exit, lastWords string) func(*testing.T, *site) {
 	}
 }
 
+// lastWords waits until a container of the install has crashed.
+func (s *site) lastWords(id string) *pb.LastWords {
+	answer := &pb.GetLastWordsResponse{}
+	Eventually(s.T, id+" has last words", func() bool {
+		err := s.Admin.Get(s.T.Context(), "/v1/deployments/"+id+"/last-words", nil, answer)
+		return err == nil && answer.LastWords.GetEnding() != ""
+	})
+	return answer.LastWords
+}
+
+func somebodyBreaksAnInstall(t *testing.T, s *site) {
+	s.awaitWell("tampered")
+	ns := s.installs["tampered"]
+	broken := strings.Replace(ns.Image(portal), "1.0.0", "0.1.0", 1)
+	ns.Edit(portal, "{spec: {strategy: {rollingUpdate: {maxUnavailable: 100%}}}}")
+	ns.Kubectl("set", "image", portal, "portal="+broken)
+	Eventually(t, "it is flagged", func() bool { return s.Deployment("tampered").GetDown() })
+	Eventually(t, "its log is told", func() bool {
+		return strings.Contains(s.lastWords("tampered").Log, "cannot open the database")
+	})
+	visitor := peer.NewVisitor(t)
+	visitor.Post(s.Admin.Server+"/auth/token", url.Values{"token": {s.Admin.Token}})
+	Eventually(t, "the console shows it", func() bool {
+		return strings.Contains(visitor.Get(s.Admin.Server+"/down"), "cannot open the database")
+	})
+	ns.Kubectl("rollout", "undo", portal)
+	s.awaitWell("tampered")
+}
+
 func rolloutWaits(t *testing.T, s *site) {
 	ns := s.installs["stuck"]
 	ns.Kubectl("create", "secret", "generic", "database")
@@ -114,6 +146,9 @@ func remoteInstallGoesDown(t *testing.T, s *site) {
 		t.Errorf("the container's words have left its cluster: %s", logOf(failed))
 	}
 	Eventually(t, "it is flagged", func() bool { return s.Deployment("far").GetDown() })
+	if words := s.lastWords("far"); words.Log != "" || !strings.Contains(words.Ending, "its log stays in the cluster") {
+		t.Errorf("its last words are told as %v", words)
+	}
 }
 
 func hookFails(t *testing.T, s *site) {

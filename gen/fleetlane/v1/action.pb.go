@@ -178,7 +178,10 @@ type Action struct {
 	// Set once it is approved, if its customer is asked.
 	Consent *Consent `protobuf:"bytes,38,opt,name=consent,proto3" json:"consent,omitempty"`
 	// True once it is planned, if only files reach its operator. While it runs, its bundle is out.
-	Offline       bool `protobuf:"varint,39,opt,name=offline,proto3" json:"offline,omitempty"`
+	Offline bool `protobuf:"varint,39,opt,name=offline,proto3" json:"offline,omitempty"`
+	// In a list: the version that a Roll leaves, if that is known, and whether it goes back.
+	From          *Version `protobuf:"bytes,40,opt,name=from,proto3" json:"from,omitempty"`
+	GoesBack      bool     `protobuf:"varint,41,opt,name=goes_back,json=goesBack,proto3" json:"goes_back,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -482,6 +485,20 @@ func (x *Action) GetConsent() *Consent {
 func (x *Action) GetOffline() bool {
 	if x != nil {
 		return x.Offline
+	}
+	return false
+}
+
+func (x *Action) GetFrom() *Version {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Action) GetGoesBack() bool {
+	if x != nil {
+		return x.GoesBack
 	}
 	return false
 }
@@ -1176,11 +1193,75 @@ func (x *SignedVote) GetProof() [][]byte {
 	return nil
 }
 
+// Why an install's pods do not come up.
+type LastWords struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the cluster says of the first workload that is not rolled out.
+	Trouble string `protobuf:"bytes,1,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// Which container has crashed, and how. It also says why there is no log.
+	Ending string `protobuf:"bytes,2,opt,name=ending,proto3" json:"ending,omitempty"`
+	// The end of that container's log.
+	Log           string `protobuf:"bytes,3,opt,name=log,proto3" json:"log,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LastWords) Reset() {
+	*x = LastWords{}
+	mi := &file_fleetlane_v1_action_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LastWords) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LastWords) ProtoMessage() {}
+
+func (x *LastWords) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_action_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LastWords.ProtoReflect.Descriptor instead.
+func (*LastWords) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_action_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *LastWords) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
+}
+
+func (x *LastWords) GetEnding() string {
+	if x != nil {
+		return x.Ending
+	}
+	return ""
+}
+
+func (x *LastWords) GetLog() string {
+	if x != nil {
+		return x.Log
+	}
+	return ""
+}
+
 var File_fleetlane_v1_action_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/action.proto\x12\ffleetlane.v1\x1a\x1afleetlane/v1/consent.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa4\v\n" +
+	"\x19fleetlane/v1/action.proto\x12\ffleetlane.v1\x1a\x1afleetlane/v1/consent.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xec\v\n" +
 	"\x06Action\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -1232,7 +1313,9 @@ const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"\vdelete_data\x18% \x01(\bR\n" +
 	"deleteData\x12/\n" +
 	"\aconsent\x18& \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\x12\x18\n" +
-	"\aoffline\x18' \x01(\bR\aoffline\"\x99\x01\n" +
+	"\aoffline\x18' \x01(\bR\aoffline\x12)\n" +
+	"\x04from\x18( \x01(\v2\x15.fleetlane.v1.VersionR\x04from\x12\x1b\n" +
+	"\tgoes_back\x18) \x01(\bR\bgoesBack\"\x99\x01\n" +
 	"\bLogEntry\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12/\n" +
@@ -1305,7 +1388,11 @@ const file_fleetlane_v1_action_proto_rawDesc = "" +
 	"SignedVote\x12\x1c\n" +
 	"\tstatement\x18\x01 \x01(\tR\tstatement\x12\x1c\n" +
 	"\tsignature\x18\x02 \x01(\tR\tsignature\x12\x14\n" +
-	"\x05proof\x18\x03 \x03(\fR\x05proof*\xef\x02\n" +
+	"\x05proof\x18\x03 \x03(\fR\x05proof\"O\n" +
+	"\tLastWords\x12\x18\n" +
+	"\atrouble\x18\x01 \x01(\tR\atrouble\x12\x16\n" +
+	"\x06ending\x18\x02 \x01(\tR\x06ending\x12\x10\n" +
+	"\x03log\x18\x03 \x01(\tR\x03log*\xef\x02\n" +
 	"\vActionState\x12\x1c\n" +
 	"\x18ACTION_STATE_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15ACTION_STATE_PLANNING\x10\x01\x12\"\n" +
@@ -1335,7 +1422,7 @@ func file_fleetlane_v1_action_proto_rawDescGZIP() []byte {
 }
 
 var file_fleetlane_v1_action_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_fleetlane_v1_action_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_fleetlane_v1_action_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_fleetlane_v1_action_proto_goTypes = []any{
 	(ActionState)(0),              // 0: fleetlane.v1.ActionState
 	(*Action)(nil),                // 1: fleetlane.v1.Action
@@ -1346,39 +1433,41 @@ var file_fleetlane_v1_action_proto_goTypes = []any{
 	(*Grant)(nil),                 // 6: fleetlane.v1.Grant
 	(*Readiness)(nil),             // 7: fleetlane.v1.Readiness
 	(*SignedVote)(nil),            // 8: fleetlane.v1.SignedVote
-	(*Plan)(nil),                  // 9: fleetlane.v1.Plan
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
-	(Condition)(0),                // 11: fleetlane.v1.Condition
-	(*Evidence)(nil),              // 12: fleetlane.v1.Evidence
-	(*Consent)(nil),               // 13: fleetlane.v1.Consent
-	(StepOutcome)(0),              // 14: fleetlane.v1.StepOutcome
+	(*LastWords)(nil),             // 9: fleetlane.v1.LastWords
+	(*Plan)(nil),                  // 10: fleetlane.v1.Plan
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(Condition)(0),                // 12: fleetlane.v1.Condition
+	(*Evidence)(nil),              // 13: fleetlane.v1.Evidence
+	(*Consent)(nil),               // 14: fleetlane.v1.Consent
+	(StepOutcome)(0),              // 15: fleetlane.v1.StepOutcome
 }
 var file_fleetlane_v1_action_proto_depIdxs = []int32{
 	0,  // 0: fleetlane.v1.Action.state:type_name -> fleetlane.v1.ActionState
-	9,  // 1: fleetlane.v1.Action.plan:type_name -> fleetlane.v1.Plan
+	10, // 1: fleetlane.v1.Action.plan:type_name -> fleetlane.v1.Plan
 	2,  // 2: fleetlane.v1.Action.log:type_name -> fleetlane.v1.LogEntry
-	10, // 3: fleetlane.v1.Action.create_time:type_name -> google.protobuf.Timestamp
-	10, // 4: fleetlane.v1.Action.update_time:type_name -> google.protobuf.Timestamp
-	10, // 5: fleetlane.v1.Action.start_time:type_name -> google.protobuf.Timestamp
-	10, // 6: fleetlane.v1.Action.end_time:type_name -> google.protobuf.Timestamp
-	10, // 7: fleetlane.v1.Action.expire_time:type_name -> google.protobuf.Timestamp
-	10, // 8: fleetlane.v1.Action.not_before_time:type_name -> google.protobuf.Timestamp
-	11, // 9: fleetlane.v1.Action.condition:type_name -> fleetlane.v1.Condition
-	12, // 10: fleetlane.v1.Action.evidence:type_name -> fleetlane.v1.Evidence
-	13, // 11: fleetlane.v1.Action.consent:type_name -> fleetlane.v1.Consent
-	10, // 12: fleetlane.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
-	0,  // 13: fleetlane.v1.LogEntry.state:type_name -> fleetlane.v1.ActionState
-	10, // 14: fleetlane.v1.RunEvent.time:type_name -> google.protobuf.Timestamp
-	14, // 15: fleetlane.v1.RunEvent.step_outcome:type_name -> fleetlane.v1.StepOutcome
-	0,  // 16: fleetlane.v1.RunEvent.result:type_name -> fleetlane.v1.ActionState
-	9,  // 17: fleetlane.v1.RunEvent.changed_plan:type_name -> fleetlane.v1.Plan
-	10, // 18: fleetlane.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
-	8,  // 19: fleetlane.v1.Grant.votes:type_name -> fleetlane.v1.SignedVote
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	11, // 3: fleetlane.v1.Action.create_time:type_name -> google.protobuf.Timestamp
+	11, // 4: fleetlane.v1.Action.update_time:type_name -> google.protobuf.Timestamp
+	11, // 5: fleetlane.v1.Action.start_time:type_name -> google.protobuf.Timestamp
+	11, // 6: fleetlane.v1.Action.end_time:type_name -> google.protobuf.Timestamp
+	11, // 7: fleetlane.v1.Action.expire_time:type_name -> google.protobuf.Timestamp
+	11, // 8: fleetlane.v1.Action.not_before_time:type_name -> google.protobuf.Timestamp
+	12, // 9: fleetlane.v1.Action.condition:type_name -> fleetlane.v1.Condition
+	13, // 10: fleetlane.v1.Action.evidence:type_name -> fleetlane.v1.Evidence
+	14, // 11: fleetlane.v1.Action.consent:type_name -> fleetlane.v1.Consent
+	4,  // 12: fleetlane.v1.Action.from:type_name -> fleetlane.v1.Version
+	11, // 13: fleetlane.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
+	0,  // 14: fleetlane.v1.LogEntry.state:type_name -> fleetlane.v1.ActionState
+	11, // 15: fleetlane.v1.RunEvent.time:type_name -> google.protobuf.Timestamp
+	15, // 16: fleetlane.v1.RunEvent.step_outcome:type_name -> fleetlane.v1.StepOutcome
+	0,  // 17: fleetlane.v1.RunEvent.result:type_name -> fleetlane.v1.ActionState
+	10, // 18: fleetlane.v1.RunEvent.changed_plan:type_name -> fleetlane.v1.Plan
+	11, // 19: fleetlane.v1.Grant.expire_time:type_name -> google.protobuf.Timestamp
+	8,  // 20: fleetlane.v1.Grant.votes:type_name -> fleetlane.v1.SignedVote
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_action_proto_init() }
@@ -1395,7 +1484,7 @@ func file_fleetlane_v1_action_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_action_proto_rawDesc), len(file_fleetlane_v1_action_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -2357,17 +2357,19 @@ func (*WatchAssignmentsResponse) Descriptor() ([]byte, []int) {
 
 // An action or a release that waits for approval.
 type Waiting struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	IsRelease     bool                   `protobuf:"varint,2,opt,name=is_release,json=isRelease,proto3" json:"is_release,omitempty"`
-	Title         string                 `protobuf:"bytes,3,opt,name=title,proto3" json:"title,omitempty"`
-	RequestedBy   string                 `protobuf:"bytes,4,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
-	Reason        string                 `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
-	Destructive   bool                   `protobuf:"varint,6,opt,name=destructive,proto3" json:"destructive,omitempty"`
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
-	Standing      Standing               `protobuf:"varint,8,opt,name=standing,proto3,enum=fleetlane.v1.Standing" json:"standing,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Id          string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	IsRelease   bool                   `protobuf:"varint,2,opt,name=is_release,json=isRelease,proto3" json:"is_release,omitempty"`
+	Title       string                 `protobuf:"bytes,3,opt,name=title,proto3" json:"title,omitempty"`
+	RequestedBy string                 `protobuf:"bytes,4,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
+	Reason      string                 `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	Destructive bool                   `protobuf:"varint,6,opt,name=destructive,proto3" json:"destructive,omitempty"`
+	ExpireTime  *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	Standing    Standing               `protobuf:"varint,8,opt,name=standing,proto3,enum=fleetlane.v1.Standing" json:"standing,omitempty"`
+	// True when too few people are left who may approve it.
+	QuorumUnreachable bool `protobuf:"varint,9,opt,name=quorum_unreachable,json=quorumUnreachable,proto3" json:"quorum_unreachable,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Waiting) Reset() {
@@ -2456,15 +2458,24 @@ func (x *Waiting) GetStanding() Standing {
 	return Standing_STANDING_UNSPECIFIED
 }
 
+func (x *Waiting) GetQuorumUnreachable() bool {
+	if x != nil {
+		return x.QuorumUnreachable
+	}
+	return false
+}
+
 type ListWaitingRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 50 by default, and at most 500.
 	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Only those with this standing.
-	Standing      Standing `protobuf:"varint,3,opt,name=standing,proto3,enum=fleetlane.v1.Standing" json:"standing,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Standing Standing `protobuf:"varint,3,opt,name=standing,proto3,enum=fleetlane.v1.Standing" json:"standing,omitempty"`
+	// Only those whose quorum cannot be reached.
+	OnlyUnreachable bool `protobuf:"varint,4,opt,name=only_unreachable,json=onlyUnreachable,proto3" json:"only_unreachable,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ListWaitingRequest) Reset() {
@@ -2518,15 +2529,24 @@ func (x *ListWaitingRequest) GetStanding() Standing {
 	return Standing_STANDING_UNSPECIFIED
 }
 
+func (x *ListWaitingRequest) GetOnlyUnreachable() bool {
+	if x != nil {
+		return x.OnlyUnreachable
+	}
+	return false
+}
+
 type ListWaitingResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Waiting []*Waiting             `protobuf:"bytes,1,rep,name=waiting,proto3" json:"waiting,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// How many have each standing, whichever was asked for.
-	Yours         int32 `protobuf:"varint,3,opt,name=yours,proto3" json:"yours,omitempty"`
-	Voted         int32 `protobuf:"varint,4,opt,name=voted,proto3" json:"voted,omitempty"`
-	Others        int32 `protobuf:"varint,5,opt,name=others,proto3" json:"others,omitempty"`
+	Yours  int32 `protobuf:"varint,3,opt,name=yours,proto3" json:"yours,omitempty"`
+	Voted  int32 `protobuf:"varint,4,opt,name=voted,proto3" json:"voted,omitempty"`
+	Others int32 `protobuf:"varint,5,opt,name=others,proto3" json:"others,omitempty"`
+	// How many of all cannot reach their quorum.
+	Unreachable   int32 `protobuf:"varint,6,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2592,6 +2612,13 @@ func (x *ListWaitingResponse) GetVoted() int32 {
 func (x *ListWaitingResponse) GetOthers() int32 {
 	if x != nil {
 		return x.Others
+	}
+	return 0
+}
+
+func (x *ListWaitingResponse) GetUnreachable() int32 {
+	if x != nil {
+		return x.Unreachable
 	}
 	return 0
 }
@@ -2813,7 +2840,7 @@ const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"assignment\x18\x01 \x01(\v2\x18.fleetlane.v1.AssignmentR\n" +
 	"assignment\"\x19\n" +
 	"\x17WatchAssignmentsRequest\"\x1a\n" +
-	"\x18WatchAssignmentsResponse\"\x9c\x02\n" +
+	"\x18WatchAssignmentsResponse\"\xcb\x02\n" +
 	"\aWaiting\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -2824,18 +2851,21 @@ const file_fleetlane_v1_approval_proto_rawDesc = "" +
 	"\vdestructive\x18\x06 \x01(\bR\vdestructive\x12;\n" +
 	"\vexpire_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x122\n" +
-	"\bstanding\x18\b \x01(\x0e2\x16.fleetlane.v1.StandingR\bstanding\"\x84\x01\n" +
+	"\bstanding\x18\b \x01(\x0e2\x16.fleetlane.v1.StandingR\bstanding\x12-\n" +
+	"\x12quorum_unreachable\x18\t \x01(\bR\x11quorumUnreachable\"\xaf\x01\n" +
 	"\x12ListWaitingRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x122\n" +
-	"\bstanding\x18\x03 \x01(\x0e2\x16.fleetlane.v1.StandingR\bstanding\"\xb2\x01\n" +
+	"\bstanding\x18\x03 \x01(\x0e2\x16.fleetlane.v1.StandingR\bstanding\x12)\n" +
+	"\x10only_unreachable\x18\x04 \x01(\bR\x0fonlyUnreachable\"\xd4\x01\n" +
 	"\x13ListWaitingResponse\x12/\n" +
 	"\awaiting\x18\x01 \x03(\v2\x15.fleetlane.v1.WaitingR\awaiting\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x14\n" +
 	"\x05yours\x18\x03 \x01(\x05R\x05yours\x12\x14\n" +
 	"\x05voted\x18\x04 \x01(\x05R\x05voted\x12\x16\n" +
-	"\x06others\x18\x05 \x01(\x05R\x06others\"\x17\n" +
+	"\x06others\x18\x05 \x01(\x05R\x06others\x12 \n" +
+	"\vunreachable\x18\x06 \x01(\x05R\vunreachable\"\x17\n" +
 	"\x15WatchDecisionsRequest\"\x18\n" +
 	"\x16WatchDecisionsResponse*\xf9\x01\n" +
 	"\rApprovalState\x12\x1e\n" +

@@ -1405,11 +1405,13 @@ func (*RevokeKeyResponse) Descriptor() ([]byte, []int) {
 
 // Counts the deliveries that named an install, and that no key verified. Anyone can send such a delivery.
 type FailedSignatures struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Deployment    string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
-	Count         uint64                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
-	FirstTime     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=first_time,json=firstTime,proto3" json:"first_time,omitempty"`
-	LastTime      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_time,json=lastTime,proto3" json:"last_time,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	Count      uint64                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	FirstTime  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=first_time,json=firstTime,proto3" json:"first_time,omitempty"`
+	LastTime   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_time,json=lastTime,proto3" json:"last_time,omitempty"`
+	// True when no record had that id at the last of them. The `deployment` `*` counts those past the limit of names.
+	Unknown       bool `protobuf:"varint,5,opt,name=unknown,proto3" json:"unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1470,6 +1472,13 @@ func (x *FailedSignatures) GetLastTime() *timestamppb.Timestamp {
 		return x.LastTime
 	}
 	return nil
+}
+
+func (x *FailedSignatures) GetUnknown() bool {
+	if x != nil {
+		return x.Unknown
+	}
+	return false
 }
 
 type WatchFailedSignaturesRequest struct {
@@ -1659,7 +1668,7 @@ const file_fleetlane_v1_inbox_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\v2\x11.fleetlane.v1.KeyR\x03key\"4\n" +
 	"\x10RevokeKeyRequest\x12 \n" +
 	"\vfingerprint\x18\x01 \x01(\tR\vfingerprint\"\x13\n" +
-	"\x11RevokeKeyResponse\"\xbc\x01\n" +
+	"\x11RevokeKeyResponse\"\xd6\x01\n" +
 	"\x10FailedSignatures\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -1667,7 +1676,8 @@ const file_fleetlane_v1_inbox_proto_rawDesc = "" +
 	"\x05count\x18\x02 \x01(\x04R\x05count\x129\n" +
 	"\n" +
 	"first_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tfirstTime\x127\n" +
-	"\tlast_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blastTime\"\x1e\n" +
+	"\tlast_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\blastTime\x12\x18\n" +
+	"\aunknown\x18\x05 \x01(\bR\aunknown\"\x1e\n" +
 	"\x1cWatchFailedSignaturesRequest\"[\n" +
 	"\x1dWatchFailedSignaturesResponse\x12:\n" +
 	"\bfailures\x18\x01 \x03(\v2\x1e.fleetlane.v1.FailedSignaturesR\bfailures*\xaa\x01\n" +

@@ -376,7 +376,9 @@ type ObserveRequest struct {
 	// Also ask the registry which digests these tags have now. At most 16.
 	ResolveTags []string `protobuf:"bytes,3,rep,name=resolve_tags,json=resolveTags,proto3" json:"resolve_tags,omitempty"`
 	// Also answer `probe`.
-	Probe         bool `protobuf:"varint,4,opt,name=probe,proto3" json:"probe,omitempty"`
+	Probe bool `protobuf:"varint,4,opt,name=probe,proto3" json:"probe,omitempty"`
+	// Also answer `last_words`.
+	LastWords     bool `protobuf:"varint,5,opt,name=last_words,json=lastWords,proto3" json:"last_words,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -439,6 +441,13 @@ func (x *ObserveRequest) GetProbe() bool {
 	return false
 }
 
+func (x *ObserveRequest) GetLastWords() bool {
+	if x != nil {
+		return x.LastWords
+	}
+	return false
+}
+
 type ObserveResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent when the workloads run none of the record's images, or when the executor cannot tell and no Roll has finished.
@@ -459,7 +468,8 @@ type ObserveResponse struct {
 	// Set in place of `running` if the workloads run no version of the record's product.
 	Mismatch *Mismatch `protobuf:"bytes,9,opt,name=mismatch,proto3" json:"mismatch,omitempty"`
 	// Those of all containers in the workloads and their pods, each once.
-	Images        []string `protobuf:"bytes,10,rep,name=images,proto3" json:"images,omitempty"`
+	Images        []string   `protobuf:"bytes,10,rep,name=images,proto3" json:"images,omitempty"`
+	LastWords     *LastWords `protobuf:"bytes,11,opt,name=last_words,json=lastWords,proto3" json:"last_words,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -560,6 +570,13 @@ func (x *ObserveResponse) GetMismatch() *Mismatch {
 func (x *ObserveResponse) GetImages() []string {
 	if x != nil {
 		return x.Images
+	}
+	return nil
+}
+
+func (x *ObserveResponse) GetLastWords() *LastWords {
+	if x != nil {
+		return x.LastWords
 	}
 	return nil
 }
@@ -725,8 +742,10 @@ func (*AssignResponse) Descriptor() ([]byte, []int) {
 }
 
 type ListTagsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Repository    string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Repository string                 `protobuf:"bytes,1,opt,name=repository,proto3" json:"repository,omitempty"`
+	// For a product: also answer `versions`. The answer may then be ten seconds old.
+	WithVersions  bool `protobuf:"varint,2,opt,name=with_versions,json=withVersions,proto3" json:"with_versions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -768,11 +787,20 @@ func (x *ListTagsRequest) GetRepository() string {
 	return ""
 }
 
+func (x *ListTagsRequest) GetWithVersions() bool {
+	if x != nil {
+		return x.WithVersions
+	}
+	return false
+}
+
 type ListTagsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tags  []string               `protobuf:"bytes,1,rep,name=tags,proto3" json:"tags,omitempty"`
 	// For a product: the `upgradeFrom` of each version that has one, by its tag.
-	UpgradeFrom   map[string]string `protobuf:"bytes,2,rep,name=upgrade_from,json=upgradeFrom,proto3" json:"upgrade_from,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	UpgradeFrom map[string]string `protobuf:"bytes,2,rep,name=upgrade_from,json=upgradeFrom,proto3" json:"upgrade_from,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The newest 200, newest first, without their values and with notes that may be cut short.
+	Versions      []*ProductVersion `protobuf:"bytes,3,rep,name=versions,proto3" json:"versions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -817,6 +845,13 @@ func (x *ListTagsResponse) GetTags() []string {
 func (x *ListTagsResponse) GetUpgradeFrom() map[string]string {
 	if x != nil {
 		return x.UpgradeFrom
+	}
+	return nil
+}
+
+func (x *ListTagsResponse) GetVersions() []*ProductVersion {
+	if x != nil {
+		return x.Versions
 	}
 	return nil
 }
@@ -1095,14 +1130,16 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12%\n" +
 	"\x0eafter_sequence\x18\x03 \x01(\x04R\rafterSequence\"C\n" +
 	"\x11CancelRunResponse\x12.\n" +
-	"\x06events\x18\x01 \x03(\v2\x16.fleetlane.v1.RunEventR\x06events\"\x90\x01\n" +
+	"\x06events\x18\x01 \x03(\v2\x16.fleetlane.v1.RunEventR\x06events\"\xaf\x01\n" +
 	"\x0eObserveRequest\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
 	"deployment\x12%\n" +
 	"\x0echeck_registry\x18\x02 \x01(\bR\rcheckRegistry\x12!\n" +
 	"\fresolve_tags\x18\x03 \x03(\tR\vresolveTags\x12\x14\n" +
-	"\x05probe\x18\x04 \x01(\bR\x05probe\"\xcc\x05\n" +
+	"\x05probe\x18\x04 \x01(\bR\x05probe\x12\x1d\n" +
+	"\n" +
+	"last_words\x18\x05 \x01(\bR\tlastWords\"\x84\x06\n" +
 	"\x0fObserveResponse\x12/\n" +
 	"\arunning\x18\x01 \x01(\v2\x15.fleetlane.v1.VersionR\arunning\x12\x1c\n" +
 	"\twithdrawn\x18\x02 \x01(\bR\twithdrawn\x12D\n" +
@@ -1114,7 +1151,9 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\x0erestored_facts\x18\b \x03(\v20.fleetlane.v1.ObserveResponse.RestoredFactsEntryR\rrestoredFacts\x122\n" +
 	"\bmismatch\x18\t \x01(\v2\x16.fleetlane.v1.MismatchR\bmismatch\x12\x16\n" +
 	"\x06images\x18\n" +
-	" \x03(\tR\x06images\x1a:\n" +
+	" \x03(\tR\x06images\x126\n" +
+	"\n" +
+	"last_words\x18\v \x01(\v2\x17.fleetlane.v1.LastWordsR\tlastWords\x1a:\n" +
 	"\fDigestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a8\n" +
@@ -1134,14 +1173,16 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x18.fleetlane.v1.AssignmentR\n" +
 	"assignment\"\x10\n" +
-	"\x0eAssignResponse\"1\n" +
+	"\x0eAssignResponse\"V\n" +
 	"\x0fListTagsRequest\x12\x1e\n" +
 	"\n" +
 	"repository\x18\x01 \x01(\tR\n" +
-	"repository\"\xba\x01\n" +
+	"repository\x12#\n" +
+	"\rwith_versions\x18\x02 \x01(\bR\fwithVersions\"\xf4\x01\n" +
 	"\x10ListTagsResponse\x12\x12\n" +
 	"\x04tags\x18\x01 \x03(\tR\x04tags\x12R\n" +
-	"\fupgrade_from\x18\x02 \x03(\v2/.fleetlane.v1.ListTagsResponse.UpgradeFromEntryR\vupgradeFrom\x1a>\n" +
+	"\fupgrade_from\x18\x02 \x03(\v2/.fleetlane.v1.ListTagsResponse.UpgradeFromEntryR\vupgradeFrom\x128\n" +
+	"\bversions\x18\x03 \x03(\v2\x1c.fleetlane.v1.ProductVersionR\bversions\x1a>\n" +
 	"\x10UpgradeFromEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd2\x01\n" +
@@ -1220,8 +1261,10 @@ var file_fleetlane_v1_operator_proto_goTypes = []any{
 	(*Version)(nil),                // 25: fleetlane.v1.Version
 	(*Readiness)(nil),              // 26: fleetlane.v1.Readiness
 	(*Mismatch)(nil),               // 27: fleetlane.v1.Mismatch
-	(*Assignment)(nil),             // 28: fleetlane.v1.Assignment
-	(*timestamppb.Timestamp)(nil),  // 29: google.protobuf.Timestamp
+	(*LastWords)(nil),              // 28: fleetlane.v1.LastWords
+	(*Assignment)(nil),             // 29: fleetlane.v1.Assignment
+	(*ProductVersion)(nil),         // 30: fleetlane.v1.ProductVersion
+	(*timestamppb.Timestamp)(nil),  // 31: google.protobuf.Timestamp
 }
 var file_fleetlane_v1_operator_proto_depIdxs = []int32{
 	21, // 0: fleetlane.v1.PlanRunRequest.work:type_name -> fleetlane.v1.Work
@@ -1238,32 +1281,34 @@ var file_fleetlane_v1_operator_proto_depIdxs = []int32{
 	14, // 11: fleetlane.v1.ObserveResponse.probe:type_name -> fleetlane.v1.Probe
 	19, // 12: fleetlane.v1.ObserveResponse.restored_facts:type_name -> fleetlane.v1.ObserveResponse.RestoredFactsEntry
 	27, // 13: fleetlane.v1.ObserveResponse.mismatch:type_name -> fleetlane.v1.Mismatch
-	28, // 14: fleetlane.v1.AssignRequest.assignment:type_name -> fleetlane.v1.Assignment
-	20, // 15: fleetlane.v1.ListTagsResponse.upgrade_from:type_name -> fleetlane.v1.ListTagsResponse.UpgradeFromEntry
-	15, // 16: fleetlane.v1.Probe.restarted_pods:type_name -> fleetlane.v1.RestartedPod
-	29, // 17: fleetlane.v1.RestartedPod.create_time:type_name -> google.protobuf.Timestamp
-	29, // 18: fleetlane.v1.RestartedPod.exit_time:type_name -> google.protobuf.Timestamp
-	25, // 19: fleetlane.v1.Site.running:type_name -> fleetlane.v1.Version
-	27, // 20: fleetlane.v1.Site.mismatch:type_name -> fleetlane.v1.Mismatch
-	0,  // 21: fleetlane.v1.OperatorService.PlanRun:input_type -> fleetlane.v1.PlanRunRequest
-	2,  // 22: fleetlane.v1.OperatorService.ExecuteRun:input_type -> fleetlane.v1.ExecuteRunRequest
-	4,  // 23: fleetlane.v1.OperatorService.CancelRun:input_type -> fleetlane.v1.CancelRunRequest
-	6,  // 24: fleetlane.v1.OperatorService.Observe:input_type -> fleetlane.v1.ObserveRequest
-	8,  // 25: fleetlane.v1.OperatorService.WatchWorkloads:input_type -> fleetlane.v1.WatchWorkloadsRequest
-	10, // 26: fleetlane.v1.OperatorService.Assign:input_type -> fleetlane.v1.AssignRequest
-	12, // 27: fleetlane.v1.OperatorService.ListTags:input_type -> fleetlane.v1.ListTagsRequest
-	1,  // 28: fleetlane.v1.OperatorService.PlanRun:output_type -> fleetlane.v1.PlanRunResponse
-	3,  // 29: fleetlane.v1.OperatorService.ExecuteRun:output_type -> fleetlane.v1.ExecuteRunResponse
-	5,  // 30: fleetlane.v1.OperatorService.CancelRun:output_type -> fleetlane.v1.CancelRunResponse
-	7,  // 31: fleetlane.v1.OperatorService.Observe:output_type -> fleetlane.v1.ObserveResponse
-	9,  // 32: fleetlane.v1.OperatorService.WatchWorkloads:output_type -> fleetlane.v1.WatchWorkloadsResponse
-	11, // 33: fleetlane.v1.OperatorService.Assign:output_type -> fleetlane.v1.AssignResponse
-	13, // 34: fleetlane.v1.OperatorService.ListTags:output_type -> fleetlane.v1.ListTagsResponse
-	28, // [28:35] is the sub-list for method output_type
-	21, // [21:28] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	28, // 14: fleetlane.v1.ObserveResponse.last_words:type_name -> fleetlane.v1.LastWords
+	29, // 15: fleetlane.v1.AssignRequest.assignment:type_name -> fleetlane.v1.Assignment
+	20, // 16: fleetlane.v1.ListTagsResponse.upgrade_from:type_name -> fleetlane.v1.ListTagsResponse.UpgradeFromEntry
+	30, // 17: fleetlane.v1.ListTagsResponse.versions:type_name -> fleetlane.v1.ProductVersion
+	15, // 18: fleetlane.v1.Probe.restarted_pods:type_name -> fleetlane.v1.RestartedPod
+	31, // 19: fleetlane.v1.RestartedPod.create_time:type_name -> google.protobuf.Timestamp
+	31, // 20: fleetlane.v1.RestartedPod.exit_time:type_name -> google.protobuf.Timestamp
+	25, // 21: fleetlane.v1.Site.running:type_name -> fleetlane.v1.Version
+	27, // 22: fleetlane.v1.Site.mismatch:type_name -> fleetlane.v1.Mismatch
+	0,  // 23: fleetlane.v1.OperatorService.PlanRun:input_type -> fleetlane.v1.PlanRunRequest
+	2,  // 24: fleetlane.v1.OperatorService.ExecuteRun:input_type -> fleetlane.v1.ExecuteRunRequest
+	4,  // 25: fleetlane.v1.OperatorService.CancelRun:input_type -> fleetlane.v1.CancelRunRequest
+	6,  // 26: fleetlane.v1.OperatorService.Observe:input_type -> fleetlane.v1.ObserveRequest
+	8,  // 27: fleetlane.v1.OperatorService.WatchWorkloads:input_type -> fleetlane.v1.WatchWorkloadsRequest
+	10, // 28: fleetlane.v1.OperatorService.Assign:input_type -> fleetlane.v1.AssignRequest
+	12, // 29: fleetlane.v1.OperatorService.ListTags:input_type -> fleetlane.v1.ListTagsRequest
+	1,  // 30: fleetlane.v1.OperatorService.PlanRun:output_type -> fleetlane.v1.PlanRunResponse
+	3,  // 31: fleetlane.v1.OperatorService.ExecuteRun:output_type -> fleetlane.v1.ExecuteRunResponse
+	5,  // 32: fleetlane.v1.OperatorService.CancelRun:output_type -> fleetlane.v1.CancelRunResponse
+	7,  // 33: fleetlane.v1.OperatorService.Observe:output_type -> fleetlane.v1.ObserveResponse
+	9,  // 34: fleetlane.v1.OperatorService.WatchWorkloads:output_type -> fleetlane.v1.WatchWorkloadsResponse
+	11, // 35: fleetlane.v1.OperatorService.Assign:output_type -> fleetlane.v1.AssignResponse
+	13, // 36: fleetlane.v1.OperatorService.ListTags:output_type -> fleetlane.v1.ListTagsResponse
+	30, // [30:37] is the sub-list for method output_type
+	23, // [23:30] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_operator_proto_init() }

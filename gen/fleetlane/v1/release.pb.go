@@ -228,8 +228,10 @@ type Release struct {
 	DeleteData bool `protobuf:"varint,38,opt,name=delete_data,json=deleteData,proto3" json:"delete_data,omitempty"`
 	// How many members wait for their customers. They are in `left_behind`, and not in `not_rolled`.
 	AwaitingConsent int32 `protobuf:"varint,39,opt,name=awaiting_consent,json=awaitingConsent,proto3" json:"awaiting_consent,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// In a list: whether the caller may resume it, or open its gate.
+	MayResume     bool `protobuf:"varint,40,opt,name=may_resume,json=mayResume,proto3" json:"may_resume,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Release) Reset() {
@@ -535,6 +537,13 @@ func (x *Release) GetAwaitingConsent() int32 {
 	return 0
 }
 
+func (x *Release) GetMayResume() bool {
+	if x != nil {
+		return x.MayResume
+	}
+	return false
+}
+
 // An install that releases leave out.
 type HeldInstall struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -749,7 +758,7 @@ type Member struct {
 	Message string      `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
 	// True when its plan has a destructive step.
 	Destructive bool `protobuf:"varint,8,opt,name=destructive,proto3" json:"destructive,omitempty"`
-	// While the release waits for approval: the notes of the member's plan, which may be cut short.
+	// While the release waits for a person, or if details were asked for: the notes of the member's plan, which may be cut short.
 	Notes []string `protobuf:"bytes,9,rep,name=notes,proto3" json:"notes,omitempty"`
 	// True while its operator is away.
 	Away bool `protobuf:"varint,10,opt,name=away,proto3" json:"away,omitempty"`
@@ -934,7 +943,10 @@ type Block struct {
 	// The repositories that moved with `image`. Their tag is blocked too.
 	Images []string `protobuf:"bytes,8,rep,name=images,proto3" json:"images,omitempty"`
 	// In a list: whether the caller may lift it.
-	MayLift       bool `protobuf:"varint,9,opt,name=may_lift,json=mayLift,proto3" json:"may_lift,omitempty"`
+	MayLift bool `protobuf:"varint,9,opt,name=may_lift,json=mayLift,proto3" json:"may_lift,omitempty"`
+	// The release that was reverted, and its revert. A block from an earlier release of Fleetlane has neither.
+	Release       string `protobuf:"bytes,10,opt,name=release,proto3" json:"release,omitempty"`
+	Revert        string `protobuf:"bytes,11,opt,name=revert,proto3" json:"revert,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1032,11 +1044,25 @@ func (x *Block) GetMayLift() bool {
 	return false
 }
 
+func (x *Block) GetRelease() string {
+	if x != nil {
+		return x.Release
+	}
+	return ""
+}
+
+func (x *Block) GetRevert() string {
+	if x != nil {
+		return x.Revert
+	}
+	return ""
+}
+
 var File_fleetlane_v1_release_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\n" +
-	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1afleetlane/v1/consent.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xde\n" +
+	"\x1afleetlane/v1/release.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1afleetlane/v1/consent.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfd\n" +
 	"\n" +
 	"\aRelease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -1087,7 +1113,9 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"start_time\x18% \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x1f\n" +
 	"\vdelete_data\x18& \x01(\bR\n" +
 	"deleteData\x12)\n" +
-	"\x10awaiting_consent\x18' \x01(\x05R\x0fawaitingConsent\"m\n" +
+	"\x10awaiting_consent\x18' \x01(\x05R\x0fawaitingConsent\x12\x1d\n" +
+	"\n" +
+	"may_resume\x18( \x01(\bR\tmayResume\"m\n" +
 	"\vHeldInstall\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -1134,7 +1162,7 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"\thanded_on\x18\x0e \x01(\bR\bhandedOn\x12#\n" +
 	"\rreverted_stop\x18\x0f \x01(\tR\frevertedStop\x12/\n" +
 	"\aconsent\x18\x10 \x01(\v2\x15.fleetlane.v1.ConsentR\aconsent\x12\x18\n" +
-	"\aoffline\x18\x11 \x01(\bR\aoffline\"\xef\x02\n" +
+	"\aoffline\x18\x11 \x01(\bR\aoffline\"\xa1\x03\n" +
 	"\x05Block\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x1b\n" +
 	"\timage_tag\x18\x02 \x01(\tR\bimageTag\x12\x18\n" +
@@ -1146,7 +1174,10 @@ const file_fleetlane_v1_release_proto_rawDesc = "" +
 	"createTime\x127\n" +
 	"\x06labels\x18\a \x03(\v2\x1f.fleetlane.v1.Block.LabelsEntryR\x06labels\x12\x16\n" +
 	"\x06images\x18\b \x03(\tR\x06images\x12\x19\n" +
-	"\bmay_lift\x18\t \x01(\bR\amayLift\x1a9\n" +
+	"\bmay_lift\x18\t \x01(\bR\amayLift\x12\x18\n" +
+	"\arelease\x18\n" +
+	" \x01(\tR\arelease\x12\x16\n" +
+	"\x06revert\x18\v \x01(\tR\x06revert\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*F\n" +

@@ -43,7 +43,10 @@ type RemoteOperator struct {
 	// True after a restore, until an admin readmits, revokes or invites it. The backup does not know of later revocations.
 	AwaitsReadmission bool `protobuf:"varint,10,opt,name=awaits_readmission,json=awaitsReadmission,proto3" json:"awaits_readmission,omitempty"`
 	// True if only files reach it. It was last seen when it wrote its latest receipt.
-	Offline       bool `protobuf:"varint,11,opt,name=offline,proto3" json:"offline,omitempty"`
+	Offline bool `protobuf:"varint,11,opt,name=offline,proto3" json:"offline,omitempty"`
+	// For one that is missing: when it was revoked, and by whom.
+	RevokeTime    *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=revoke_time,json=revokeTime,proto3" json:"revoke_time,omitempty"`
+	RevokedBy     string                 `protobuf:"bytes,13,opt,name=revoked_by,json=revokedBy,proto3" json:"revoked_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -153,6 +156,20 @@ func (x *RemoteOperator) GetOffline() bool {
 		return x.Offline
 	}
 	return false
+}
+
+func (x *RemoteOperator) GetRevokeTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RevokeTime
+	}
+	return nil
+}
+
+func (x *RemoteOperator) GetRevokedBy() string {
+	if x != nil {
+		return x.RevokedBy
+	}
+	return ""
 }
 
 type InviteOperatorRequest struct {
@@ -329,6 +346,8 @@ type ListOperatorsResponse struct {
 	Operators []*RemoteOperator      `protobuf:"bytes,1,rep,name=operators,proto3" json:"operators,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// On the first page: up to 100 that were revoked, or that records name and nobody has invited.
+	Missing       []*RemoteOperator `protobuf:"bytes,3,rep,name=missing,proto3" json:"missing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -375,6 +394,13 @@ func (x *ListOperatorsResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *ListOperatorsResponse) GetMissing() []*RemoteOperator {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
 }
 
 type RevokeOperatorRequest struct {
@@ -770,7 +796,7 @@ var File_fleetlane_v1_remote_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_remote_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/remote.proto\x12\ffleetlane.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\x03\n" +
+	"\x19fleetlane/v1/remote.proto\x12\ffleetlane.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9c\x04\n" +
 	"\x0eRemoteOperator\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tconnected\x18\x02 \x01(\bR\tconnected\x12\x18\n" +
@@ -783,7 +809,11 @@ const file_fleetlane_v1_remote_proto_rawDesc = "" +
 	"\aproblem\x18\t \x01(\tR\aproblem\x12-\n" +
 	"\x12awaits_readmission\x18\n" +
 	" \x01(\bR\x11awaitsReadmission\x12\x18\n" +
-	"\aoffline\x18\v \x01(\bR\aoffline\"}\n" +
+	"\aoffline\x18\v \x01(\bR\aoffline\x12;\n" +
+	"\vrevoke_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"revokeTime\x12\x1d\n" +
+	"\n" +
+	"revoked_by\x18\r \x01(\tR\trevokedBy\"}\n" +
 	"\x15InviteOperatorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x126\n" +
 	"\tvalid_for\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bvalidFor\x12\x18\n" +
@@ -797,10 +827,11 @@ const file_fleetlane_v1_remote_proto_rawDesc = "" +
 	"\x14ListOperatorsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tR\tpageToken\"{\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"\xb3\x01\n" +
 	"\x15ListOperatorsResponse\x12:\n" +
 	"\toperators\x18\x01 \x03(\v2\x1c.fleetlane.v1.RemoteOperatorR\toperators\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"+\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x126\n" +
+	"\amissing\x18\x03 \x03(\v2\x1c.fleetlane.v1.RemoteOperatorR\amissing\"+\n" +
 	"\x15RevokeOperatorRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x18\n" +
 	"\x16RevokeOperatorResponse\",\n" +
@@ -864,26 +895,28 @@ var file_fleetlane_v1_remote_proto_depIdxs = []int32{
 	13, // 0: fleetlane.v1.RemoteOperator.last_seen_time:type_name -> google.protobuf.Timestamp
 	13, // 1: fleetlane.v1.RemoteOperator.join_time:type_name -> google.protobuf.Timestamp
 	13, // 2: fleetlane.v1.RemoteOperator.invitation_expire_time:type_name -> google.protobuf.Timestamp
-	14, // 3: fleetlane.v1.InviteOperatorRequest.valid_for:type_name -> google.protobuf.Duration
-	13, // 4: fleetlane.v1.InviteOperatorResponse.expire_time:type_name -> google.protobuf.Timestamp
-	0,  // 5: fleetlane.v1.ListOperatorsResponse.operators:type_name -> fleetlane.v1.RemoteOperator
-	13, // 6: fleetlane.v1.Assignment.issue_time:type_name -> google.protobuf.Timestamp
-	12, // 7: fleetlane.v1.Assignment.endorsements:type_name -> fleetlane.v1.KeyEndorsement
-	1,  // 8: fleetlane.v1.RemoteService.InviteOperator:input_type -> fleetlane.v1.InviteOperatorRequest
-	3,  // 9: fleetlane.v1.RemoteService.ListOperators:input_type -> fleetlane.v1.ListOperatorsRequest
-	5,  // 10: fleetlane.v1.RemoteService.RevokeOperator:input_type -> fleetlane.v1.RevokeOperatorRequest
-	7,  // 11: fleetlane.v1.RemoteService.ReadmitOperator:input_type -> fleetlane.v1.ReadmitOperatorRequest
-	9,  // 12: fleetlane.v1.RemoteService.Relay:input_type -> fleetlane.v1.RelayRequest
-	2,  // 13: fleetlane.v1.RemoteService.InviteOperator:output_type -> fleetlane.v1.InviteOperatorResponse
-	4,  // 14: fleetlane.v1.RemoteService.ListOperators:output_type -> fleetlane.v1.ListOperatorsResponse
-	6,  // 15: fleetlane.v1.RemoteService.RevokeOperator:output_type -> fleetlane.v1.RevokeOperatorResponse
-	8,  // 16: fleetlane.v1.RemoteService.ReadmitOperator:output_type -> fleetlane.v1.ReadmitOperatorResponse
-	10, // 17: fleetlane.v1.RemoteService.Relay:output_type -> fleetlane.v1.RelayResponse
-	13, // [13:18] is the sub-list for method output_type
-	8,  // [8:13] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	13, // 3: fleetlane.v1.RemoteOperator.revoke_time:type_name -> google.protobuf.Timestamp
+	14, // 4: fleetlane.v1.InviteOperatorRequest.valid_for:type_name -> google.protobuf.Duration
+	13, // 5: fleetlane.v1.InviteOperatorResponse.expire_time:type_name -> google.protobuf.Timestamp
+	0,  // 6: fleetlane.v1.ListOperatorsResponse.operators:type_name -> fleetlane.v1.RemoteOperator
+	0,  // 7: fleetlane.v1.ListOperatorsResponse.missing:type_name -> fleetlane.v1.RemoteOperator
+	13, // 8: fleetlane.v1.Assignment.issue_time:type_name -> google.protobuf.Timestamp
+	12, // 9: fleetlane.v1.Assignment.endorsements:type_name -> fleetlane.v1.KeyEndorsement
+	1,  // 10: fleetlane.v1.RemoteService.InviteOperator:input_type -> fleetlane.v1.InviteOperatorRequest
+	3,  // 11: fleetlane.v1.RemoteService.ListOperators:input_type -> fleetlane.v1.ListOperatorsRequest
+	5,  // 12: fleetlane.v1.RemoteService.RevokeOperator:input_type -> fleetlane.v1.RevokeOperatorRequest
+	7,  // 13: fleetlane.v1.RemoteService.ReadmitOperator:input_type -> fleetlane.v1.ReadmitOperatorRequest
+	9,  // 14: fleetlane.v1.RemoteService.Relay:input_type -> fleetlane.v1.RelayRequest
+	2,  // 15: fleetlane.v1.RemoteService.InviteOperator:output_type -> fleetlane.v1.InviteOperatorResponse
+	4,  // 16: fleetlane.v1.RemoteService.ListOperators:output_type -> fleetlane.v1.ListOperatorsResponse
+	6,  // 17: fleetlane.v1.RemoteService.RevokeOperator:output_type -> fleetlane.v1.RevokeOperatorResponse
+	8,  // 18: fleetlane.v1.RemoteService.ReadmitOperator:output_type -> fleetlane.v1.ReadmitOperatorResponse
+	10, // 19: fleetlane.v1.RemoteService.Relay:output_type -> fleetlane.v1.RelayResponse
+	15, // [15:20] is the sub-list for method output_type
+	10, // [10:15] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_remote_proto_init() }

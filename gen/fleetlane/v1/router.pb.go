@@ -89,7 +89,15 @@ type Deployment struct {
 	Operator string `protobuf:"bytes,33,opt,name=operator,proto3" json:"operator,omitempty"`
 	Life     Life   `protobuf:"varint,34,opt,name=life,proto3,enum=fleetlane.v1.Life" json:"life,omitempty"`
 	// True when `drifted` says no more than that the pin has yet to follow an approved Roll.
-	PinBehind     bool `protobuf:"varint,35,opt,name=pin_behind,json=pinBehind,proto3" json:"pin_behind,omitempty"`
+	PinBehind bool `protobuf:"varint,35,opt,name=pin_behind,json=pinBehind,proto3" json:"pin_behind,omitempty"`
+	// True while its operator is away, has been revoked, or has never joined.
+	OperatorAway bool `protobuf:"varint,36,opt,name=operator_away,json=operatorAway,proto3" json:"operator_away,omitempty"`
+	// True when only files reach its operator.
+	Offline bool `protobuf:"varint,37,opt,name=offline,proto3" json:"offline,omitempty"`
+	// Since when it has been down, with no action at work on it.
+	DownTime *timestamppb.Timestamp `protobuf:"bytes,38,opt,name=down_time,json=downTime,proto3" json:"down_time,omitempty"`
+	// Whether its executor can make an Install and a Retire.
+	CanInstall    bool `protobuf:"varint,39,opt,name=can_install,json=canInstall,proto3" json:"can_install,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -365,6 +373,34 @@ func (x *Deployment) GetLife() Life {
 func (x *Deployment) GetPinBehind() bool {
 	if x != nil {
 		return x.PinBehind
+	}
+	return false
+}
+
+func (x *Deployment) GetOperatorAway() bool {
+	if x != nil {
+		return x.OperatorAway
+	}
+	return false
+}
+
+func (x *Deployment) GetOffline() bool {
+	if x != nil {
+		return x.Offline
+	}
+	return false
+}
+
+func (x *Deployment) GetDownTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DownTime
+	}
+	return nil
+}
+
+func (x *Deployment) GetCanInstall() bool {
+	if x != nil {
+		return x.CanInstall
 	}
 	return false
 }
@@ -675,8 +711,10 @@ type SummarizeFleetResponse struct {
 	// How many of `drifted` only have a pin that has yet to follow an approved Roll.
 	PinBehind int32 `protobuf:"varint,9,opt,name=pin_behind,json=pinBehind,proto3" json:"pin_behind,omitempty"`
 	// These two are in `deployments`, and in no other count.
-	NotInstalled  int32 `protobuf:"varint,10,opt,name=not_installed,json=notInstalled,proto3" json:"not_installed,omitempty"`
-	Retired       int32 `protobuf:"varint,11,opt,name=retired,proto3" json:"retired,omitempty"`
+	NotInstalled int32 `protobuf:"varint,10,opt,name=not_installed,json=notInstalled,proto3" json:"not_installed,omitempty"`
+	Retired      int32 `protobuf:"varint,11,opt,name=retired,proto3" json:"retired,omitempty"`
+	// How many records follow each product, by its repository.
+	Products      map[string]int32 `protobuf:"bytes,12,rep,name=products,proto3" json:"products,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -786,6 +824,13 @@ func (x *SummarizeFleetResponse) GetRetired() int32 {
 		return x.Retired
 	}
 	return 0
+}
+
+func (x *SummarizeFleetResponse) GetProducts() map[string]int32 {
+	if x != nil {
+		return x.Products
+	}
+	return nil
 }
 
 type WatchChangesRequest struct {
@@ -1212,7 +1257,15 @@ type ListActionsRequest struct {
 	// Only those that ended from this time on, and were no dry run.
 	EndedFromTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=ended_from_time,json=endedFromTime,proto3" json:"ended_from_time,omitempty"`
 	// Also count the matches on all pages, which costs as much as listing them.
-	Count         bool `protobuf:"varint,13,opt,name=count,proto3" json:"count,omitempty"`
+	Count bool `protobuf:"varint,13,opt,name=count,proto3" json:"count,omitempty"`
+	// Only those that have not ended.
+	OnlyOpen bool `protobuf:"varint,14,opt,name=only_open,json=onlyOpen,proto3" json:"only_open,omitempty"`
+	// Only those of the installs whose records name this operator.
+	Operator string `protobuf:"bytes,15,opt,name=operator,proto3" json:"operator,omitempty"`
+	// Only those whose customer has been asked.
+	OnlyWithConsent bool `protobuf:"varint,16,opt,name=only_with_consent,json=onlyWithConsent,proto3" json:"only_with_consent,omitempty"`
+	// Only those that a bundle carries, or will.
+	OnlyOffline   bool `protobuf:"varint,17,opt,name=only_offline,json=onlyOffline,proto3" json:"only_offline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1334,6 +1387,34 @@ func (x *ListActionsRequest) GetEndedFromTime() *timestamppb.Timestamp {
 func (x *ListActionsRequest) GetCount() bool {
 	if x != nil {
 		return x.Count
+	}
+	return false
+}
+
+func (x *ListActionsRequest) GetOnlyOpen() bool {
+	if x != nil {
+		return x.OnlyOpen
+	}
+	return false
+}
+
+func (x *ListActionsRequest) GetOperator() string {
+	if x != nil {
+		return x.Operator
+	}
+	return ""
+}
+
+func (x *ListActionsRequest) GetOnlyWithConsent() bool {
+	if x != nil {
+		return x.OnlyWithConsent
+	}
+	return false
+}
+
+func (x *ListActionsRequest) GetOnlyOffline() bool {
+	if x != nil {
+		return x.OnlyOffline
 	}
 	return false
 }
@@ -2168,8 +2249,12 @@ type GetStatusResponse struct {
 	// The pull request that moves the pins which are behind, and why the latest could not be opened.
 	PinsPullRequestUrl string `protobuf:"bytes,16,opt,name=pins_pull_request_url,json=pinsPullRequestUrl,proto3" json:"pins_pull_request_url,omitempty"`
 	PinsProblem        string `protobuf:"bytes,17,opt,name=pins_problem,json=pinsProblem,proto3" json:"pins_problem,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// How many of `open_reviews` are overdue.
+	OverdueReviews int32 `protobuf:"varint,18,opt,name=overdue_reviews,json=overdueReviews,proto3" json:"overdue_reviews,omitempty"`
+	// How many of the vanished records each file had, by its name. A record that vanished before the router started has "".
+	VanishedFrom  map[string]int32 `protobuf:"bytes,19,rep,name=vanished_from,json=vanishedFrom,proto3" json:"vanished_from,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetStatusResponse) Reset() {
@@ -2319,6 +2404,20 @@ func (x *GetStatusResponse) GetPinsProblem() string {
 		return x.PinsProblem
 	}
 	return ""
+}
+
+func (x *GetStatusResponse) GetOverdueReviews() int32 {
+	if x != nil {
+		return x.OverdueReviews
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetVanishedFrom() map[string]int32 {
+	if x != nil {
+		return x.VanishedFrom
+	}
+	return nil
 }
 
 // Nothing new starts for a record that has vanished. It may only be that its file is being written.
@@ -2572,8 +2671,10 @@ func (x *CreateReleaseResponse) GetUnselected() []string {
 }
 
 type GetReleaseRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Also answer the members' notes in any state, and what a revert would do. That costs as much again.
+	Detailed      bool `protobuf:"varint,2,opt,name=detailed,proto3" json:"detailed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2615,6 +2716,13 @@ func (x *GetReleaseRequest) GetId() string {
 	return ""
 }
 
+func (x *GetReleaseRequest) GetDetailed() bool {
+	if x != nil {
+		return x.Detailed
+	}
+	return false
+}
+
 type GetReleaseResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Release *Release               `protobuf:"bytes,1,opt,name=release,proto3" json:"release,omitempty"`
@@ -2624,9 +2732,11 @@ type GetReleaseResponse struct {
 	// Whether the caller may revert it, if only by breaking the glass.
 	MayRevert bool `protobuf:"varint,4,opt,name=may_revert,json=mayRevert,proto3" json:"may_revert,omitempty"`
 	// Whether the caller may pause it, which takes all its open members. `may_stop` takes only one.
-	MayPause      bool `protobuf:"varint,5,opt,name=may_pause,json=mayPause,proto3" json:"may_pause,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MayPause bool `protobuf:"varint,5,opt,name=may_pause,json=mayPause,proto3" json:"may_pause,omitempty"`
+	// With `detailed` and `may_revert`: what a revert by the caller would do now.
+	RevertForecast *RevertForecast `protobuf:"bytes,6,opt,name=revert_forecast,json=revertForecast,proto3" json:"revert_forecast,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *GetReleaseResponse) Reset() {
@@ -2694,14 +2804,23 @@ func (x *GetReleaseResponse) GetMayPause() bool {
 	return false
 }
 
+func (x *GetReleaseResponse) GetRevertForecast() *RevertForecast {
+	if x != nil {
+		return x.RevertForecast
+	}
+	return nil
+}
+
 type ListReleasesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 50 by default, and at most 500.
-	PageSize      int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	OnlyOpen      bool   `protobuf:"varint,3,opt,name=only_open,json=onlyOpen,proto3" json:"only_open,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	OnlyOpen  bool   `protobuf:"varint,3,opt,name=only_open,json=onlyOpen,proto3" json:"only_open,omitempty"`
+	// Only those that are done, and have left members behind.
+	OnlyLeftBehind bool `protobuf:"varint,4,opt,name=only_left_behind,json=onlyLeftBehind,proto3" json:"only_left_behind,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ListReleasesRequest) Reset() {
@@ -2751,6 +2870,13 @@ func (x *ListReleasesRequest) GetPageToken() string {
 func (x *ListReleasesRequest) GetOnlyOpen() bool {
 	if x != nil {
 		return x.OnlyOpen
+	}
+	return false
+}
+
+func (x *ListReleasesRequest) GetOnlyLeftBehind() bool {
+	if x != nil {
+		return x.OnlyLeftBehind
 	}
 	return false
 }
@@ -3329,8 +3455,10 @@ type Review struct {
 	MayClose bool `protobuf:"varint,9,opt,name=may_close,json=mayClose,proto3" json:"may_close,omitempty"`
 	// Set if `requested_by` has overridden evidence: what was missing.
 	MissingEvidence string `protobuf:"bytes,10,opt,name=missing_evidence,json=missingEvidence,proto3" json:"missing_evidence,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// In a list: how the action or the release stands, in words. Empty once it is past retention.
+	Outcome       string `protobuf:"bytes,11,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Review) Reset() {
@@ -3429,6 +3557,13 @@ func (x *Review) GetMayClose() bool {
 func (x *Review) GetMissingEvidence() string {
 	if x != nil {
 		return x.MissingEvidence
+	}
+	return ""
+}
+
+func (x *Review) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
 	}
 	return ""
 }
@@ -4083,12 +4218,593 @@ func (x *GetEvidenceResponse) GetEvidence() []*Evidence {
 	return nil
 }
 
+// What a revert would do, if it were asked for now.
+type RevertForecast struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why it would be refused. The other fields are then empty.
+	Refusal string `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// How many installs it would take back.
+	TakenBack int32 `protobuf:"varint,2,opt,name=taken_back,json=takenBack,proto3" json:"taken_back,omitempty"`
+	// How many of those go to their pin or their own report, since nothing else is known. Break-glass does not cover them.
+	Presumed int32 `protobuf:"varint,3,opt,name=presumed,proto3" json:"presumed,omitempty"`
+	// The installs that would stay on the blocked image, since no earlier version is known: the first 20, and how many.
+	Stranded      []string `protobuf:"bytes,4,rep,name=stranded,proto3" json:"stranded,omitempty"`
+	StrandedCount int32    `protobuf:"varint,5,opt,name=stranded_count,json=strandedCount,proto3" json:"stranded_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevertForecast) Reset() {
+	*x = RevertForecast{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[55]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevertForecast) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevertForecast) ProtoMessage() {}
+
+func (x *RevertForecast) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[55]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevertForecast.ProtoReflect.Descriptor instead.
+func (*RevertForecast) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{55}
+}
+
+func (x *RevertForecast) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+func (x *RevertForecast) GetTakenBack() int32 {
+	if x != nil {
+		return x.TakenBack
+	}
+	return 0
+}
+
+func (x *RevertForecast) GetPresumed() int32 {
+	if x != nil {
+		return x.Presumed
+	}
+	return 0
+}
+
+func (x *RevertForecast) GetStranded() []string {
+	if x != nil {
+		return x.Stranded
+	}
+	return nil
+}
+
+func (x *RevertForecast) GetStrandedCount() int32 {
+	if x != nil {
+		return x.StrandedCount
+	}
+	return 0
+}
+
+type GetLastWordsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLastWordsRequest) Reset() {
+	*x = GetLastWordsRequest{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[56]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLastWordsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLastWordsRequest) ProtoMessage() {}
+
+func (x *GetLastWordsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[56]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLastWordsRequest.ProtoReflect.Descriptor instead.
+func (*GetLastWordsRequest) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{56}
+}
+
+func (x *GetLastWordsRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type GetLastWordsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent if all its workloads are rolled out, or its operator is of a release that cannot tell.
+	LastWords     *LastWords `protobuf:"bytes,1,opt,name=last_words,json=lastWords,proto3" json:"last_words,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLastWordsResponse) Reset() {
+	*x = GetLastWordsResponse{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[57]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLastWordsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLastWordsResponse) ProtoMessage() {}
+
+func (x *GetLastWordsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[57]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLastWordsResponse.ProtoReflect.Descriptor instead.
+func (*GetLastWordsResponse) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{57}
+}
+
+func (x *GetLastWordsResponse) GetLastWords() *LastWords {
+	if x != nil {
+		return x.LastWords
+	}
+	return nil
+}
+
+type GetVersionSpreadRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 30 by default, and at most 90.
+	Days          int32 `protobuf:"varint,1,opt,name=days,proto3" json:"days,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetVersionSpreadRequest) Reset() {
+	*x = GetVersionSpreadRequest{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[58]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetVersionSpreadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetVersionSpreadRequest) ProtoMessage() {}
+
+func (x *GetVersionSpreadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[58]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetVersionSpreadRequest.ProtoReflect.Descriptor instead.
+func (*GetVersionSpreadRequest) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{58}
+}
+
+func (x *GetVersionSpreadRequest) GetDays() int32 {
+	if x != nil {
+		return x.Days
+	}
+	return 0
+}
+
+type GetVersionSpreadResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 60, evenly spaced and oldest first. They begin no earlier than the router's first count, and the last is now.
+	Counts        []*VersionCounts `protobuf:"bytes,1,rep,name=counts,proto3" json:"counts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetVersionSpreadResponse) Reset() {
+	*x = GetVersionSpreadResponse{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetVersionSpreadResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetVersionSpreadResponse) ProtoMessage() {}
+
+func (x *GetVersionSpreadResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetVersionSpreadResponse.ProtoReflect.Descriptor instead.
+func (*GetVersionSpreadResponse) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *GetVersionSpreadResponse) GetCounts() []*VersionCounts {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
+// How many installs ran each version at one time.
+type VersionCounts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// As SummarizeFleet counts them, for the 20 most common.
+	Versions map[string]int32 `protobuf:"bytes,2,rep,name=versions,proto3" json:"versions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// How many ran another.
+	Others        int32 `protobuf:"varint,3,opt,name=others,proto3" json:"others,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VersionCounts) Reset() {
+	*x = VersionCounts{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VersionCounts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VersionCounts) ProtoMessage() {}
+
+func (x *VersionCounts) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VersionCounts.ProtoReflect.Descriptor instead.
+func (*VersionCounts) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *VersionCounts) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *VersionCounts) GetVersions() map[string]int32 {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+func (x *VersionCounts) GetOthers() int32 {
+	if x != nil {
+		return x.Others
+	}
+	return 0
+}
+
+type ListProductVersionsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 50 by default, and at most 500.
+	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The repository, as a record's `product` names it.
+	Product       string `protobuf:"bytes,3,opt,name=product,proto3" json:"product,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListProductVersionsRequest) Reset() {
+	*x = ListProductVersionsRequest{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListProductVersionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListProductVersionsRequest) ProtoMessage() {}
+
+func (x *ListProductVersionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListProductVersionsRequest.ProtoReflect.Descriptor instead.
+func (*ListProductVersionsRequest) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *ListProductVersionsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListProductVersionsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListProductVersionsRequest) GetProduct() string {
+	if x != nil {
+		return x.Product
+	}
+	return ""
+}
+
+type ListProductVersionsResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Versions []*VersionStanding     `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// How many of the product's installs run none of the 200.
+	Elsewhere     int32 `protobuf:"varint,3,opt,name=elsewhere,proto3" json:"elsewhere,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListProductVersionsResponse) Reset() {
+	*x = ListProductVersionsResponse{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListProductVersionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListProductVersionsResponse) ProtoMessage() {}
+
+func (x *ListProductVersionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListProductVersionsResponse.ProtoReflect.Descriptor instead.
+func (*ListProductVersionsResponse) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *ListProductVersionsResponse) GetVersions() []*VersionStanding {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+func (x *ListProductVersionsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListProductVersionsResponse) GetElsewhere() int32 {
+	if x != nil {
+		return x.Elsewhere
+	}
+	return 0
+}
+
+// How one version of a product stands in the fleet.
+type VersionStanding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Without its values. Its notes may be cut short.
+	Version *ProductVersion `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// The installs that run it: the first 20, and how many there are.
+	Deployments     []string `protobuf:"bytes,2,rep,name=deployments,proto3" json:"deployments,omitempty"`
+	DeploymentCount int32    `protobuf:"varint,3,opt,name=deployment_count,json=deploymentCount,proto3" json:"deployment_count,omitempty"`
+	// The ways here from the older versions that installs run: the 20 that the most installs would take.
+	Paths []*UpgradePath `protobuf:"bytes,4,rep,name=paths,proto3" json:"paths,omitempty"`
+	// What it has shown on the installs that others take their evidence from. At most 20.
+	Trials        []*Trial `protobuf:"bytes,5,rep,name=trials,proto3" json:"trials,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VersionStanding) Reset() {
+	*x = VersionStanding{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[63]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VersionStanding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VersionStanding) ProtoMessage() {}
+
+func (x *VersionStanding) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[63]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VersionStanding.ProtoReflect.Descriptor instead.
+func (*VersionStanding) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{63}
+}
+
+func (x *VersionStanding) GetVersion() *ProductVersion {
+	if x != nil {
+		return x.Version
+	}
+	return nil
+}
+
+func (x *VersionStanding) GetDeployments() []string {
+	if x != nil {
+		return x.Deployments
+	}
+	return nil
+}
+
+func (x *VersionStanding) GetDeploymentCount() int32 {
+	if x != nil {
+		return x.DeploymentCount
+	}
+	return 0
+}
+
+func (x *VersionStanding) GetPaths() []*UpgradePath {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+func (x *VersionStanding) GetTrials() []*Trial {
+	if x != nil {
+		return x.Trials
+	}
+	return nil
+}
+
+// The way from one version to another.
+type UpgradePath struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The version that the installs run, each required stop, and the goal.
+	Tags            []string `protobuf:"bytes,1,rep,name=tags,proto3" json:"tags,omitempty"`
+	DeploymentCount int32    `protobuf:"varint,2,opt,name=deployment_count,json=deploymentCount,proto3" json:"deployment_count,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *UpgradePath) Reset() {
+	*x = UpgradePath{}
+	mi := &file_fleetlane_v1_router_proto_msgTypes[64]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpgradePath) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpgradePath) ProtoMessage() {}
+
+func (x *UpgradePath) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_v1_router_proto_msgTypes[64]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpgradePath.ProtoReflect.Descriptor instead.
+func (*UpgradePath) Descriptor() ([]byte, []int) {
+	return file_fleetlane_v1_router_proto_rawDescGZIP(), []int{64}
+}
+
+func (x *UpgradePath) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *UpgradePath) GetDeploymentCount() int32 {
+	if x != nil {
+		return x.DeploymentCount
+	}
+	return 0
+}
+
 var File_fleetlane_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\n" +
-	"\x19fleetlane/v1/router.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1afleetlane/v1/release.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa8\n" +
-	"\n" +
+	"\x19fleetlane/v1/router.proto\x12\ffleetlane.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1afleetlane/v1/release.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\v\n" +
 	"\n" +
 	"Deployment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -4132,7 +4848,12 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\boperator\x18! \x01(\tR\boperator\x12&\n" +
 	"\x04life\x18\" \x01(\x0e2\x12.fleetlane.v1.LifeR\x04life\x12\x1d\n" +
 	"\n" +
-	"pin_behind\x18# \x01(\bR\tpinBehind\x1a9\n" +
+	"pin_behind\x18# \x01(\bR\tpinBehind\x12#\n" +
+	"\roperator_away\x18$ \x01(\bR\foperatorAway\x12\x18\n" +
+	"\aoffline\x18% \x01(\bR\aoffline\x127\n" +
+	"\tdown_time\x18& \x01(\v2\x1a.google.protobuf.TimestampR\bdownTime\x12\x1f\n" +
+	"\vcan_install\x18' \x01(\bR\n" +
+	"canInstall\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcf\x02\n" +
@@ -4170,7 +4891,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +
 	"\n" +
 	"\b_version\"\x17\n" +
-	"\x15SummarizeFleetRequest\"\xb3\x04\n" +
+	"\x15SummarizeFleetRequest\"\xc0\x05\n" +
 	"\x16SummarizeFleetResponse\x12 \n" +
 	"\vdeployments\x18\x01 \x01(\x05R\vdeployments\x12\x16\n" +
 	"\x06silent\x18\x02 \x01(\x05R\x06silent\x12\x18\n" +
@@ -4184,11 +4905,15 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"pin_behind\x18\t \x01(\x05R\tpinBehind\x12#\n" +
 	"\rnot_installed\x18\n" +
 	" \x01(\x05R\fnotInstalled\x12\x18\n" +
-	"\aretired\x18\v \x01(\x05R\aretired\x1a;\n" +
+	"\aretired\x18\v \x01(\x05R\aretired\x12N\n" +
+	"\bproducts\x18\f \x03(\v22.fleetlane.v1.SummarizeFleetResponse.ProductsEntryR\bproducts\x1a;\n" +
 	"\rVersionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a;\n" +
+	"\rProductsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x15\n" +
 	"\x13WatchChangesRequest\"\x16\n" +
@@ -4215,7 +4940,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"deployment\x12\x1f\n" +
 	"\vmay_request\x18\x02 \x01(\bR\n" +
 	"mayRequest\x12&\n" +
-	"\x0fmay_break_glass\x18\x03 \x01(\bR\rmayBreakGlass\"\xfb\x03\n" +
+	"\x0fmay_break_glass\x18\x03 \x01(\bR\rmayBreakGlass\"\x83\x05\n" +
 	"\x12ListActionsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -4234,7 +4959,11 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\tuntilTime\x12\x16\n" +
 	"\x06search\x18\v \x01(\tR\x06search\x12B\n" +
 	"\x0fended_from_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\rendedFromTime\x12\x14\n" +
-	"\x05count\x18\r \x01(\bR\x05count\"\x8c\x01\n" +
+	"\x05count\x18\r \x01(\bR\x05count\x12\x1b\n" +
+	"\tonly_open\x18\x0e \x01(\bR\bonlyOpen\x12\x1a\n" +
+	"\boperator\x18\x0f \x01(\tR\boperator\x12*\n" +
+	"\x11only_with_consent\x18\x10 \x01(\bR\x0fonlyWithConsent\x12!\n" +
+	"\fonly_offline\x18\x11 \x01(\bR\vonlyOffline\"\x8c\x01\n" +
 	"\x13ListActionsResponse\x12.\n" +
 	"\aactions\x18\x01 \x03(\v2\x14.fleetlane.v1.ActionR\aactions\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
@@ -4293,7 +5022,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
 	"\n" +
 	"total_size\x18\x03 \x01(\x05R\ttotalSize\"\x12\n" +
-	"\x10GetStatusRequest\"\x96\x05\n" +
+	"\x10GetStatusRequest\"\xd8\x06\n" +
 	"\x11GetStatusResponse\x12 \n" +
 	"\vdeployments\x18\x01 \x01(\x05R\vdeployments\x12\x1d\n" +
 	"\n" +
@@ -4314,7 +5043,12 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x0fmay_break_glass\x18\x0e \x01(\bR\rmayBreakGlass\x12\x18\n" +
 	"\aorphans\x18\x0f \x03(\tR\aorphans\x121\n" +
 	"\x15pins_pull_request_url\x18\x10 \x01(\tR\x12pinsPullRequestUrl\x12!\n" +
-	"\fpins_problem\x18\x11 \x01(\tR\vpinsProblem\"m\n" +
+	"\fpins_problem\x18\x11 \x01(\tR\vpinsProblem\x12'\n" +
+	"\x0foverdue_reviews\x18\x12 \x01(\x05R\x0eoverdueReviews\x12V\n" +
+	"\rvanished_from\x18\x13 \x03(\v21.fleetlane.v1.GetStatusResponse.VanishedFromEntryR\fvanishedFrom\x1a?\n" +
+	"\x11VanishedFromEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"m\n" +
 	"\x0eVanishedRecord\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -4342,9 +5076,10 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\x12\x1e\n" +
 	"\n" +
 	"unselected\x18\x02 \x03(\tR\n" +
-	"unselected\"#\n" +
+	"unselected\"?\n" +
 	"\x11GetReleaseRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xbb\x01\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\bdetailed\x18\x02 \x01(\bR\bdetailed\"\x82\x02\n" +
 	"\x12GetReleaseResponse\x12/\n" +
 	"\arelease\x18\x01 \x01(\v2\x15.fleetlane.v1.ReleaseR\arelease\x12\x19\n" +
 	"\bmay_stop\x18\x02 \x01(\bR\amayStop\x12\x1d\n" +
@@ -4352,12 +5087,14 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"may_resume\x18\x03 \x01(\bR\tmayResume\x12\x1d\n" +
 	"\n" +
 	"may_revert\x18\x04 \x01(\bR\tmayRevert\x12\x1b\n" +
-	"\tmay_pause\x18\x05 \x01(\bR\bmayPause\"n\n" +
+	"\tmay_pause\x18\x05 \x01(\bR\bmayPause\x12E\n" +
+	"\x0frevert_forecast\x18\x06 \x01(\v2\x1c.fleetlane.v1.RevertForecastR\x0erevertForecast\"\x98\x01\n" +
 	"\x13ListReleasesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x1b\n" +
-	"\tonly_open\x18\x03 \x01(\bR\bonlyOpen\"q\n" +
+	"\tonly_open\x18\x03 \x01(\bR\bonlyOpen\x12(\n" +
+	"\x10only_left_behind\x18\x04 \x01(\bR\x0eonlyLeftBehind\"q\n" +
 	"\x14ListReleasesResponse\x121\n" +
 	"\breleases\x18\x01 \x03(\v2\x15.fleetlane.v1.ReleaseR\breleases\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"=\n" +
@@ -4392,7 +5129,7 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"passedOver\x12)\n" +
 	"\x10unknown_installs\x18\x06 \x03(\tR\x0funknownInstalls\x122\n" +
 	"\x15unknown_install_count\x18\a \x01(\x05R\x13unknownInstallCount\x12!\n" +
-	"\fwaiting_pins\x18\b \x03(\tR\vwaitingPins\"\xe6\x02\n" +
+	"\fwaiting_pins\x18\b \x03(\tR\vwaitingPins\"\x80\x03\n" +
 	"\x06Review\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -4406,7 +5143,8 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\bdue_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\adueTime\x12\x1b\n" +
 	"\tmay_close\x18\t \x01(\bR\bmayClose\x12)\n" +
 	"\x10missing_evidence\x18\n" +
-	" \x01(\tR\x0fmissingEvidence\"P\n" +
+	" \x01(\tR\x0fmissingEvidence\x12\x18\n" +
+	"\aoutcome\x18\v \x01(\tR\aoutcome\"P\n" +
 	"\x12ListReviewsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -4464,13 +5202,57 @@ const file_fleetlane_v1_router_proto_rawDesc = "" +
 	"\x12GetEvidenceRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"I\n" +
 	"\x13GetEvidenceResponse\x122\n" +
-	"\bevidence\x18\x01 \x03(\v2\x16.fleetlane.v1.EvidenceR\bevidence2\xbb\x10\n" +
+	"\bevidence\x18\x01 \x03(\v2\x16.fleetlane.v1.EvidenceR\bevidence\"\xa8\x01\n" +
+	"\x0eRevertForecast\x12\x18\n" +
+	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x1d\n" +
+	"\n" +
+	"taken_back\x18\x02 \x01(\x05R\ttakenBack\x12\x1a\n" +
+	"\bpresumed\x18\x03 \x01(\x05R\bpresumed\x12\x1a\n" +
+	"\bstranded\x18\x04 \x03(\tR\bstranded\x12%\n" +
+	"\x0estranded_count\x18\x05 \x01(\x05R\rstrandedCount\"%\n" +
+	"\x13GetLastWordsRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"N\n" +
+	"\x14GetLastWordsResponse\x126\n" +
+	"\n" +
+	"last_words\x18\x01 \x01(\v2\x17.fleetlane.v1.LastWordsR\tlastWords\"-\n" +
+	"\x17GetVersionSpreadRequest\x12\x12\n" +
+	"\x04days\x18\x01 \x01(\x05R\x04days\"O\n" +
+	"\x18GetVersionSpreadResponse\x123\n" +
+	"\x06counts\x18\x01 \x03(\v2\x1b.fleetlane.v1.VersionCountsR\x06counts\"\xdb\x01\n" +
+	"\rVersionCounts\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12E\n" +
+	"\bversions\x18\x02 \x03(\v2).fleetlane.v1.VersionCounts.VersionsEntryR\bversions\x12\x16\n" +
+	"\x06others\x18\x03 \x01(\x05R\x06others\x1a;\n" +
+	"\rVersionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"r\n" +
+	"\x1aListProductVersionsRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x18\n" +
+	"\aproduct\x18\x03 \x01(\tR\aproduct\"\x9e\x01\n" +
+	"\x1bListProductVersionsResponse\x129\n" +
+	"\bversions\x18\x01 \x03(\v2\x1d.fleetlane.v1.VersionStandingR\bversions\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1c\n" +
+	"\telsewhere\x18\x03 \x01(\x05R\telsewhere\"\xf4\x01\n" +
+	"\x0fVersionStanding\x126\n" +
+	"\aversion\x18\x01 \x01(\v2\x1c.fleetlane.v1.ProductVersionR\aversion\x12 \n" +
+	"\vdeployments\x18\x02 \x03(\tR\vdeployments\x12)\n" +
+	"\x10deployment_count\x18\x03 \x01(\x05R\x0fdeploymentCount\x12/\n" +
+	"\x05paths\x18\x04 \x03(\v2\x19.fleetlane.v1.UpgradePathR\x05paths\x12+\n" +
+	"\x06trials\x18\x05 \x03(\v2\x13.fleetlane.v1.TrialR\x06trials\"L\n" +
+	"\vUpgradePath\x12\x12\n" +
+	"\x04tags\x18\x01 \x03(\tR\x04tags\x12)\n" +
+	"\x10deployment_count\x18\x02 \x01(\x05R\x0fdeploymentCount2\xe1\x12\n" +
 	"\rRouterService\x12^\n" +
 	"\x0fListDeployments\x12$.fleetlane.v1.ListDeploymentsRequest\x1a%.fleetlane.v1.ListDeploymentsResponse\x12[\n" +
 	"\x0eSummarizeFleet\x12#.fleetlane.v1.SummarizeFleetRequest\x1a$.fleetlane.v1.SummarizeFleetResponse\x12W\n" +
 	"\fWatchChanges\x12!.fleetlane.v1.WatchChangesRequest\x1a\".fleetlane.v1.WatchChangesResponse0\x01\x12X\n" +
 	"\rGetDeployment\x12\".fleetlane.v1.GetDeploymentRequest\x1a#.fleetlane.v1.GetDeploymentResponse\x12d\n" +
-	"\x11ExplainDeployment\x12&.fleetlane.v1.ExplainDeploymentRequest\x1a'.fleetlane.v1.ExplainDeploymentResponse\x12R\n" +
+	"\x11ExplainDeployment\x12&.fleetlane.v1.ExplainDeploymentRequest\x1a'.fleetlane.v1.ExplainDeploymentResponse\x12U\n" +
+	"\fGetLastWords\x12!.fleetlane.v1.GetLastWordsRequest\x1a\".fleetlane.v1.GetLastWordsResponse\x12a\n" +
+	"\x10GetVersionSpread\x12%.fleetlane.v1.GetVersionSpreadRequest\x1a&.fleetlane.v1.GetVersionSpreadResponse\x12j\n" +
+	"\x13ListProductVersions\x12(.fleetlane.v1.ListProductVersionsRequest\x1a).fleetlane.v1.ListProductVersionsResponse\x12R\n" +
 	"\vListActions\x12 .fleetlane.v1.ListActionsRequest\x1a!.fleetlane.v1.ListActionsResponse\x12L\n" +
 	"\tGetAction\x12\x1e.fleetlane.v1.GetActionRequest\x1a\x1f.fleetlane.v1.GetActionResponse\x12T\n" +
 	"\vWatchAction\x12 .fleetlane.v1.WatchActionRequest\x1a!.fleetlane.v1.WatchActionResponse0\x01\x12U\n" +
@@ -4504,182 +5286,216 @@ func file_fleetlane_v1_router_proto_rawDescGZIP() []byte {
 	return file_fleetlane_v1_router_proto_rawDescData
 }
 
-var file_fleetlane_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 59)
+var file_fleetlane_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 72)
 var file_fleetlane_v1_router_proto_goTypes = []any{
-	(*Deployment)(nil),                // 0: fleetlane.v1.Deployment
-	(*Refusal)(nil),                   // 1: fleetlane.v1.Refusal
-	(*ListDeploymentsRequest)(nil),    // 2: fleetlane.v1.ListDeploymentsRequest
-	(*SummarizeFleetRequest)(nil),     // 3: fleetlane.v1.SummarizeFleetRequest
-	(*SummarizeFleetResponse)(nil),    // 4: fleetlane.v1.SummarizeFleetResponse
-	(*WatchChangesRequest)(nil),       // 5: fleetlane.v1.WatchChangesRequest
-	(*WatchChangesResponse)(nil),      // 6: fleetlane.v1.WatchChangesResponse
-	(*ListDeploymentsResponse)(nil),   // 7: fleetlane.v1.ListDeploymentsResponse
-	(*ExplainDeploymentRequest)(nil),  // 8: fleetlane.v1.ExplainDeploymentRequest
-	(*ExplainDeploymentResponse)(nil), // 9: fleetlane.v1.ExplainDeploymentResponse
-	(*Setting)(nil),                   // 10: fleetlane.v1.Setting
-	(*GetDeploymentRequest)(nil),      // 11: fleetlane.v1.GetDeploymentRequest
-	(*GetDeploymentResponse)(nil),     // 12: fleetlane.v1.GetDeploymentResponse
-	(*ListActionsRequest)(nil),        // 13: fleetlane.v1.ListActionsRequest
-	(*ListActionsResponse)(nil),       // 14: fleetlane.v1.ListActionsResponse
-	(*GetActionRequest)(nil),          // 15: fleetlane.v1.GetActionRequest
-	(*GetActionResponse)(nil),         // 16: fleetlane.v1.GetActionResponse
-	(*WatchActionRequest)(nil),        // 17: fleetlane.v1.WatchActionRequest
-	(*WatchActionResponse)(nil),       // 18: fleetlane.v1.WatchActionResponse
-	(*CreateActionRequest)(nil),       // 19: fleetlane.v1.CreateActionRequest
-	(*CreateActionResponse)(nil),      // 20: fleetlane.v1.CreateActionResponse
-	(*CancelActionRequest)(nil),       // 21: fleetlane.v1.CancelActionRequest
-	(*CancelActionResponse)(nil),      // 22: fleetlane.v1.CancelActionResponse
-	(*DistrustKeyRequest)(nil),        // 23: fleetlane.v1.DistrustKeyRequest
-	(*DistrustKeyResponse)(nil),       // 24: fleetlane.v1.DistrustKeyResponse
-	(*ListRefusalsRequest)(nil),       // 25: fleetlane.v1.ListRefusalsRequest
-	(*ListRefusalsResponse)(nil),      // 26: fleetlane.v1.ListRefusalsResponse
-	(*GetStatusRequest)(nil),          // 27: fleetlane.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),         // 28: fleetlane.v1.GetStatusResponse
-	(*VanishedRecord)(nil),            // 29: fleetlane.v1.VanishedRecord
-	(*CreateReleaseRequest)(nil),      // 30: fleetlane.v1.CreateReleaseRequest
-	(*CreateReleaseResponse)(nil),     // 31: fleetlane.v1.CreateReleaseResponse
-	(*GetReleaseRequest)(nil),         // 32: fleetlane.v1.GetReleaseRequest
-	(*GetReleaseResponse)(nil),        // 33: fleetlane.v1.GetReleaseResponse
-	(*ListReleasesRequest)(nil),       // 34: fleetlane.v1.ListReleasesRequest
-	(*ListReleasesResponse)(nil),      // 35: fleetlane.v1.ListReleasesResponse
-	(*PauseReleaseRequest)(nil),       // 36: fleetlane.v1.PauseReleaseRequest
-	(*PauseReleaseResponse)(nil),      // 37: fleetlane.v1.PauseReleaseResponse
-	(*ResumeReleaseRequest)(nil),      // 38: fleetlane.v1.ResumeReleaseRequest
-	(*ResumeReleaseResponse)(nil),     // 39: fleetlane.v1.ResumeReleaseResponse
-	(*CancelReleaseRequest)(nil),      // 40: fleetlane.v1.CancelReleaseRequest
-	(*CancelReleaseResponse)(nil),     // 41: fleetlane.v1.CancelReleaseResponse
-	(*RevertReleaseRequest)(nil),      // 42: fleetlane.v1.RevertReleaseRequest
-	(*RevertReleaseResponse)(nil),     // 43: fleetlane.v1.RevertReleaseResponse
-	(*ChannelStatus)(nil),             // 44: fleetlane.v1.ChannelStatus
-	(*Review)(nil),                    // 45: fleetlane.v1.Review
-	(*ListReviewsRequest)(nil),        // 46: fleetlane.v1.ListReviewsRequest
-	(*ListReviewsResponse)(nil),       // 47: fleetlane.v1.ListReviewsResponse
-	(*CloseReviewRequest)(nil),        // 48: fleetlane.v1.CloseReviewRequest
-	(*CloseReviewResponse)(nil),       // 49: fleetlane.v1.CloseReviewResponse
-	(*Change)(nil),                    // 50: fleetlane.v1.Change
-	(*ListChangesRequest)(nil),        // 51: fleetlane.v1.ListChangesRequest
-	(*ListChangesResponse)(nil),       // 52: fleetlane.v1.ListChangesResponse
-	(*GetEvidenceRequest)(nil),        // 53: fleetlane.v1.GetEvidenceRequest
-	(*GetEvidenceResponse)(nil),       // 54: fleetlane.v1.GetEvidenceResponse
-	nil,                               // 55: fleetlane.v1.Deployment.LabelsEntry
-	nil,                               // 56: fleetlane.v1.ListDeploymentsRequest.LabelsEntry
-	nil,                               // 57: fleetlane.v1.SummarizeFleetResponse.VersionsEntry
-	nil,                               // 58: fleetlane.v1.SummarizeFleetResponse.LabelsEntry
-	(*Version)(nil),                   // 59: fleetlane.v1.Version
-	(*timestamppb.Timestamp)(nil),     // 60: google.protobuf.Timestamp
-	(*Readiness)(nil),                 // 61: fleetlane.v1.Readiness
-	(*Mismatch)(nil),                  // 62: fleetlane.v1.Mismatch
-	(Life)(0),                         // 63: fleetlane.v1.Life
-	(ActionState)(0),                  // 64: fleetlane.v1.ActionState
-	(*Action)(nil),                    // 65: fleetlane.v1.Action
-	(*Wave)(nil),                      // 66: fleetlane.v1.Wave
-	(*Release)(nil),                   // 67: fleetlane.v1.Release
-	(*Evidence)(nil),                  // 68: fleetlane.v1.Evidence
+	(*Deployment)(nil),                  // 0: fleetlane.v1.Deployment
+	(*Refusal)(nil),                     // 1: fleetlane.v1.Refusal
+	(*ListDeploymentsRequest)(nil),      // 2: fleetlane.v1.ListDeploymentsRequest
+	(*SummarizeFleetRequest)(nil),       // 3: fleetlane.v1.SummarizeFleetRequest
+	(*SummarizeFleetResponse)(nil),      // 4: fleetlane.v1.SummarizeFleetResponse
+	(*WatchChangesRequest)(nil),         // 5: fleetlane.v1.WatchChangesRequest
+	(*WatchChangesResponse)(nil),        // 6: fleetlane.v1.WatchChangesResponse
+	(*ListDeploymentsResponse)(nil),     // 7: fleetlane.v1.ListDeploymentsResponse
+	(*ExplainDeploymentRequest)(nil),    // 8: fleetlane.v1.ExplainDeploymentRequest
+	(*ExplainDeploymentResponse)(nil),   // 9: fleetlane.v1.ExplainDeploymentResponse
+	(*Setting)(nil),                     // 10: fleetlane.v1.Setting
+	(*GetDeploymentRequest)(nil),        // 11: fleetlane.v1.GetDeploymentRequest
+	(*GetDeploymentResponse)(nil),       // 12: fleetlane.v1.GetDeploymentResponse
+	(*ListActionsRequest)(nil),          // 13: fleetlane.v1.ListActionsRequest
+	(*ListActionsResponse)(nil),         // 14: fleetlane.v1.ListActionsResponse
+	(*GetActionRequest)(nil),            // 15: fleetlane.v1.GetActionRequest
+	(*GetActionResponse)(nil),           // 16: fleetlane.v1.GetActionResponse
+	(*WatchActionRequest)(nil),          // 17: fleetlane.v1.WatchActionRequest
+	(*WatchActionResponse)(nil),         // 18: fleetlane.v1.WatchActionResponse
+	(*CreateActionRequest)(nil),         // 19: fleetlane.v1.CreateActionRequest
+	(*CreateActionResponse)(nil),        // 20: fleetlane.v1.CreateActionResponse
+	(*CancelActionRequest)(nil),         // 21: fleetlane.v1.CancelActionRequest
+	(*CancelActionResponse)(nil),        // 22: fleetlane.v1.CancelActionResponse
+	(*DistrustKeyRequest)(nil),          // 23: fleetlane.v1.DistrustKeyRequest
+	(*DistrustKeyResponse)(nil),         // 24: fleetlane.v1.DistrustKeyResponse
+	(*ListRefusalsRequest)(nil),         // 25: fleetlane.v1.ListRefusalsRequest
+	(*ListRefusalsResponse)(nil),        // 26: fleetlane.v1.ListRefusalsResponse
+	(*GetStatusRequest)(nil),            // 27: fleetlane.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),           // 28: fleetlane.v1.GetStatusResponse
+	(*VanishedRecord)(nil),              // 29: fleetlane.v1.VanishedRecord
+	(*CreateReleaseRequest)(nil),        // 30: fleetlane.v1.CreateReleaseRequest
+	(*CreateReleaseResponse)(nil),       // 31: fleetlane.v1.CreateReleaseResponse
+	(*GetReleaseRequest)(nil),           // 32: fleetlane.v1.GetReleaseRequest
+	(*GetReleaseResponse)(nil),          // 33: fleetlane.v1.GetReleaseResponse
+	(*ListReleasesRequest)(nil),         // 34: fleetlane.v1.ListReleasesRequest
+	(*ListReleasesResponse)(nil),        // 35: fleetlane.v1.ListReleasesResponse
+	(*PauseReleaseRequest)(nil),         // 36: fleetlane.v1.PauseReleaseRequest
+	(*PauseReleaseResponse)(nil),        // 37: fleetlane.v1.PauseReleaseResponse
+	(*ResumeReleaseRequest)(nil),        // 38: fleetlane.v1.ResumeReleaseRequest
+	(*ResumeReleaseResponse)(nil),       // 39: fleetlane.v1.ResumeReleaseResponse
+	(*CancelReleaseRequest)(nil),        // 40: fleetlane.v1.CancelReleaseRequest
+	(*CancelReleaseResponse)(nil),       // 41: fleetlane.v1.CancelReleaseResponse
+	(*RevertReleaseRequest)(nil),        // 42: fleetlane.v1.RevertReleaseRequest
+	(*RevertReleaseResponse)(nil),       // 43: fleetlane.v1.RevertReleaseResponse
+	(*ChannelStatus)(nil),               // 44: fleetlane.v1.ChannelStatus
+	(*Review)(nil),                      // 45: fleetlane.v1.Review
+	(*ListReviewsRequest)(nil),          // 46: fleetlane.v1.ListReviewsRequest
+	(*ListReviewsResponse)(nil),         // 47: fleetlane.v1.ListReviewsResponse
+	(*CloseReviewRequest)(nil),          // 48: fleetlane.v1.CloseReviewRequest
+	(*CloseReviewResponse)(nil),         // 49: fleetlane.v1.CloseReviewResponse
+	(*Change)(nil),                      // 50: fleetlane.v1.Change
+	(*ListChangesRequest)(nil),          // 51: fleetlane.v1.ListChangesRequest
+	(*ListChangesResponse)(nil),         // 52: fleetlane.v1.ListChangesResponse
+	(*GetEvidenceRequest)(nil),          // 53: fleetlane.v1.GetEvidenceRequest
+	(*GetEvidenceResponse)(nil),         // 54: fleetlane.v1.GetEvidenceResponse
+	(*RevertForecast)(nil),              // 55: fleetlane.v1.RevertForecast
+	(*GetLastWordsRequest)(nil),         // 56: fleetlane.v1.GetLastWordsRequest
+	(*GetLastWordsResponse)(nil),        // 57: fleetlane.v1.GetLastWordsResponse
+	(*GetVersionSpreadRequest)(nil),     // 58: fleetlane.v1.GetVersionSpreadRequest
+	(*GetVersionSpreadResponse)(nil),    // 59: fleetlane.v1.GetVersionSpreadResponse
+	(*VersionCounts)(nil),               // 60: fleetlane.v1.VersionCounts
+	(*ListProductVersionsRequest)(nil),  // 61: fleetlane.v1.ListProductVersionsRequest
+	(*ListProductVersionsResponse)(nil), // 62: fleetlane.v1.ListProductVersionsResponse
+	(*VersionStanding)(nil),             // 63: fleetlane.v1.VersionStanding
+	(*UpgradePath)(nil),                 // 64: fleetlane.v1.UpgradePath
+	nil,                                 // 65: fleetlane.v1.Deployment.LabelsEntry
+	nil,                                 // 66: fleetlane.v1.ListDeploymentsRequest.LabelsEntry
+	nil,                                 // 67: fleetlane.v1.SummarizeFleetResponse.VersionsEntry
+	nil,                                 // 68: fleetlane.v1.SummarizeFleetResponse.LabelsEntry
+	nil,                                 // 69: fleetlane.v1.SummarizeFleetResponse.ProductsEntry
+	nil,                                 // 70: fleetlane.v1.GetStatusResponse.VanishedFromEntry
+	nil,                                 // 71: fleetlane.v1.VersionCounts.VersionsEntry
+	(*Version)(nil),                     // 72: fleetlane.v1.Version
+	(*timestamppb.Timestamp)(nil),       // 73: google.protobuf.Timestamp
+	(*Readiness)(nil),                   // 74: fleetlane.v1.Readiness
+	(*Mismatch)(nil),                    // 75: fleetlane.v1.Mismatch
+	(Life)(0),                           // 76: fleetlane.v1.Life
+	(ActionState)(0),                    // 77: fleetlane.v1.ActionState
+	(*Action)(nil),                      // 78: fleetlane.v1.Action
+	(*Wave)(nil),                        // 79: fleetlane.v1.Wave
+	(*Release)(nil),                     // 80: fleetlane.v1.Release
+	(*Evidence)(nil),                    // 81: fleetlane.v1.Evidence
+	(*LastWords)(nil),                   // 82: fleetlane.v1.LastWords
+	(*ProductVersion)(nil),              // 83: fleetlane.v1.ProductVersion
+	(*Trial)(nil),                       // 84: fleetlane.v1.Trial
 }
 var file_fleetlane_v1_router_proto_depIdxs = []int32{
-	55, // 0: fleetlane.v1.Deployment.labels:type_name -> fleetlane.v1.Deployment.LabelsEntry
-	59, // 1: fleetlane.v1.Deployment.running:type_name -> fleetlane.v1.Version
-	59, // 2: fleetlane.v1.Deployment.previous:type_name -> fleetlane.v1.Version
-	60, // 3: fleetlane.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
-	60, // 4: fleetlane.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
-	61, // 5: fleetlane.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
-	62, // 6: fleetlane.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
-	63, // 7: fleetlane.v1.Deployment.life:type_name -> fleetlane.v1.Life
-	60, // 8: fleetlane.v1.Refusal.first_time:type_name -> google.protobuf.Timestamp
-	60, // 9: fleetlane.v1.Refusal.last_time:type_name -> google.protobuf.Timestamp
-	56, // 10: fleetlane.v1.ListDeploymentsRequest.labels:type_name -> fleetlane.v1.ListDeploymentsRequest.LabelsEntry
-	57, // 11: fleetlane.v1.SummarizeFleetResponse.versions:type_name -> fleetlane.v1.SummarizeFleetResponse.VersionsEntry
-	58, // 12: fleetlane.v1.SummarizeFleetResponse.labels:type_name -> fleetlane.v1.SummarizeFleetResponse.LabelsEntry
-	0,  // 13: fleetlane.v1.ListDeploymentsResponse.deployments:type_name -> fleetlane.v1.Deployment
-	10, // 14: fleetlane.v1.ExplainDeploymentResponse.settings:type_name -> fleetlane.v1.Setting
-	0,  // 15: fleetlane.v1.GetDeploymentResponse.deployment:type_name -> fleetlane.v1.Deployment
-	64, // 16: fleetlane.v1.ListActionsRequest.state:type_name -> fleetlane.v1.ActionState
-	60, // 17: fleetlane.v1.ListActionsRequest.from_time:type_name -> google.protobuf.Timestamp
-	60, // 18: fleetlane.v1.ListActionsRequest.until_time:type_name -> google.protobuf.Timestamp
-	60, // 19: fleetlane.v1.ListActionsRequest.ended_from_time:type_name -> google.protobuf.Timestamp
-	65, // 20: fleetlane.v1.ListActionsResponse.actions:type_name -> fleetlane.v1.Action
-	65, // 21: fleetlane.v1.GetActionResponse.action:type_name -> fleetlane.v1.Action
-	65, // 22: fleetlane.v1.WatchActionResponse.action:type_name -> fleetlane.v1.Action
-	65, // 23: fleetlane.v1.CreateActionResponse.action:type_name -> fleetlane.v1.Action
-	65, // 24: fleetlane.v1.CancelActionResponse.action:type_name -> fleetlane.v1.Action
-	60, // 25: fleetlane.v1.ListRefusalsRequest.current_from_time:type_name -> google.protobuf.Timestamp
-	1,  // 26: fleetlane.v1.ListRefusalsResponse.refusals:type_name -> fleetlane.v1.Refusal
-	29, // 27: fleetlane.v1.GetStatusResponse.vanished_records:type_name -> fleetlane.v1.VanishedRecord
-	44, // 28: fleetlane.v1.GetStatusResponse.channels:type_name -> fleetlane.v1.ChannelStatus
-	60, // 29: fleetlane.v1.VanishedRecord.remove_time:type_name -> google.protobuf.Timestamp
-	66, // 30: fleetlane.v1.CreateReleaseRequest.waves:type_name -> fleetlane.v1.Wave
-	60, // 31: fleetlane.v1.CreateReleaseRequest.start_time:type_name -> google.protobuf.Timestamp
-	67, // 32: fleetlane.v1.CreateReleaseResponse.release:type_name -> fleetlane.v1.Release
-	67, // 33: fleetlane.v1.GetReleaseResponse.release:type_name -> fleetlane.v1.Release
-	67, // 34: fleetlane.v1.ListReleasesResponse.releases:type_name -> fleetlane.v1.Release
-	67, // 35: fleetlane.v1.PauseReleaseResponse.release:type_name -> fleetlane.v1.Release
-	67, // 36: fleetlane.v1.ResumeReleaseResponse.release:type_name -> fleetlane.v1.Release
-	67, // 37: fleetlane.v1.CancelReleaseResponse.release:type_name -> fleetlane.v1.Release
-	67, // 38: fleetlane.v1.RevertReleaseResponse.release:type_name -> fleetlane.v1.Release
-	60, // 39: fleetlane.v1.ChannelStatus.list_time:type_name -> google.protobuf.Timestamp
-	60, // 40: fleetlane.v1.Review.create_time:type_name -> google.protobuf.Timestamp
-	60, // 41: fleetlane.v1.Review.due_time:type_name -> google.protobuf.Timestamp
-	45, // 42: fleetlane.v1.ListReviewsResponse.reviews:type_name -> fleetlane.v1.Review
-	60, // 43: fleetlane.v1.Change.time:type_name -> google.protobuf.Timestamp
-	60, // 44: fleetlane.v1.Change.create_time:type_name -> google.protobuf.Timestamp
-	60, // 45: fleetlane.v1.Change.start_time:type_name -> google.protobuf.Timestamp
-	60, // 46: fleetlane.v1.ListChangesRequest.from_time:type_name -> google.protobuf.Timestamp
-	60, // 47: fleetlane.v1.ListChangesRequest.until_time:type_name -> google.protobuf.Timestamp
-	50, // 48: fleetlane.v1.ListChangesResponse.changes:type_name -> fleetlane.v1.Change
-	68, // 49: fleetlane.v1.GetEvidenceResponse.evidence:type_name -> fleetlane.v1.Evidence
-	2,  // 50: fleetlane.v1.RouterService.ListDeployments:input_type -> fleetlane.v1.ListDeploymentsRequest
-	3,  // 51: fleetlane.v1.RouterService.SummarizeFleet:input_type -> fleetlane.v1.SummarizeFleetRequest
-	5,  // 52: fleetlane.v1.RouterService.WatchChanges:input_type -> fleetlane.v1.WatchChangesRequest
-	11, // 53: fleetlane.v1.RouterService.GetDeployment:input_type -> fleetlane.v1.GetDeploymentRequest
-	8,  // 54: fleetlane.v1.RouterService.ExplainDeployment:input_type -> fleetlane.v1.ExplainDeploymentRequest
-	13, // 55: fleetlane.v1.RouterService.ListActions:input_type -> fleetlane.v1.ListActionsRequest
-	15, // 56: fleetlane.v1.RouterService.GetAction:input_type -> fleetlane.v1.GetActionRequest
-	17, // 57: fleetlane.v1.RouterService.WatchAction:input_type -> fleetlane.v1.WatchActionRequest
-	19, // 58: fleetlane.v1.RouterService.CreateAction:input_type -> fleetlane.v1.CreateActionRequest
-	21, // 59: fleetlane.v1.RouterService.CancelAction:input_type -> fleetlane.v1.CancelActionRequest
-	30, // 60: fleetlane.v1.RouterService.CreateRelease:input_type -> fleetlane.v1.CreateReleaseRequest
-	32, // 61: fleetlane.v1.RouterService.GetRelease:input_type -> fleetlane.v1.GetReleaseRequest
-	34, // 62: fleetlane.v1.RouterService.ListReleases:input_type -> fleetlane.v1.ListReleasesRequest
-	36, // 63: fleetlane.v1.RouterService.PauseRelease:input_type -> fleetlane.v1.PauseReleaseRequest
-	38, // 64: fleetlane.v1.RouterService.ResumeRelease:input_type -> fleetlane.v1.ResumeReleaseRequest
-	40, // 65: fleetlane.v1.RouterService.CancelRelease:input_type -> fleetlane.v1.CancelReleaseRequest
-	42, // 66: fleetlane.v1.RouterService.RevertRelease:input_type -> fleetlane.v1.RevertReleaseRequest
-	23, // 67: fleetlane.v1.RouterService.DistrustKey:input_type -> fleetlane.v1.DistrustKeyRequest
-	25, // 68: fleetlane.v1.RouterService.ListRefusals:input_type -> fleetlane.v1.ListRefusalsRequest
-	27, // 69: fleetlane.v1.RouterService.GetStatus:input_type -> fleetlane.v1.GetStatusRequest
-	53, // 70: fleetlane.v1.RouterService.GetEvidence:input_type -> fleetlane.v1.GetEvidenceRequest
-	46, // 71: fleetlane.v1.RouterService.ListReviews:input_type -> fleetlane.v1.ListReviewsRequest
-	48, // 72: fleetlane.v1.RouterService.CloseReview:input_type -> fleetlane.v1.CloseReviewRequest
-	51, // 73: fleetlane.v1.RouterService.ListChanges:input_type -> fleetlane.v1.ListChangesRequest
-	7,  // 74: fleetlane.v1.RouterService.ListDeployments:output_type -> fleetlane.v1.ListDeploymentsResponse
-	4,  // 75: fleetlane.v1.RouterService.SummarizeFleet:output_type -> fleetlane.v1.SummarizeFleetResponse
-	6,  // 76: fleetlane.v1.RouterService.WatchChanges:output_type -> fleetlane.v1.WatchChangesResponse
-	12, // 77: fleetlane.v1.RouterService.GetDeployment:output_type -> fleetlane.v1.GetDeploymentResponse
-	9,  // 78: fleetlane.v1.RouterService.ExplainDeployment:output_type -> fleetlane.v1.ExplainDeploymentResponse
-	14, // 79: fleetlane.v1.RouterService.ListActions:output_type -> fleetlane.v1.ListActionsResponse
-	16, // 80: fleetlane.v1.RouterService.GetAction:output_type -> fleetlane.v1.GetActionResponse
-	18, // 81: fleetlane.v1.RouterService.WatchAction:output_type -> fleetlane.v1.WatchActionResponse
-	20, // 82: fleetlane.v1.RouterService.CreateAction:output_type -> fleetlane.v1.CreateActionResponse
-	22, // 83: fleetlane.v1.RouterService.CancelAction:output_type -> fleetlane.v1.CancelActionResponse
-	31, // 84: fleetlane.v1.RouterService.CreateRelease:output_type -> fleetlane.v1.CreateReleaseResponse
-	33, // 85: fleetlane.v1.RouterService.GetRelease:output_type -> fleetlane.v1.GetReleaseResponse
-	35, // 86: fleetlane.v1.RouterService.ListReleases:output_type -> fleetlane.v1.ListReleasesResponse
-	37, // 87: fleetlane.v1.RouterService.PauseRelease:output_type -> fleetlane.v1.PauseReleaseResponse
-	39, // 88: fleetlane.v1.RouterService.ResumeRelease:output_type -> fleetlane.v1.ResumeReleaseResponse
-	41, // 89: fleetlane.v1.RouterService.CancelRelease:output_type -> fleetlane.v1.CancelReleaseResponse
-	43, // 90: fleetlane.v1.RouterService.RevertRelease:output_type -> fleetlane.v1.RevertReleaseResponse
-	24, // 91: fleetlane.v1.RouterService.DistrustKey:output_type -> fleetlane.v1.DistrustKeyResponse
-	26, // 92: fleetlane.v1.RouterService.ListRefusals:output_type -> fleetlane.v1.ListRefusalsResponse
-	28, // 93: fleetlane.v1.RouterService.GetStatus:output_type -> fleetlane.v1.GetStatusResponse
-	54, // 94: fleetlane.v1.RouterService.GetEvidence:output_type -> fleetlane.v1.GetEvidenceResponse
-	47, // 95: fleetlane.v1.RouterService.ListReviews:output_type -> fleetlane.v1.ListReviewsResponse
-	49, // 96: fleetlane.v1.RouterService.CloseReview:output_type -> fleetlane.v1.CloseReviewResponse
-	52, // 97: fleetlane.v1.RouterService.ListChanges:output_type -> fleetlane.v1.ListChangesResponse
-	74, // [74:98] is the sub-list for method output_type
-	50, // [50:74] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	65, // 0: fleetlane.v1.Deployment.labels:type_name -> fleetlane.v1.Deployment.LabelsEntry
+	72, // 1: fleetlane.v1.Deployment.running:type_name -> fleetlane.v1.Version
+	72, // 2: fleetlane.v1.Deployment.previous:type_name -> fleetlane.v1.Version
+	73, // 3: fleetlane.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
+	73, // 4: fleetlane.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
+	74, // 5: fleetlane.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
+	75, // 6: fleetlane.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
+	76, // 7: fleetlane.v1.Deployment.life:type_name -> fleetlane.v1.Life
+	73, // 8: fleetlane.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
+	73, // 9: fleetlane.v1.Refusal.first_time:type_name -> google.protobuf.Timestamp
+	73, // 10: fleetlane.v1.Refusal.last_time:type_name -> google.protobuf.Timestamp
+	66, // 11: fleetlane.v1.ListDeploymentsRequest.labels:type_name -> fleetlane.v1.ListDeploymentsRequest.LabelsEntry
+	67, // 12: fleetlane.v1.SummarizeFleetResponse.versions:type_name -> fleetlane.v1.SummarizeFleetResponse.VersionsEntry
+	68, // 13: fleetlane.v1.SummarizeFleetResponse.labels:type_name -> fleetlane.v1.SummarizeFleetResponse.LabelsEntry
+	69, // 14: fleetlane.v1.SummarizeFleetResponse.products:type_name -> fleetlane.v1.SummarizeFleetResponse.ProductsEntry
+	0,  // 15: fleetlane.v1.ListDeploymentsResponse.deployments:type_name -> fleetlane.v1.Deployment
+	10, // 16: fleetlane.v1.ExplainDeploymentResponse.settings:type_name -> fleetlane.v1.Setting
+	0,  // 17: fleetlane.v1.GetDeploymentResponse.deployment:type_name -> fleetlane.v1.Deployment
+	77, // 18: fleetlane.v1.ListActionsRequest.state:type_name -> fleetlane.v1.ActionState
+	73, // 19: fleetlane.v1.ListActionsRequest.from_time:type_name -> google.protobuf.Timestamp
+	73, // 20: fleetlane.v1.ListActionsRequest.until_time:type_name -> google.protobuf.Timestamp
+	73, // 21: fleetlane.v1.ListActionsRequest.ended_from_time:type_name -> google.protobuf.Timestamp
+	78, // 22: fleetlane.v1.ListActionsResponse.actions:type_name -> fleetlane.v1.Action
+	78, // 23: fleetlane.v1.GetActionResponse.action:type_name -> fleetlane.v1.Action
+	78, // 24: fleetlane.v1.WatchActionResponse.action:type_name -> fleetlane.v1.Action
+	78, // 25: fleetlane.v1.CreateActionResponse.action:type_name -> fleetlane.v1.Action
+	78, // 26: fleetlane.v1.CancelActionResponse.action:type_name -> fleetlane.v1.Action
+	73, // 27: fleetlane.v1.ListRefusalsRequest.current_from_time:type_name -> google.protobuf.Timestamp
+	1,  // 28: fleetlane.v1.ListRefusalsResponse.refusals:type_name -> fleetlane.v1.Refusal
+	29, // 29: fleetlane.v1.GetStatusResponse.vanished_records:type_name -> fleetlane.v1.VanishedRecord
+	44, // 30: fleetlane.v1.GetStatusResponse.channels:type_name -> fleetlane.v1.ChannelStatus
+	70, // 31: fleetlane.v1.GetStatusResponse.vanished_from:type_name -> fleetlane.v1.GetStatusResponse.VanishedFromEntry
+	73, // 32: fleetlane.v1.VanishedRecord.remove_time:type_name -> google.protobuf.Timestamp
+	79, // 33: fleetlane.v1.CreateReleaseRequest.waves:type_name -> fleetlane.v1.Wave
+	73, // 34: fleetlane.v1.CreateReleaseRequest.start_time:type_name -> google.protobuf.Timestamp
+	80, // 35: fleetlane.v1.CreateReleaseResponse.release:type_name -> fleetlane.v1.Release
+	80, // 36: fleetlane.v1.GetReleaseResponse.release:type_name -> fleetlane.v1.Release
+	55, // 37: fleetlane.v1.GetReleaseResponse.revert_forecast:type_name -> fleetlane.v1.RevertForecast
+	80, // 38: fleetlane.v1.ListReleasesResponse.releases:type_name -> fleetlane.v1.Release
+	80, // 39: fleetlane.v1.PauseReleaseResponse.release:type_name -> fleetlane.v1.Release
+	80, // 40: fleetlane.v1.ResumeReleaseResponse.release:type_name -> fleetlane.v1.Release
+	80, // 41: fleetlane.v1.CancelReleaseResponse.release:type_name -> fleetlane.v1.Release
+	80, // 42: fleetlane.v1.RevertReleaseResponse.release:type_name -> fleetlane.v1.Release
+	73, // 43: fleetlane.v1.ChannelStatus.list_time:type_name -> google.protobuf.Timestamp
+	73, // 44: fleetlane.v1.Review.create_time:type_name -> google.protobuf.Timestamp
+	73, // 45: fleetlane.v1.Review.due_time:type_name -> google.protobuf.Timestamp
+	45, // 46: fleetlane.v1.ListReviewsResponse.reviews:type_name -> fleetlane.v1.Review
+	73, // 47: fleetlane.v1.Change.time:type_name -> google.protobuf.Timestamp
+	73, // 48: fleetlane.v1.Change.create_time:type_name -> google.protobuf.Timestamp
+	73, // 49: fleetlane.v1.Change.start_time:type_name -> google.protobuf.Timestamp
+	73, // 50: fleetlane.v1.ListChangesRequest.from_time:type_name -> google.protobuf.Timestamp
+	73, // 51: fleetlane.v1.ListChangesRequest.until_time:type_name -> google.protobuf.Timestamp
+	50, // 52: fleetlane.v1.ListChangesResponse.changes:type_name -> fleetlane.v1.Change
+	81, // 53: fleetlane.v1.GetEvidenceResponse.evidence:type_name -> fleetlane.v1.Evidence
+	82, // 54: fleetlane.v1.GetLastWordsResponse.last_words:type_name -> fleetlane.v1.LastWords
+	60, // 55: fleetlane.v1.GetVersionSpreadResponse.counts:type_name -> fleetlane.v1.VersionCounts
+	73, // 56: fleetlane.v1.VersionCounts.time:type_name -> google.protobuf.Timestamp
+	71, // 57: fleetlane.v1.VersionCounts.versions:type_name -> fleetlane.v1.VersionCounts.VersionsEntry
+	63, // 58: fleetlane.v1.ListProductVersionsResponse.versions:type_name -> fleetlane.v1.VersionStanding
+	83, // 59: fleetlane.v1.VersionStanding.version:type_name -> fleetlane.v1.ProductVersion
+	64, // 60: fleetlane.v1.VersionStanding.paths:type_name -> fleetlane.v1.UpgradePath
+	84, // 61: fleetlane.v1.VersionStanding.trials:type_name -> fleetlane.v1.Trial
+	2,  // 62: fleetlane.v1.RouterService.ListDeployments:input_type -> fleetlane.v1.ListDeploymentsRequest
+	3,  // 63: fleetlane.v1.RouterService.SummarizeFleet:input_type -> fleetlane.v1.SummarizeFleetRequest
+	5,  // 64: fleetlane.v1.RouterService.WatchChanges:input_type -> fleetlane.v1.WatchChangesRequest
+	11, // 65: fleetlane.v1.RouterService.GetDeployment:input_type -> fleetlane.v1.GetDeploymentRequest
+	8,  // 66: fleetlane.v1.RouterService.ExplainDeployment:input_type -> fleetlane.v1.ExplainDeploymentRequest
+	56, // 67: fleetlane.v1.RouterService.GetLastWords:input_type -> fleetlane.v1.GetLastWordsRequest
+	58, // 68: fleetlane.v1.RouterService.GetVersionSpread:input_type -> fleetlane.v1.GetVersionSpreadRequest
+	61, // 69: fleetlane.v1.RouterService.ListProductVersions:input_type -> fleetlane.v1.ListProductVersionsRequest
+	13, // 70: fleetlane.v1.RouterService.ListActions:input_type -> fleetlane.v1.ListActionsRequest
+	15, // 71: fleetlane.v1.RouterService.GetAction:input_type -> fleetlane.v1.GetActionRequest
+	17, // 72: fleetlane.v1.RouterService.WatchAction:input_type -> fleetlane.v1.WatchActionRequest
+	19, // 73: fleetlane.v1.RouterService.CreateAction:input_type -> fleetlane.v1.CreateActionRequest
+	21, // 74: fleetlane.v1.RouterService.CancelAction:input_type -> fleetlane.v1.CancelActionRequest
+	30, // 75: fleetlane.v1.RouterService.CreateRelease:input_type -> fleetlane.v1.CreateReleaseRequest
+	32, // 76: fleetlane.v1.RouterService.GetRelease:input_type -> fleetlane.v1.GetReleaseRequest
+	34, // 77: fleetlane.v1.RouterService.ListReleases:input_type -> fleetlane.v1.ListReleasesRequest
+	36, // 78: fleetlane.v1.RouterService.PauseRelease:input_type -> fleetlane.v1.PauseReleaseRequest
+	38, // 79: fleetlane.v1.RouterService.ResumeRelease:input_type -> fleetlane.v1.ResumeReleaseRequest
+	40, // 80: fleetlane.v1.RouterService.CancelRelease:input_type -> fleetlane.v1.CancelReleaseRequest
+	42, // 81: fleetlane.v1.RouterService.RevertRelease:input_type -> fleetlane.v1.RevertReleaseRequest
+	23, // 82: fleetlane.v1.RouterService.DistrustKey:input_type -> fleetlane.v1.DistrustKeyRequest
+	25, // 83: fleetlane.v1.RouterService.ListRefusals:input_type -> fleetlane.v1.ListRefusalsRequest
+	27, // 84: fleetlane.v1.RouterService.GetStatus:input_type -> fleetlane.v1.GetStatusRequest
+	53, // 85: fleetlane.v1.RouterService.GetEvidence:input_type -> fleetlane.v1.GetEvidenceRequest
+	46, // 86: fleetlane.v1.RouterService.ListReviews:input_type -> fleetlane.v1.ListReviewsRequest
+	48, // 87: fleetlane.v1.RouterService.CloseReview:input_type -> fleetlane.v1.CloseReviewRequest
+	51, // 88: fleetlane.v1.RouterService.ListChanges:input_type -> fleetlane.v1.ListChangesRequest
+	7,  // 89: fleetlane.v1.RouterService.ListDeployments:output_type -> fleetlane.v1.ListDeploymentsResponse
+	4,  // 90: fleetlane.v1.RouterService.SummarizeFleet:output_type -> fleetlane.v1.SummarizeFleetResponse
+	6,  // 91: fleetlane.v1.RouterService.WatchChanges:output_type -> fleetlane.v1.WatchChangesResponse
+	12, // 92: fleetlane.v1.RouterService.GetDeployment:output_type -> fleetlane.v1.GetDeploymentResponse
+	9,  // 93: fleetlane.v1.RouterService.ExplainDeployment:output_type -> fleetlane.v1.ExplainDeploymentResponse
+	57, // 94: fleetlane.v1.RouterService.GetLastWords:output_type -> fleetlane.v1.GetLastWordsResponse
+	59, // 95: fleetlane.v1.RouterService.GetVersionSpread:output_type -> fleetlane.v1.GetVersionSpreadResponse
+	62, // 96: fleetlane.v1.RouterService.ListProductVersions:output_type -> fleetlane.v1.ListProductVersionsResponse
+	14, // 97: fleetlane.v1.RouterService.ListActions:output_type -> fleetlane.v1.ListActionsResponse
+	16, // 98: fleetlane.v1.RouterService.GetAction:output_type -> fleetlane.v1.GetActionResponse
+	18, // 99: fleetlane.v1.RouterService.WatchAction:output_type -> fleetlane.v1.WatchActionResponse
+	20, // 100: fleetlane.v1.RouterService.CreateAction:output_type -> fleetlane.v1.CreateActionResponse
+	22, // 101: fleetlane.v1.RouterService.CancelAction:output_type -> fleetlane.v1.CancelActionResponse
+	31, // 102: fleetlane.v1.RouterService.CreateRelease:output_type -> fleetlane.v1.CreateReleaseResponse
+	33, // 103: fleetlane.v1.RouterService.GetRelease:output_type -> fleetlane.v1.GetReleaseResponse
+	35, // 104: fleetlane.v1.RouterService.ListReleases:output_type -> fleetlane.v1.ListReleasesResponse
+	37, // 105: fleetlane.v1.RouterService.PauseRelease:output_type -> fleetlane.v1.PauseReleaseResponse
+	39, // 106: fleetlane.v1.RouterService.ResumeRelease:output_type -> fleetlane.v1.ResumeReleaseResponse
+	41, // 107: fleetlane.v1.RouterService.CancelRelease:output_type -> fleetlane.v1.CancelReleaseResponse
+	43, // 108: fleetlane.v1.RouterService.RevertRelease:output_type -> fleetlane.v1.RevertReleaseResponse
+	24, // 109: fleetlane.v1.RouterService.DistrustKey:output_type -> fleetlane.v1.DistrustKeyResponse
+	26, // 110: fleetlane.v1.RouterService.ListRefusals:output_type -> fleetlane.v1.ListRefusalsResponse
+	28, // 111: fleetlane.v1.RouterService.GetStatus:output_type -> fleetlane.v1.GetStatusResponse
+	54, // 112: fleetlane.v1.RouterService.GetEvidence:output_type -> fleetlane.v1.GetEvidenceResponse
+	47, // 113: fleetlane.v1.RouterService.ListReviews:output_type -> fleetlane.v1.ListReviewsResponse
+	49, // 114: fleetlane.v1.RouterService.CloseReview:output_type -> fleetlane.v1.CloseReviewResponse
+	52, // 115: fleetlane.v1.RouterService.ListChanges:output_type -> fleetlane.v1.ListChangesResponse
+	89, // [89:116] is the sub-list for method output_type
+	62, // [62:89] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_v1_router_proto_init() }
@@ -4698,7 +5514,7 @@ func file_fleetlane_v1_router_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_v1_router_proto_rawDesc), len(file_fleetlane_v1_router_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   59,
+			NumMessages:   72,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,30 +19,33 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	RouterService_ListDeployments_FullMethodName   = "/fleetlane.v1.RouterService/ListDeployments"
-	RouterService_SummarizeFleet_FullMethodName    = "/fleetlane.v1.RouterService/SummarizeFleet"
-	RouterService_WatchChanges_FullMethodName      = "/fleetlane.v1.RouterService/WatchChanges"
-	RouterService_GetDeployment_FullMethodName     = "/fleetlane.v1.RouterService/GetDeployment"
-	RouterService_ExplainDeployment_FullMethodName = "/fleetlane.v1.RouterService/ExplainDeployment"
-	RouterService_ListActions_FullMethodName       = "/fleetlane.v1.RouterService/ListActions"
-	RouterService_GetAction_FullMethodName         = "/fleetlane.v1.RouterService/GetAction"
-	RouterService_WatchAction_FullMethodName       = "/fleetlane.v1.RouterService/WatchAction"
-	RouterService_CreateAction_FullMethodName      = "/fleetlane.v1.RouterService/CreateAction"
-	RouterService_CancelAction_FullMethodName      = "/fleetlane.v1.RouterService/CancelAction"
-	RouterService_CreateRelease_FullMethodName     = "/fleetlane.v1.RouterService/CreateRelease"
-	RouterService_GetRelease_FullMethodName        = "/fleetlane.v1.RouterService/GetRelease"
-	RouterService_ListReleases_FullMethodName      = "/fleetlane.v1.RouterService/ListReleases"
-	RouterService_PauseRelease_FullMethodName      = "/fleetlane.v1.RouterService/PauseRelease"
-	RouterService_ResumeRelease_FullMethodName     = "/fleetlane.v1.RouterService/ResumeRelease"
-	RouterService_CancelRelease_FullMethodName     = "/fleetlane.v1.RouterService/CancelRelease"
-	RouterService_RevertRelease_FullMethodName     = "/fleetlane.v1.RouterService/RevertRelease"
-	RouterService_DistrustKey_FullMethodName       = "/fleetlane.v1.RouterService/DistrustKey"
-	RouterService_ListRefusals_FullMethodName      = "/fleetlane.v1.RouterService/ListRefusals"
-	RouterService_GetStatus_FullMethodName         = "/fleetlane.v1.RouterService/GetStatus"
-	RouterService_GetEvidence_FullMethodName       = "/fleetlane.v1.RouterService/GetEvidence"
-	RouterService_ListReviews_FullMethodName       = "/fleetlane.v1.RouterService/ListReviews"
-	RouterService_CloseReview_FullMethodName       = "/fleetlane.v1.RouterService/CloseReview"
-	RouterService_ListChanges_FullMethodName       = "/fleetlane.v1.RouterService/ListChanges"
+	RouterService_ListDeployments_FullMethodName     = "/fleetlane.v1.RouterService/ListDeployments"
+	RouterService_SummarizeFleet_FullMethodName      = "/fleetlane.v1.RouterService/SummarizeFleet"
+	RouterService_WatchChanges_FullMethodName        = "/fleetlane.v1.RouterService/WatchChanges"
+	RouterService_GetDeployment_FullMethodName       = "/fleetlane.v1.RouterService/GetDeployment"
+	RouterService_ExplainDeployment_FullMethodName   = "/fleetlane.v1.RouterService/ExplainDeployment"
+	RouterService_GetLastWords_FullMethodName        = "/fleetlane.v1.RouterService/GetLastWords"
+	RouterService_GetVersionSpread_FullMethodName    = "/fleetlane.v1.RouterService/GetVersionSpread"
+	RouterService_ListProductVersions_FullMethodName = "/fleetlane.v1.RouterService/ListProductVersions"
+	RouterService_ListActions_FullMethodName         = "/fleetlane.v1.RouterService/ListActions"
+	RouterService_GetAction_FullMethodName           = "/fleetlane.v1.RouterService/GetAction"
+	RouterService_WatchAction_FullMethodName         = "/fleetlane.v1.RouterService/WatchAction"
+	RouterService_CreateAction_FullMethodName        = "/fleetlane.v1.RouterService/CreateAction"
+	RouterService_CancelAction_FullMethodName        = "/fleetlane.v1.RouterService/CancelAction"
+	RouterService_CreateRelease_FullMethodName       = "/fleetlane.v1.RouterService/CreateRelease"
+	RouterService_GetRelease_FullMethodName          = "/fleetlane.v1.RouterService/GetRelease"
+	RouterService_ListReleases_FullMethodName        = "/fleetlane.v1.RouterService/ListReleases"
+	RouterService_PauseRelease_FullMethodName        = "/fleetlane.v1.RouterService/PauseRelease"
+	RouterService_ResumeRelease_FullMethodName       = "/fleetlane.v1.RouterService/ResumeRelease"
+	RouterService_CancelRelease_FullMethodName       = "/fleetlane.v1.RouterService/CancelRelease"
+	RouterService_RevertRelease_FullMethodName       = "/fleetlane.v1.RouterService/RevertRelease"
+	RouterService_DistrustKey_FullMethodName         = "/fleetlane.v1.RouterService/DistrustKey"
+	RouterService_ListRefusals_FullMethodName        = "/fleetlane.v1.RouterService/ListRefusals"
+	RouterService_GetStatus_FullMethodName           = "/fleetlane.v1.RouterService/GetStatus"
+	RouterService_GetEvidence_FullMethodName         = "/fleetlane.v1.RouterService/GetEvidence"
+	RouterService_ListReviews_FullMethodName         = "/fleetlane.v1.RouterService/ListReviews"
+	RouterService_CloseReview_FullMethodName         = "/fleetlane.v1.RouterService/CloseReview"
+	RouterService_ListChanges_FullMethodName         = "/fleetlane.v1.RouterService/ListChanges"
 )
 
 // RouterServiceClient is the client API for RouterService service.
@@ -61,6 +64,12 @@ type RouterServiceClient interface {
 	GetDeployment(ctx context.Context, in *GetDeploymentRequest, opts ...grpc.CallOption) (*GetDeploymentResponse, error)
 	// Returns an install's effective settings, and where each comes from. It needs the role requester on that install.
 	ExplainDeployment(ctx context.Context, in *ExplainDeploymentRequest, opts ...grpc.CallOption) (*ExplainDeploymentResponse, error)
+	// Asks an install's operator what its crashed containers last wrote. Nothing of that is stored.
+	GetLastWords(ctx context.Context, in *GetLastWordsRequest, opts ...grpc.CallOption) (*GetLastWordsResponse, error)
+	// Returns how many installs ran each version, hour by hour.
+	GetVersionSpread(ctx context.Context, in *GetVersionSpreadRequest, opts ...grpc.CallOption) (*GetVersionSpreadResponse, error)
+	// Lists the newest 200 versions of a product, newest first, with who runs each and the ways there.
+	ListProductVersions(ctx context.Context, in *ListProductVersionsRequest, opts ...grpc.CallOption) (*ListProductVersionsResponse, error)
 	// Lists actions, newest first.
 	ListActions(ctx context.Context, in *ListActionsRequest, opts ...grpc.CallOption) (*ListActionsResponse, error)
 	// Returns one action.
@@ -168,6 +177,36 @@ func (c *routerServiceClient) ExplainDeployment(ctx context.Context, in *Explain
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ExplainDeploymentResponse)
 	err := c.cc.Invoke(ctx, RouterService_ExplainDeployment_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *routerServiceClient) GetLastWords(ctx context.Context, in *GetLastWordsRequest, opts ...grpc.CallOption) (*GetLastWordsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetLastWordsResponse)
+	err := c.cc.Invoke(ctx, RouterService_GetLastWords_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *routerServiceClient) GetVersionSpread(ctx context.Context, in *GetVersionSpreadRequest, opts ...grpc.CallOption) (*GetVersionSpreadResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetVersionSpreadResponse)
+	err := c.cc.Invoke(ctx, RouterService_GetVersionSpread_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *routerServiceClient) ListProductVersions(ctx context.Context, in *ListProductVersionsRequest, opts ...grpc.CallOption) (*ListProductVersionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListProductVersionsResponse)
+	err := c.cc.Invoke(ctx, RouterService_ListProductVersions_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -389,6 +428,12 @@ type RouterServiceServer interface {
 	GetDeployment(context.Context, *GetDeploymentRequest) (*GetDeploymentResponse, error)
 	// Returns an install's effective settings, and where each comes from. It needs the role requester on that install.
 	ExplainDeployment(context.Context, *ExplainDeploymentRequest) (*ExplainDeploymentResponse, error)
+	// Asks an install's operator what its crashed containers last wrote. Nothing of that is stored.
+	GetLastWords(context.Context, *GetLastWordsRequest) (*GetLastWordsResponse, error)
+	// Returns how many installs ran each version, hour by hour.
+	GetVersionSpread(context.Context, *GetVersionSpreadRequest) (*GetVersionSpreadResponse, error)
+	// Lists the newest 200 versions of a product, newest first, with who runs each and the ways there.
+	ListProductVersions(context.Context, *ListProductVersionsRequest) (*ListProductVersionsResponse, error)
 	// Lists actions, newest first.
 	ListActions(context.Context, *ListActionsRequest) (*ListActionsResponse, error)
 	// Returns one action.
@@ -457,6 +502,15 @@ func (UnimplementedRouterServiceServer) GetDeployment(context.Context, *GetDeplo
 }
 func (UnimplementedRouterServiceServer) ExplainDeployment(context.Context, *ExplainDeploymentRequest) (*ExplainDeploymentResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ExplainDeployment not implemented")
+}
+func (UnimplementedRouterServiceServer) GetLastWords(context.Context, *GetLastWordsRequest) (*GetLastWordsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetLastWords not implemented")
+}
+func (UnimplementedRouterServiceServer) GetVersionSpread(context.Context, *GetVersionSpreadRequest) (*GetVersionSpreadResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetVersionSpread not implemented")
+}
+func (UnimplementedRouterServiceServer) ListProductVersions(context.Context, *ListProductVersionsRequest) (*ListProductVersionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListProductVersions not implemented")
 }
 func (UnimplementedRouterServiceServer) ListActions(context.Context, *ListActionsRequest) (*ListActionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListActions not implemented")
@@ -615,6 +669,60 @@ func _RouterService_ExplainDeployment_Handler(srv interface{}, ctx context.Conte
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RouterServiceServer).ExplainDeployment(ctx, req.(*ExplainDeploymentRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RouterService_GetLastWords_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetLastWordsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RouterServiceServer).GetLastWords(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RouterService_GetLastWords_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RouterServiceServer).GetLastWords(ctx, req.(*GetLastWordsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RouterService_GetVersionSpread_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetVersionSpreadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RouterServiceServer).GetVersionSpread(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RouterService_GetVersionSpread_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RouterServiceServer).GetVersionSpread(ctx, req.(*GetVersionSpreadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RouterService_ListProductVersions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListProductVersionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RouterServiceServer).ListProductVersions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RouterService_ListProductVersions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RouterServiceServer).ListProductVersions(ctx, req.(*ListProductVersionsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -976,6 +1084,18 @@ var RouterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ExplainDeployment",
 			Handler:    _RouterService_ExplainDeployment_Handler,
+		},
+		{
+			MethodName: "GetLastWords",
+			Handler:    _RouterService_GetLastWords_Handler,
+		},
+		{
+			MethodName: "GetVersionSpread",
+			Handler:    _RouterService_GetVersionSpread_Handler,
+		},
+		{
+			MethodName: "ListProductVersions",
+			Handler:    _RouterService_ListProductVersions_Handler,
 		},
 		{
 			MethodName: "ListActions",

@@ -53,20 +53,20 @@ func CheckWork(work *pb.Work) error {
 	case work.Target == "" && (miswritten(kind.Install) || miswritten(kind.Retire)):
 		problem = fmt.Sprintf("kind %q is in the wrong letter case; write Install or Retire", work.Kind)
 	case traits.Creates && (!tags.Valid(work.ImageTag) || work.Revision != 0):
-		problem = "an Install needs an imageTag of up to 128 letters, digits, '.', '_' and '-', and takes no revision"
+		problem = "an Install needs a tag of up to 128 letters, digits, '.', '_' and '-', and takes no revision"
 	case work.DeleteData && !traits.Removes:
-		problem = "only a Retire takes deleteData"
+		problem = "only a Retire can delete data"
 	case traits.MovesVersion && !tags.Valid(work.ImageTag) && (work.ImageTag != "" || work.ImageDigest == ""):
-		problem = "a Roll needs an imageTag of up to 128 letters, digits, '.', '_' and '-'"
+		problem = "a Roll needs a tag of up to 128 letters, digits, '.', '_' and '-'"
 	case work.ImageDigest != "" && !image.ValidDigest(work.ImageDigest):
-		problem = "imageDigest must be sha256: and 64 lower-case hex digits"
+		problem = "a digest must be sha256: and 64 lower-case hex digits"
 	case len(work.Images) > image.MaxFurther || slices.ContainsFunc(work.Images, malformed) || work.Revision < 0:
 		problem = fmt.Sprintf(
 			"images takes up to %d references with a tag or a digest, and revision is not negative",
 			image.MaxFurther,
 		)
 	case !traits.MovesVersion && (work.ImageTag != "" || version.Asked(work).Exact()):
-		problem = "only a Roll takes an image; leave imageTag and imageDigest out"
+		problem = "only a Roll takes an image; leave the tag and the digest out"
 	case traits.NeedsTarget != (work.Target != ""):
 		problem = "an operation or a job needs a target, and a Roll or Restart takes none"
 	case max(len(work.Target), len(work.Confirmation), len(work.Reason), len(work.RequestedBy)) > MaxText:
@@ -83,6 +83,14 @@ func CheckReason(reason string) error {
 		return status.Errorf(codes.InvalidArgument, "a reason may have at most %d bytes", MaxText)
 	}
 	return nil
+}
+
+// NeedReason is like [CheckReason] for what cannot do without one. It names that, as in "an override".
+func NeedReason(what, reason string) error {
+	if strings.TrimSpace(reason) == "" {
+		return status.Errorf(codes.InvalidArgument, "%s needs a reason", what)
+	}
+	return CheckReason(reason)
 }
 
 // Because spells who did something and, if they said, why.

@@ -21,6 +21,22 @@ type Note struct {
 	Difference *pb.Difference
 }
 
+// Warns reports whether the note is of something that may do harm.
+func (n Note) Warns() bool { return isWarning(n.Text) }
+
+func isWarning(note string) bool { return strings.HasPrefix(note, "Warning:") }
+
+// WarningsFirst orders notes.
+func WarningsFirst(a, b Note) int {
+	switch {
+	case a.Warns() == b.Warns():
+		return 0
+	case a.Warns():
+		return -1
+	}
+	return 1
+}
+
 // NotesOf pairs each text with the difference that it is the sentence for, if there is one.
 func NotesOf(texts []string, differences []*pb.Difference) (notes []Note) {
 	bySentence := map[string]*pb.Difference{}
@@ -122,7 +138,6 @@ func Downgrade(from version.Version) string { return "This is a downgrade, from 
 // Summarize shortens a plan's notes so that it has at most size bytes, if its steps leave room. Warnings come first.
 func Summarize(p *pb.Plan, size int) {
 	const shortest, overhead = 120, 16
-	isWarning := func(note string) bool { return strings.HasPrefix(note, "Warning:") }
 	warnings := slices.DeleteFunc(slices.Clone(p.Notes), func(note string) bool { return !isWarning(note) })
 	notes := append(warnings, slices.DeleteFunc(p.Notes, isWarning)...)
 	p.Notes = nil

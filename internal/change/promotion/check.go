@@ -38,7 +38,7 @@ func Complete(reported *pb.Check) (*pb.Check, error) {
 	case !image.ValidRepository(reported.Image):
 		return nil, errors.New("image must be a repository without a tag")
 	case reported.ImageTag != "" && !tags.Valid(reported.ImageTag):
-		return nil, errors.New("imageTag must be up to 128 letters, digits, '.', '_' and '-'")
+		return nil, errors.New("a tag must be up to 128 letters, digits, '.', '_' and '-'")
 	case !image.ValidDigest(reported.Digest):
 		return nil, errors.New("a check is of one content, so it needs a digest: sha256: and 64 lower-case hex digits")
 	case reported.Result != Passed && reported.Result != Failed:

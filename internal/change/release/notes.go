@@ -1,6 +1,8 @@
 package release
 
 import (
+	"slices"
+
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/text"
@@ -13,7 +15,7 @@ type Remark struct {
 	plan.Note
 }
 
-// Notes returns each of the members' notes once, in the order in which they first occur.
+// Notes returns each of the members' notes once: the warnings, and then the others in the order in which they first occur.
 func Notes(members []*pb.Member) (remarks []Remark) {
 	deployments := map[string][]string{}
 	for _, m := range members {
@@ -27,6 +29,7 @@ func Notes(members []*pb.Member) (remarks []Remark) {
 	for i, remark := range remarks {
 		remarks[i].Whom = text.List(deployments[remark.Text], 80)
 	}
+	slices.SortStableFunc(remarks, func(a, b Remark) int { return plan.WarningsFirst(a.Note, b.Note) })
 	return remarks
 }
 
@@ -36,7 +39,7 @@ const notesSize = 1 << 20
 // SetNotes gives a member as many of its plan's notes as fit its share of the message.
 func SetNotes(m *pb.Member, notes []plan.Note, members int) {
 	room := notesSize / members
-	for _, note := range notes {
+	for _, note := range slices.SortedStableFunc(slices.Values(notes), plan.WarningsFirst) {
 		room -= len(note.Text)
 		if room < 0 {
 			m.Notes = append(m.Notes, "Its plan has further notes; see its action.")

@@ -94,14 +94,14 @@ func Check(r *pb.Release) error {
 		}
 		if w.Parallelism < 0 || w.ToleratedFailures < 0 || w.Soak.AsDuration() < 0 || w.Soak.AsDuration() > maxSoak {
 			return status.Error(codes.InvalidArgument,
-				"a wave's parallelism, soak and toleratedFailures cannot be negative, nor its soak over 30 days")
+				"a wave's parallelism, soak and tolerated failures cannot be negative, nor its soak over 30 days")
 		}
 	}
 	traits := TraitsOf(r)
 	var problem string
 	switch {
 	case !traits.AboutOneTag && (r.ImageTag != "" || r.Reverts != "" || kind.Of(r) == kind.Roll):
-		problem = "only a Roll takes an imageTag"
+		problem = "only a Roll or an Install takes a tag"
 	case r.GetKind() != "" && r.Reverts != "":
 		problem = "a revert has no kind"
 	case traits.Members.Traits().Removes && slices.ContainsFunc(r.Waves, soaks):
@@ -111,11 +111,11 @@ func Check(r *pb.Release) error {
 	case !traits.AboutOneTag && r.Image != "" && !image.ValidRepository(r.Image):
 		problem = "image must be a repository without a tag"
 	case traits.AboutOneTag && (!image.ValidRepository(r.GetImage()) || !tags.Valid(r.ImageTag)):
-		problem = "a release needs an image, which is a repository without a tag, and an imageTag"
+		problem = "a release needs a repository, written without a tag, and a tag"
 	case r.BreakGlass && !traits.BreakGlass:
 		problem = "break-glass is only for a revert, a rollback or a Restart"
 	case r.StartTime != nil && (r.BreakGlass || !r.StartTime.IsValid()):
-		problem = "startTime must be a time, and break-glass takes none, since it runs at once"
+		problem = "the start must be a time, and break-glass takes none, since it runs at once"
 	case text.Blank(r.Reason):
 		problem = "a release needs a reason, for its approvers and the audit journal"
 	case len(r.Waves) == 0 || len(r.Waves) > maxWaves || members > maxMembers:

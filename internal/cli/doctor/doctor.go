@@ -126,7 +126,8 @@ func unusedKeys(keys keyring.Keys, records *fleet.Fleet, targets *hooks.Config) 
 	}
 	for _, name := range slices.Sorted(maps.Keys(unused)) {
 		if _, idle := unused[strings.TrimSuffix(name, ".previous")]; idle {
-			note := fmt.Sprintf("No record uses the key %s; `fleetlane key revoke %[1]s` removes it.", name)
+			note := fmt.Sprintf("No record uses the key %s. If an install has it, that needs a record, and "+
+				"`fleetlane refusals` shows whether it calls. If none has, `fleetlane key revoke %[1]s` removes it.", name)
 			findings = append(findings, Finding{Check: "keys", Subject: name, Note: note})
 		}
 	}

@@ -3,6 +3,7 @@ package installs
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -85,6 +86,11 @@ func printVanished(a *shell.App, s *pb.GetStatusResponse) {
 	}
 	if more := int(s.VanishedRecordCount) - len(s.VanishedRecords); more > 0 {
 		a.Say("So have %d more records.", more)
+	}
+	for _, file := range slices.Sorted(maps.Keys(s.VanishedFrom)) {
+		if file != "" {
+			a.Say("%s has lost %s.", file, text.Count(s.VanishedFrom[file], "record"))
+		}
 	}
 	for _, id := range s.Orphans {
 		a.Say(

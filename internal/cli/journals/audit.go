@@ -35,7 +35,7 @@ type journal struct {
 func Command(a *shell.App) *cobra.Command {
 	var services []string
 	write := func(m proto.Message) error {
-		line, err := shell.JSONLine(m)
+		line, err := client.JSONLine(m)
 		if err == nil {
 			_, err = a.Out.Write(line)
 		}

@@ -67,7 +67,7 @@ func printChangesAsJSON(ctx context.Context, a *shell.App, pager report.Pager, r
 	separator := ""
 	err := pager.Each(ctx, request, func(changes []*pb.Change) error {
 		for _, c := range changes {
-			line, err := shell.JSONLine(c)
+			line, err := client.JSONLine(c)
 			if err != nil {
 				return err
 			}

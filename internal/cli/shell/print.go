@@ -9,7 +9,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/text"
+	"github.com/fleetlane/fleetlane/internal/web/client"
 )
 
 // Everything that a server says reaches the terminal through text.Line, or as JSON.
@@ -30,7 +30,7 @@ func (a *App) Show(response proto.Message, human func()) error {
 		human()
 		return nil
 	}
-	line, err := JSONLine(response)
+	line, err := client.JSONLine(response)
 	if err != nil {
 		return err
 	}
@@ -40,17 +40,6 @@ func (a *App) Show(response proto.Message, human func()) error {
 	}
 	_, err = indented.WriteTo(a.Out)
 	return err
-}
-
-// JSONLine compacts, because protojson varies its spacing on purpose.
-func JSONLine(m proto.Message) ([]byte, error) {
-	data, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
-	if err != nil {
-		return nil, err
-	}
-	var line bytes.Buffer
-	err = json.Compact(&line, data)
-	return append(text.JSON(line.Bytes()), '\n'), err
 }
 
 // PrintJSON prints a value that is no message, as one line.

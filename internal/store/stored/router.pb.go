@@ -71,7 +71,9 @@ type Action struct {
 	// When its customer is next reminded.
 	RemindTime *timestamppb.Timestamp `protobuf:"bytes,24,opt,name=remind_time,json=remindTime,proto3" json:"remind_time,omitempty"`
 	// True once it has had a consent, or has waited for its bundle, so that its release may have gone on without it.
-	WasAsked      bool `protobuf:"varint,25,opt,name=was_asked,json=wasAsked,proto3" json:"was_asked,omitempty"`
+	WasAsked bool `protobuf:"varint,25,opt,name=was_asked,json=wasAsked,proto3" json:"was_asked,omitempty"`
+	// Where `replaces` is not known: what the install's pin or its own report said when this Roll started.
+	Presumed      *v1.Version `protobuf:"bytes,26,opt,name=presumed,proto3" json:"presumed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,6 +281,13 @@ func (x *Action) GetWasAsked() bool {
 		return x.WasAsked
 	}
 	return false
+}
+
+func (x *Action) GetPresumed() *v1.Version {
+	if x != nil {
+		return x.Presumed
+	}
+	return nil
 }
 
 // What the router knows of an install beyond its record.
@@ -1694,8 +1703,10 @@ type RemoteOperator struct {
 	// For one that only files reach: what its bundles name it by, and the journal's sequence in its latest receipt.
 	SiteId          string `protobuf:"bytes,3,opt,name=site_id,json=siteId,proto3" json:"site_id,omitempty"`
 	ReceiptSequence uint64 `protobuf:"varint,4,opt,name=receipt_sequence,json=receiptSequence,proto3" json:"receipt_sequence,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// True once the journal says that it is away, and until it says that it is back.
+	Away          bool `protobuf:"varint,5,opt,name=away,proto3" json:"away,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RemoteOperator) Reset() {
@@ -1754,6 +1765,13 @@ func (x *RemoteOperator) GetReceiptSequence() uint64 {
 		return x.ReceiptSequence
 	}
 	return 0
+}
+
+func (x *RemoteOperator) GetAway() bool {
+	if x != nil {
+		return x.Away
+	}
+	return false
 }
 
 // The latest pull request that moves pins.
@@ -2032,7 +2050,7 @@ var File_fleetlane_stored_v1_router_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\n" +
-	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\x06\n" +
+	" fleetlane/stored/v1/router.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x1bfleetlane/v1/evidence.proto\x1a\x18fleetlane/v1/inbox.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1afleetlane/v1/release.proto\x1a\x19fleetlane/v1/remote.proto\x1a\x19fleetlane/v1/router.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xac\a\n" +
 	"\x06Action\x12,\n" +
 	"\x06action\x18\x01 \x01(\v2\x14.fleetlane.v1.ActionR\x06action\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12 \n" +
@@ -2063,7 +2081,8 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\rreverted_stop\x18\x17 \x01(\tR\frevertedStop\x12;\n" +
 	"\vremind_time\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"remindTime\x12\x1b\n" +
-	"\twas_asked\x18\x19 \x01(\bR\bwasAsked\"\x9a\f\n" +
+	"\twas_asked\x18\x19 \x01(\bR\bwasAsked\x121\n" +
+	"\bpresumed\x18\x1a \x01(\v2\x15.fleetlane.v1.VersionR\bpresumed\"\x9a\f\n" +
 	"\n" +
 	"Deployment\x12/\n" +
 	"\arunning\x18\x01 \x01(\v2\x15.fleetlane.v1.VersionR\arunning\x121\n" +
@@ -2243,12 +2262,13 @@ const file_fleetlane_stored_v1_router_proto_rawDesc = "" +
 	"\vexpire_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x129\n" +
 	"\n" +
-	"lease_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tleaseTime\"\xb7\x01\n" +
+	"lease_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tleaseTime\"\xcb\x01\n" +
 	"\x0eRemoteOperator\x128\n" +
 	"\boperator\x18\x01 \x01(\v2\x1c.fleetlane.v1.RemoteOperatorR\boperator\x12'\n" +
 	"\x0finvitation_hash\x18\x02 \x01(\fR\x0einvitationHash\x12\x17\n" +
 	"\asite_id\x18\x03 \x01(\tR\x06siteId\x12)\n" +
-	"\x10receipt_sequence\x18\x04 \x01(\x04R\x0freceiptSequence\"\x9f\x01\n" +
+	"\x10receipt_sequence\x18\x04 \x01(\x04R\x0freceiptSequence\x12\x12\n" +
+	"\x04away\x18\x05 \x01(\bR\x04away\"\x9f\x01\n" +
 	"\vPinProposal\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x16\n" +
 	"\x06branch\x18\x02 \x01(\tR\x06branch\x12\x1a\n" +
@@ -2316,53 +2336,54 @@ var file_fleetlane_stored_v1_router_proto_depIdxs = []int32{
 	27, // 1: fleetlane.stored.v1.Action.replaces:type_name -> fleetlane.v1.Version
 	28, // 2: fleetlane.stored.v1.Action.signer:type_name -> fleetlane.v1.Signer
 	29, // 3: fleetlane.stored.v1.Action.remind_time:type_name -> google.protobuf.Timestamp
-	27, // 4: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
-	27, // 5: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
-	29, // 6: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
-	29, // 7: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
-	29, // 8: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
-	29, // 9: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
-	29, // 10: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
-	30, // 11: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
-	17, // 12: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
-	29, // 13: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
-	18, // 14: fleetlane.stored.v1.Deployment.left_facts:type_name -> fleetlane.stored.v1.Deployment.LeftFactsEntry
-	29, // 15: fleetlane.stored.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
-	29, // 16: fleetlane.stored.v1.Deployment.down_told_time:type_name -> google.protobuf.Timestamp
-	31, // 17: fleetlane.stored.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
-	32, // 18: fleetlane.stored.v1.Deployment.life:type_name -> fleetlane.v1.Life
-	29, // 19: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
-	28, // 20: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
-	33, // 21: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
-	29, // 22: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
-	5,  // 23: fleetlane.stored.v1.Notice.members:type_name -> fleetlane.stored.v1.NoticeMember
-	19, // 24: fleetlane.stored.v1.Notice.labels:type_name -> fleetlane.stored.v1.Notice.LabelsEntry
-	34, // 25: fleetlane.stored.v1.NoticeMember.state:type_name -> fleetlane.v1.ActionState
-	20, // 26: fleetlane.stored.v1.NoticeMember.labels:type_name -> fleetlane.stored.v1.NoticeMember.LabelsEntry
-	35, // 27: fleetlane.stored.v1.Trial.trial:type_name -> fleetlane.v1.Trial
-	29, // 28: fleetlane.stored.v1.Trial.unwell_time:type_name -> google.protobuf.Timestamp
-	29, // 29: fleetlane.stored.v1.Trial.start_time:type_name -> google.protobuf.Timestamp
-	29, // 30: fleetlane.stored.v1.Trial.settle_time:type_name -> google.protobuf.Timestamp
-	21, // 31: fleetlane.stored.v1.Trial.pods:type_name -> fleetlane.stored.v1.Trial.PodsEntry
-	29, // 32: fleetlane.stored.v1.Witness.look_time:type_name -> google.protobuf.Timestamp
-	36, // 33: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
-	22, // 34: fleetlane.stored.v1.Soak.members:type_name -> fleetlane.stored.v1.Soak.MembersEntry
-	37, // 35: fleetlane.stored.v1.SoakedMember.watched:type_name -> google.protobuf.Duration
-	23, // 36: fleetlane.stored.v1.SoakedMember.pods:type_name -> fleetlane.stored.v1.SoakedMember.PodsEntry
-	24, // 37: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
-	25, // 38: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
-	29, // 39: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
-	29, // 40: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
-	29, // 41: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
-	38, // 42: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
-	10, // 43: fleetlane.stored.v1.Soak.MembersEntry.value:type_name -> fleetlane.stored.v1.SoakedMember
-	34, // 44: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
-	39, // 45: fleetlane.stored.v1.ReleaseBrief.Brief.state:type_name -> fleetlane.v1.ReleaseState
-	46, // [46:46] is the sub-list for method output_type
-	46, // [46:46] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	27, // 4: fleetlane.stored.v1.Action.presumed:type_name -> fleetlane.v1.Version
+	27, // 5: fleetlane.stored.v1.Deployment.running:type_name -> fleetlane.v1.Version
+	27, // 6: fleetlane.stored.v1.Deployment.previous:type_name -> fleetlane.v1.Version
+	29, // 7: fleetlane.stored.v1.Deployment.observe_time:type_name -> google.protobuf.Timestamp
+	29, // 8: fleetlane.stored.v1.Deployment.last_run_time:type_name -> google.protobuf.Timestamp
+	29, // 9: fleetlane.stored.v1.Deployment.last_heard_time:type_name -> google.protobuf.Timestamp
+	29, // 10: fleetlane.stored.v1.Deployment.report_time:type_name -> google.protobuf.Timestamp
+	29, // 11: fleetlane.stored.v1.Deployment.look_time:type_name -> google.protobuf.Timestamp
+	30, // 12: fleetlane.stored.v1.Deployment.readiness:type_name -> fleetlane.v1.Readiness
+	17, // 13: fleetlane.stored.v1.Deployment.facts:type_name -> fleetlane.stored.v1.Deployment.FactsEntry
+	29, // 14: fleetlane.stored.v1.Deployment.outside_change_time:type_name -> google.protobuf.Timestamp
+	18, // 15: fleetlane.stored.v1.Deployment.left_facts:type_name -> fleetlane.stored.v1.Deployment.LeftFactsEntry
+	29, // 16: fleetlane.stored.v1.Deployment.down_time:type_name -> google.protobuf.Timestamp
+	29, // 17: fleetlane.stored.v1.Deployment.down_told_time:type_name -> google.protobuf.Timestamp
+	31, // 18: fleetlane.stored.v1.Deployment.mismatch:type_name -> fleetlane.v1.Mismatch
+	32, // 19: fleetlane.stored.v1.Deployment.life:type_name -> fleetlane.v1.Life
+	29, // 20: fleetlane.stored.v1.Announcement.detect_time:type_name -> google.protobuf.Timestamp
+	28, // 21: fleetlane.stored.v1.Announcement.signer:type_name -> fleetlane.v1.Signer
+	33, // 22: fleetlane.stored.v1.Refusal.refusal:type_name -> fleetlane.v1.Refusal
+	29, // 23: fleetlane.stored.v1.Notice.time:type_name -> google.protobuf.Timestamp
+	5,  // 24: fleetlane.stored.v1.Notice.members:type_name -> fleetlane.stored.v1.NoticeMember
+	19, // 25: fleetlane.stored.v1.Notice.labels:type_name -> fleetlane.stored.v1.Notice.LabelsEntry
+	34, // 26: fleetlane.stored.v1.NoticeMember.state:type_name -> fleetlane.v1.ActionState
+	20, // 27: fleetlane.stored.v1.NoticeMember.labels:type_name -> fleetlane.stored.v1.NoticeMember.LabelsEntry
+	35, // 28: fleetlane.stored.v1.Trial.trial:type_name -> fleetlane.v1.Trial
+	29, // 29: fleetlane.stored.v1.Trial.unwell_time:type_name -> google.protobuf.Timestamp
+	29, // 30: fleetlane.stored.v1.Trial.start_time:type_name -> google.protobuf.Timestamp
+	29, // 31: fleetlane.stored.v1.Trial.settle_time:type_name -> google.protobuf.Timestamp
+	21, // 32: fleetlane.stored.v1.Trial.pods:type_name -> fleetlane.stored.v1.Trial.PodsEntry
+	29, // 33: fleetlane.stored.v1.Witness.look_time:type_name -> google.protobuf.Timestamp
+	36, // 34: fleetlane.stored.v1.Release.release:type_name -> fleetlane.v1.Release
+	22, // 35: fleetlane.stored.v1.Soak.members:type_name -> fleetlane.stored.v1.Soak.MembersEntry
+	37, // 36: fleetlane.stored.v1.SoakedMember.watched:type_name -> google.protobuf.Duration
+	23, // 37: fleetlane.stored.v1.SoakedMember.pods:type_name -> fleetlane.stored.v1.SoakedMember.PodsEntry
+	24, // 38: fleetlane.stored.v1.ActionBrief.action:type_name -> fleetlane.stored.v1.ActionBrief.Brief
+	25, // 39: fleetlane.stored.v1.ReleaseBrief.release:type_name -> fleetlane.stored.v1.ReleaseBrief.Brief
+	29, // 40: fleetlane.stored.v1.RefusalBudget.start_time:type_name -> google.protobuf.Timestamp
+	29, // 41: fleetlane.stored.v1.Session.expire_time:type_name -> google.protobuf.Timestamp
+	29, // 42: fleetlane.stored.v1.Session.lease_time:type_name -> google.protobuf.Timestamp
+	38, // 43: fleetlane.stored.v1.RemoteOperator.operator:type_name -> fleetlane.v1.RemoteOperator
+	10, // 44: fleetlane.stored.v1.Soak.MembersEntry.value:type_name -> fleetlane.stored.v1.SoakedMember
+	34, // 45: fleetlane.stored.v1.ActionBrief.Brief.state:type_name -> fleetlane.v1.ActionState
+	39, // 46: fleetlane.stored.v1.ReleaseBrief.Brief.state:type_name -> fleetlane.v1.ReleaseState
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_router_proto_init() }

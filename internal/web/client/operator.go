@@ -9,6 +9,10 @@ import (
 // OperatorState spells how a remote operator stands.
 func OperatorState(o *pb.RemoteOperator) string {
 	switch {
+	case o.RevokeTime != nil:
+		return "revoked"
+	case o.JoinTime == nil && o.InvitationExpireTime == nil:
+		return "not invited"
 	case o.Connected:
 		return "connected"
 	case o.AwaitsReadmission:

@@ -38,6 +38,8 @@ type Job struct {
 	EverRolled bool
 	// Probing has an [Observer] look at the pods too.
 	Probing bool
+	// WantsLastWords has it say why they do not come up.
+	WantsLastWords bool
 	// Limits are the owner's. They are set for planning, and the job's own images are within them.
 	Limits limits.Limits
 	// ShowsLogs is true if a run may report what a failed container has written.

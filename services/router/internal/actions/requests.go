@@ -2,7 +2,6 @@ package actions
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -11,13 +10,9 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
-	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/mesh"
-	"github.com/fleetlane/fleetlane/internal/store/audit"
-	"github.com/fleetlane/fleetlane/internal/store/audit/report"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
-	"github.com/fleetlane/fleetlane/internal/store/paging"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/telemetry"
 	"github.com/fleetlane/fleetlane/internal/text"
@@ -193,56 +188,4 @@ func (s *Desk) watch(ctx context.Context, id string, see func(*pb.Action) error)
 		}
 		return next, see(a)
 	})
-}
-
-// ListActions implements [pb.RouterServiceServer].
-func (s *Desk) ListActions(ctx context.Context, request *pb.ListActionsRequest) (*pb.ListActionsResponse, error) {
-	page, err := paging.Of(request)
-	if err != nil {
-		return nil, err
-	}
-	index := byAge
-	span := ledger.Range{}
-	switch {
-	case request.Deployment != "":
-		index = byDeployment
-		span = ledger.Under(request.Deployment)
-	case request.State != 0:
-		index = byState
-		span = ledger.Under(stateLabel(request.State))
-	}
-	span.Reverse = true
-	rest := span
-	rest.After = page.After
-	response := &pb.ListActionsResponse{}
-	return response, s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		item := func(id string) *pb.Action {
-			a := Get(tx, id).GetAction()
-			if a != nil && wanted(request, a) {
-				return a
-			}
-			return nil
-		}
-		response.Actions, response.NextPageToken = paging.Fill(page, index.Scan(tx, rest), item)
-		if request.Count {
-			response.TotalSize = paging.Count(index.Scan(tx, span), item)
-		}
-		return nil
-	})
-}
-
-func wanted(request *pb.ListActionsRequest, a *pb.Action) bool {
-	if from := request.EndedFromTime; from != nil && (a.DryRun || a.EndTime.AsTime().Before(from.AsTime())) {
-		return false
-	}
-	if request.Search != "" && !text.Finds(request.Search, a.Id, action.Title(a), a.RequestedBy, a.Reason) {
-		return false
-	}
-	period := audit.PeriodOf(request)
-	return (request.State == 0 || a.State == request.State) &&
-		(!request.OutsideReleases || a.Release == "") &&
-		(request.ImageTag == "" || version.Tagged(a).SameName(version.Tagged(request))) &&
-		(request.Kind == "" || strings.EqualFold(a.Kind, request.Kind)) &&
-		report.Involves(request.Person, a.RequestedBy, a.ApprovedBy) &&
-		period.Holds(a.CreateTime.AsTime())
 }

@@ -3,6 +3,7 @@ package calls
 
 import (
 	"context"
+	"regexp"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -32,5 +33,16 @@ func Refused(err error) bool {
 	return code == codes.FailedPrecondition || code == codes.InvalidArgument || code == codes.PermissionDenied
 }
 
-// Message returns what an error says, without the code of its status.
-func Message(err error) string { return status.Convert(err).Message() }
+// These match what gRPC puts around a cause: a status within another error, and a connection that failed.
+var (
+	wrappedStatus    = regexp.MustCompile(`rpc error: code = \w+ desc = `)
+	failedConnection = regexp.MustCompile(
+		`(?:last )?(?:connection error: )+desc = "(?:transport: )?(?:Error while dialing: )?(.*)"`,
+	)
+)
+
+// Message returns what an error says, without what gRPC puts around that.
+func Message(err error) string {
+	message := wrappedStatus.ReplaceAllString(status.Convert(err).Message(), "")
+	return failedConnection.ReplaceAllString(message, "a service cannot be reached ($1)")
+}

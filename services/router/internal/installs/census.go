@@ -93,12 +93,16 @@ func (c *census) countAll(tx *ledger.Tx, basis censusBasis, now time.Time) {
 		Deployments: int32(len(records)),
 		Versions:    map[string]int32{},
 		Labels:      labels,
+		Products:    map[string]int32{},
 	}
 	c.entries = make(map[string]selector.Sight, len(records))
 	c.imageLists = map[string][]string{}
 	c.nextSilence = time.Time{}
 	for record, state := range statesOf(tx, records) {
 		c.enter(record, state, now)
+		if record.FollowsProduct() {
+			c.summary.Products[record.Product]++
+		}
 		for name, value := range record.Labels {
 			if pair := name + "=" + value; labels[pair] > 0 || len(labels) < maxCountedLabels {
 				labels[pair]++

@@ -2,6 +2,7 @@ package installs
 
 import (
 	"context"
+	"path/filepath"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -83,12 +84,19 @@ func (s *Inventory) DescribeVanished(tx *ledger.Tx, response *pb.GetStatusRespon
 		response.Orphans = append(response.Orphans, id)
 	}
 	now := s.cfg.Clock()
+	records := s.cfg.Fleet.Current()
+	response.VanishedFrom = map[string]int32{}
 	for id, since := range absences.All(tx) {
 		removal := since.AsTime().Add(s.cfg.RecordGrace)
 		if !now.Before(removal) {
 			continue
 		}
 		response.VanishedRecordCount++
+		var file string
+		if record := records.Recent(id); record != nil {
+			file = filepath.Base(record.File())
+		}
+		response.VanishedFrom[file]++
 		if len(response.VanishedRecords) < maxVanished {
 			vanished := &pb.VanishedRecord{Deployment: id, RemoveTime: timestamppb.New(removal)}
 			response.VanishedRecords = append(response.VanishedRecords, vanished)

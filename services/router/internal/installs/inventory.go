@@ -23,6 +23,7 @@ type Config struct {
 	*txn.Env
 	Approver  pb.ApprovalServiceClient
 	Operators *remotes.Directory
+	Remotes   *remotes.Remotes
 	// OpenActions returns the ids of an install's open actions.
 	OpenActions func(tx *ledger.Tx, install string) []string
 }

@@ -111,7 +111,7 @@ func noteOrphan(t txn.Txn, id string) {
 	}
 	orphans.Put(t.Tx, id, "")
 	message := fmt.Sprintf("its record was removed while it ran %s, and nothing has stopped it; "+
-		"to remove it, put the record back and run `fleetlane retire %s`", Shown(state).Tag, id)
+		"to remove it, put the record back and use `fleetlane retire %s`", Shown(state).Tag, id)
 	t.Tx.Audit(
 		&pb.AuditEntry{Event: "deployment.orphaned", Deployment: id, Details: map[string]string{"message": message}},
 	)

@@ -116,6 +116,10 @@ func (s *Inventory) describe(tx *ledger.Tx, r *fleet.Record, state *stored.Deplo
 	d.Product = r.Product
 	d.Hold = r.Hold
 	d.Operator = r.Executor.Operator
+	d.OperatorAway = d.Executor != "" && s.cfg.Remotes.Unreachable(d.Operator)
+	d.Offline = s.cfg.Remotes.Offline(d.Operator)
+	d.CanInstall = r.Executor.Abilities().Lifecycle
+	d.DownTime = state.GetDownTime()
 	d.Life = state.GetLife()
 	d.PinBehind = PinBehind(r, state)
 	d.OpenActions = s.cfg.OpenActions(tx, r.ID)

@@ -51,6 +51,9 @@ func (s *Inventory) count(ctx context.Context) error {
 		flagged.WithLabelValues("blocked").Set(float64(summary.Blocked))
 		flagged.WithLabelValues("drifted").Set(float64(summary.Drifted))
 		flagged.WithLabelValues("pin-behind").Set(float64(summary.PinBehind))
+		if err := s.noteSpread(ctx, summary); err != nil {
+			return err
+		}
 		if summary.Silent > 0 {
 			if err := s.tellOfSilence(ctx); err != nil {
 				return err
@@ -76,6 +79,18 @@ func (s *Inventory) PinsBehind(ctx context.Context) (map[string]string, error) {
 		for id, entry := range s.census.entries {
 			if entry.Flags.Has(selector.PinBehind) && !entry.Flags.Has(selector.Blocked) {
 				pins[id] = entry.Version
+			}
+		}
+	})
+}
+
+// ByVersion returns the ids of those of the records that are installed, by the version that they are counted under.
+func (s *Inventory) ByVersion(ctx context.Context, records []*fleet.Record) (map[string][]string, error) {
+	running := map[string][]string{}
+	return running, s.readCensus(ctx, s.cfg.Fleet.Get(), s.ReadBlocks(ctx), func() {
+		for _, record := range records {
+			if entry := s.census.entries[record.ID]; !entry.Flags.Has(selector.NotInstalled | selector.Retired) {
+				running[entry.Version] = append(running[entry.Version], record.ID)
 			}
 		}
 	})

@@ -140,6 +140,9 @@ func mendRefusals(t txn.Txn, deployment string, d Delivery) {
 
 // mended also covers the refusals that no record's event can be matched with.
 func mended(t txn.Txn, r *pb.Refusal) bool {
+	if r.Cause == causeUnknownName {
+		return t.Records.Has(r.Deployment)
+	}
 	if r.Unauthenticated {
 		return installs.State(t.Tx, r.Deployment).GetLastHeardTime().AsTime().After(r.LastTime.AsTime())
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/keyring"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
+	"github.com/fleetlane/fleetlane/wire"
 )
 
 // watchFailedSignatures shows the inbox's counts among the refusals. Nothing of them is audited, since
@@ -37,28 +38,45 @@ func (s *Log) watchFailedSignatures(ctx context.Context) error {
 	}
 }
 
+// The causes of refusals for which nothing shows who was refused.
+const (
+	causeBadSignature = "bad-signature"
+	causeUnknownName  = "unknown-name"
+)
+
 func takeFailedSignatures(t txn.Txn, failures *pb.FailedSignatures) {
-	const cause = "bad-signature"
-	record := t.Records.Recent(failures.Deployment)
-	key := refusalKey(failures.Deployment, cause)
-	r := cmp.Or(table.Get(t.Tx, key), &stored.Refusal{})
-	if record == nil || r.Refusal.GetCount() == failures.Count {
-		return
-	}
-	r.Refusal = &pb.Refusal{
-		Deployment:      record.ID,
-		Cause:           cause,
+	refusal := &pb.Refusal{
+		Deployment:      failures.Deployment,
 		Unauthenticated: true,
 		Count:           failures.Count,
 		FirstTime:       failures.FirstTime,
 		LastTime:        failures.LastTime,
-		Message: fmt.Sprintf(
+	}
+	switch record := t.Records.Recent(failures.Deployment); {
+	case failures.Unknown && !wire.ValidDeployment(failures.Deployment):
+		refusal.Deployment = ""
+		refusal.Cause = causeUnknownName
+		refusal.Message = "unauthenticated: deliveries name more installs without a record than can be listed"
+	case failures.Unknown:
+		refusal.Cause = causeUnknownName
+		refusal.Message = fmt.Sprintf("unauthenticated: deliveries name %s, which has no record, so no key of its own "+
+			"was tried, and anyone may have sent them; if it is yours, add a record that names its key", failures.Deployment)
+	case record != nil:
+		refusal.Cause = causeBadSignature
+		refusal.Message = fmt.Sprintf(
 			"unauthenticated: deliveries name %s, but no key verifies them, so anyone may have sent them; "+
 				"if the install did, set its Hosting:ControlInbox:Secret and "+
 				"Hosting:ModuleReportSecret to the value of keys/%s",
 			record.ID,
 			cmp.Or(record.AnnouncementKeySecret, keyring.Fleet),
-		),
+		)
+	default:
+		return
 	}
-	putRefusal(t, key, r)
+	key := refusalKey(failures.Deployment, refusal.Cause)
+	r := cmp.Or(table.Get(t.Tx, key), &stored.Refusal{})
+	if r.Refusal.GetCount() != failures.Count {
+		r.Refusal = refusal
+		putRefusal(t, key, r)
+	}
 }

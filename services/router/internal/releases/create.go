@@ -90,7 +90,7 @@ func (s *Manager) repeated(ctx context.Context, draft *stored.Release) (r *pb.Re
 		if first.RequestHash != draft.RequestHash {
 			return status.Errorf(
 				codes.FailedPrecondition,
-				"this idempotency key opened release %s, with another request",
+				"release %s has been opened already, by another request under this idempotency key",
 				first.Release.Id,
 			)
 		}
@@ -148,7 +148,7 @@ func checkConfirmation(r *pb.Release, confirmation string) error {
 	if !slices.Contains(strings.Fields(confirmation), fmt.Sprint(members)) {
 		return status.Errorf(
 			codes.InvalidArgument,
-			`this runs %s in %d installs, so the confirmation must name that count: --confirm "%[2]d installs"`,
+			"this runs %s in %d installs, so the confirmation must name that count, with `--confirm \"%[2]d installs\"`",
 			r.Kind,
 			members,
 		)

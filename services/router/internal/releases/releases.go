@@ -14,11 +14,9 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/release"
-	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/mesh"
 	"github.com/fleetlane/fleetlane/internal/notify"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
-	"github.com/fleetlane/fleetlane/internal/store/paging"
 	"github.com/fleetlane/fleetlane/internal/store/retention"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/internal/telemetry"
@@ -137,68 +135,6 @@ func describeMembers(tx *ledger.Tx, r *pb.Release) {
 		}
 		m.Destructive = plan.EffectsOf(a.Action.Plan).Destroys
 	}
-}
-
-// addNotes shows an approver what the members' plans note.
-func addNotes(t txn.Txn, r *pb.Release) {
-	if r.State != release.Awaiting {
-		return
-	}
-	members := release.Size(r)
-	for _, m := range release.Members(r) {
-		remarks := plan.Remarks(actions.Get(t.Tx, m.ActionId).GetAction().GetPlan())
-		release.SetNotes(m, append(policyNotes(t, r, m), remarks...), members)
-	}
-}
-
-// GetRelease implements [pb.RouterServiceServer].
-func (s *Manager) GetRelease(ctx context.Context, request *pb.GetReleaseRequest) (*pb.GetReleaseResponse, error) {
-	response := &pb.GetReleaseResponse{}
-	return response, s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		current := table.Get(tx, request.Id)
-		response.Release = current.GetRelease()
-		if response.Release == nil {
-			return notFound(request.Id)
-		}
-		describeMembers(tx, response.Release)
-		complete(tx, response.Release)
-		t := s.cfg.In(tx)
-		addNotes(t, response.Release)
-		caller := mesh.Caller(ctx)
-		response.MayStop = mayStop(t, caller, response.Release) == nil
-		response.MayPause = response.MayStop && mayPause(t, caller, response.Release) == nil
-		alone := release.AuthorityOver(response.Release, caller).Reverting(&pb.Release{BreakGlass: true})
-		response.MayRevert = response.MayStop || alone.Check(response.Release, t.Records.Recent) == nil
-		response.MayRevert = response.MayRevert && (response.Release.Wave > 0 || current.Restored)
-		response.MayResume = response.MayStop && caller.Role >= access.Approver &&
-			(release.Stopped(response.Release.State) || response.Release.CatchUpPaused) && mayResume(t, caller, response.Release) == nil
-		return nil
-	})
-}
-
-// ListReleases implements [pb.RouterServiceServer].
-func (s *Manager) ListReleases(ctx context.Context, request *pb.ListReleasesRequest) (*pb.ListReleasesResponse, error) {
-	page, err := paging.Of(request)
-	if err != nil {
-		return nil, err
-	}
-	response := &pb.ListReleasesResponse{}
-	return response, s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
-		ids := releasesByAge.Scan(tx, ledger.Range{After: page.After, Reverse: true})
-		response.Releases, response.NextPageToken = paging.Fill(page, ids, func(id string) *pb.Release {
-			if request.OnlyOpen && !live.Has(tx, id) {
-				return nil
-			}
-			r := table.Get(tx, id).Release
-			complete(tx, r)
-			r.Waves = nil
-			r.Log = nil
-			r.OnHold = nil
-			r.VersionNotes = nil
-			return r
-		})
-		return nil
-	})
 }
 
 func remove(tx *ledger.Tx, id string) {

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
@@ -44,10 +45,20 @@ func (s *Manager) RevertRelease(
 		RequestedBy: caller.Name,
 		BreakGlass:  request.BreakGlass,
 	}
-	if err := s.cfg.Decide(ctx, func(t txn.Txn) error { return planRevert(t, revert, caller) }); err != nil {
+	err := s.cfg.Decide(ctx, func(t txn.Txn) error {
+		if err := planRevert(t, revert, caller); err != nil {
+			return err
+		}
+		// The block and the stop stand whatever becomes of the members, so the review does not wait for their plans.
+		if revert.BreakGlass {
+			reviews.Expect(t, reviewOfRevert(t, revert, caller))
+		}
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
-	err := s.Open(
+	err = s.Open(
 		ctx,
 		&stored.Release{Release: revert},
 		func(t txn.Txn) error { return stopForRevert(t, revert, caller) },
@@ -126,11 +137,39 @@ func planRevert(t txn.Txn, revert *pb.Release, caller access.Principal) error {
 			caller.Name,
 		)
 	}
-	// The block and the stop stand whatever becomes of the members, so the review does not wait for their plans.
-	if revert.BreakGlass {
-		reviews.Expect(t, reviewOfRevert(t, revert, bad, authority))
-	}
 	return release.Check(revert)
+}
+
+// forecastRevert plans the revert that a caller could ask for, with break-glass if nothing else would do.
+func forecastRevert(t txn.Txn, id string, caller access.Principal) *pb.RevertForecast {
+	const maxStranded = 20
+	revert := &pb.Release{Id: action.NewID(), Reverts: id, Reason: "a forecast", RequestedBy: caller.Name}
+	err := planRevert(t, revert, caller)
+	if err != nil && caller.HasBreakGlass() {
+		revert.BreakGlass = true
+		err = planRevert(t, revert, caller)
+	}
+	if err != nil {
+		return &pb.RevertForecast{Refusal: calls.Message(err)}
+	}
+	rolls := map[string]string{}
+	for _, m := range release.Members(table.Get(t.Tx, id).Release) {
+		rolls[m.Deployment] = m.ActionId
+	}
+	forecast := &pb.RevertForecast{}
+	for _, m := range revert.Waves[0].Members {
+		if m.To == nil {
+			forecast.Stranded = append(forecast.Stranded, m.Deployment)
+			continue
+		}
+		forecast.TakenBack++
+		if proto.Equal(m.To, actions.Get(t.Tx, rolls[m.Deployment]).GetPresumed()) {
+			forecast.Presumed++
+		}
+	}
+	forecast.StrandedCount = int32(len(forecast.Stranded))
+	forecast.Stranded = forecast.Stranded[:min(len(forecast.Stranded), maxStranded)]
+	return forecast
 }
 
 // isGoingBack reports whether an earlier revert of the same release has an install in hand. One that still
@@ -187,7 +226,9 @@ func forgiveStopped(t txn.Txn, current *stored.Release, authority release.Author
 }
 
 // reviewOfRevert is about all the installs on which a revert blocks the image and stops the release.
-func reviewOfRevert(t txn.Txn, revert, bad *pb.Release, authority release.Authority) *pb.Review {
+func reviewOfRevert(t txn.Txn, revert *pb.Release, caller access.Principal) *pb.Review {
+	bad := table.Get(t.Tx, revert.Reverts).Release
+	authority := release.AuthorityOver(bad, caller).Reverting(revert)
 	review := reviews.OfRelease(revert)
 	review.Deployments = nil
 	for _, m := range release.Members(bad) {

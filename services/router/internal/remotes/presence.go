@@ -280,3 +280,9 @@ func (r *Remotes) Has(name string) bool {
 	_, known := r.connection(name)
 	return known
 }
+
+// Unreachable reports whether name is away, or is no operator that the router knows a way to.
+func (r *Remotes) Unreachable(name string) bool {
+	_, dialled := r.cfg.Operators.Lookup(name)
+	return r.Away(name) || !dialled && !r.Has(name)
+}

@@ -22,7 +22,7 @@ var errNotReadmitted = tunnel.RefusedError(
 
 func readmissionProblem(name string) string {
 	return "the ledger was restored, and this operator may have been revoked or replaced since the backup; " +
-		"if it was not, run `fleetlane operator readmit " + name + "`"
+		"if it was not, use `fleetlane operator readmit " + name + "`"
 }
 
 // Recover follows a restore.

@@ -134,6 +134,7 @@ func (r *Remotes) InviteOperator(
 		}
 		entry.Operator.InvitationExpireTime = expiry
 		table.Put(tx, name, entry)
+		revoked.Delete(tx, name)
 		auditOperator(tx, "invited", mesh.Caller(ctx).Name, entry.Operator)
 		tx.OnCommit(func() { r.remember(entry.Operator) })
 		return nil
@@ -158,6 +159,7 @@ func auditOperator(tx *ledger.Tx, event, actor string, o *pb.RemoteOperator) {
 			Details: map[string]string{"operator": o.Name, "key": o.Key},
 		},
 	)
+	tx.Wake(txn.TopicChange)
 }
 
 // errStranger is the same for every cause, so that it tells a stranger nothing of which names there are.
@@ -220,6 +222,7 @@ func (r *Remotes) RevokeOperator(
 			return noOperator(request.Name)
 		}
 		table.Delete(tx, request.Name)
+		noteRevocation(r.cfg.In(tx), request.Name, mesh.Caller(ctx).Name)
 		auditOperator(tx, "revoked", mesh.Caller(ctx).Name, entry.Operator)
 		r.cfg.Revoked(r.cfg.In(tx), request.Name, mesh.Caller(ctx).Name)
 		return nil
@@ -242,6 +245,9 @@ func (r *Remotes) ListOperators(
 	records := r.cfg.Fleet.Get()
 	response := &pb.ListOperatorsResponse{}
 	return response, r.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
+		if page.After == "" {
+			response.Missing = r.missing(tx, records)
+		}
 		entries := table.Scan(tx, ledger.Range{After: page.After})
 		response.Operators, response.NextPageToken = paging.Fill(
 			page,

@@ -20,16 +20,22 @@ import (
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/paging"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
-	"github.com/fleetlane/fleetlane/internal/text"
 	"github.com/fleetlane/fleetlane/services/router/internal/calls"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
 )
 
+// Config is what a board needs.
+type Config struct {
+	*txn.Env
+	// Outcome says how the action or the release with an id stands.
+	Outcome func(tx *ledger.Tx, id string) string
+}
+
 // Board answers the calls that are about reviews.
-type Board struct{ cfg *txn.Env }
+type Board struct{ cfg Config }
 
 // New returns a board.
-func New(env *txn.Env) *Board { return &Board{cfg: env} }
+func New(cfg Config) *Board { return &Board{cfg: cfg} }
 
 // Run reminds of overdue reviews until ctx ends.
 func (s *Board) Run(ctx context.Context) error {
@@ -161,12 +167,12 @@ func notifyReview(t txn.Txn, r *pb.Review, title string) {
 		},
 		labelSets...)
 	reminders.Set(t.Tx, t.Now.Add(t.ReviewWithin), r.Id)
+	t.Tx.Wake(txn.TopicChange)
 	Count(t)
 }
 
-// Count returns how many are open, and brings the metrics up to date.
-func Count(t txn.Txn) (open int32) {
-	overdue := 0
+// Count returns how many are open and how many of those are overdue, and brings the metrics up to date.
+func Count(t txn.Txn) (open, overdue int32) {
 	for _, r := range table.Scan(t.Tx, ledger.Range{}) {
 		open++
 		if !t.Now.Before(r.DueTime.AsTime()) {
@@ -175,7 +181,7 @@ func Count(t txn.Txn) (open int32) {
 	}
 	openReviews.WithLabelValues("open").Set(float64(open))
 	openReviews.WithLabelValues("overdue").Set(float64(overdue))
-	return open
+	return open, overdue
 }
 
 // ListReviews implements [pb.RouterServiceServer].
@@ -189,6 +195,7 @@ func (s *Board) ListReviews(ctx context.Context, request *pb.ListReviewsRequest)
 		ids := reviewsByAge.Scan(tx, ledger.Range{After: page.After})
 		response.Reviews, response.NextPageToken = paging.Fill(page, ids, func(id string) *pb.Review {
 			r := table.Get(tx, id)
+			r.Outcome = s.cfg.Outcome(tx, id)
 			r.MayClose = mayClose(s.cfg.In(tx), mesh.Caller(ctx), r) == nil
 			return r
 		})
@@ -210,12 +217,8 @@ func mayClose(t txn.Txn, caller access.Principal, r *pb.Review) error {
 
 // CloseReview implements [pb.RouterServiceServer].
 func (s *Board) CloseReview(ctx context.Context, request *pb.CloseReviewRequest) (*pb.CloseReviewResponse, error) {
-	if text.Blank(request.Reason) || action.CheckReason(request.Reason) != nil {
-		return nil, status.Errorf(
-			codes.InvalidArgument,
-			"a review needs a reason of at most %d bytes, which says what it found",
-			action.MaxText,
-		)
+	if err := action.NeedReason("closing a review", request.Reason); err != nil {
+		return nil, err
 	}
 	caller := mesh.Caller(ctx)
 	return &pb.CloseReviewResponse{}, s.cfg.Decide(ctx, func(t txn.Txn) error {

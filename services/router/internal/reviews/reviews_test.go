@@ -20,12 +20,12 @@ func TestAnExpectedReviewOpensUnlessItsCallWasRefused(t *testing.T) {
 	} {
 		txntest.In(t, "{id: harbour}", func(tx txn.Txn) {
 			Expect(tx, &pb.Review{Id: "revert", Deployments: []string{"harbour"}})
-			if Count(tx) != 0 {
+			if open, _ := Count(tx); open != 0 {
 				t.Errorf("%s: it is open before the call", name)
 			}
 			c.then(tx, "revert")
 			remind(tx, ledger.Key("revert", expectedMark))
-			if open := Count(tx); open != c.open {
+			if open, _ := Count(tx); open != c.open {
 				t.Errorf("%s: %d are open", name, open)
 			}
 		})

@@ -16,6 +16,7 @@ import (
 
 func (s *Driver) followPresence(ctx context.Context, operator string) error {
 	return s.cfg.Decide(ctx, func(t txn.Txn) error {
+		s.cfg.Remotes.NotePresence(t, operator)
 		for _, record := range t.Records.Of(operator) {
 			actions.WakeOpen(t, record.ID)
 			if record.Executor.Abilities().Observe {

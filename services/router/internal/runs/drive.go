@@ -170,7 +170,7 @@ func (s *Driver) refuseOr(ctx context.Context, a *stored.Action, peer string, er
 		return errors.New(calls.Message(err))
 	}
 	if !calls.Refused(err) {
-		return fmt.Errorf("the %s does not answer: %s", peer, status.Convert(err).Message())
+		return fmt.Errorf("the %s does not answer: %s", peer, calls.Message(err))
 	}
 	return actions.Amend(
 		ctx,

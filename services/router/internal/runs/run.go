@@ -15,8 +15,10 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/promotion"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
@@ -24,6 +26,7 @@ import (
 	"github.com/fleetlane/fleetlane/services/router/internal/installs"
 	"github.com/fleetlane/fleetlane/services/router/internal/releases"
 	"github.com/fleetlane/fleetlane/services/router/internal/txn"
+	"github.com/fleetlane/fleetlane/services/router/internal/waves"
 )
 
 // A stopped action waits so long for its executor's account, and longer if that has a pull request to close.
@@ -130,7 +133,12 @@ func Start(t txn.Txn, a *stored.Action, executor string, issued *pb.IssueGrantRe
 	a.Executor = executor
 	a.Action.ApprovedBy = issued.Grant.Approvers
 	a.Signed = len(issued.Grant.Votes) > 0 && len(issued.Grant.Votes) == len(issued.Grant.Approvers)
-	a.Replaces = installs.Replaces(a.Action, installs.State(t.Tx, a.Action.Deployment))
+	state := installs.State(t.Tx, a.Action.Deployment)
+	a.Replaces = installs.Replaces(a.Action, state)
+	record := t.Records.Recent(a.Action.Deployment)
+	if record != nil && a.Replaces == nil && kind.Of(a.Action) == kind.Roll {
+		a.Presumed = waves.Presume(record.Order(), version.Asked(a.Action), record.Pin(), installs.Shown(state))
+	}
 	actions.Move(t, a, action.Running, "", message)
 }
 

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -192,6 +193,16 @@ func trialOf(t txn.Txn, install string, content version.Version) *pb.Trial {
 		none.Doubt = "has run other content under that tag"
 	}
 	return none
+}
+
+// OfContent returns the witnesses' trials of the content with a digest, in order of install.
+func OfContent(t txn.Txn, digest string) (found []*pb.Trial) {
+	for _, install := range slices.Sorted(maps.Keys(t.Records.Demands())) {
+		for _, row := range table.Scan(t.Tx, ledger.Under(install, digest)) {
+			found = append(found, row.Trial)
+		}
+	}
+	return found
 }
 
 // Forget lets an id that has long had no record start afresh.

@@ -1,12 +1,14 @@
 package waves
 
 import (
+	"cmp"
 	"slices"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/observe"
 	"github.com/fleetlane/fleetlane/internal/change/version"
+	"github.com/fleetlane/fleetlane/internal/oci/tags"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 )
 
@@ -37,7 +39,7 @@ func WayBack(bad version.Version, m Member) (to *pb.Version, needed bool) {
 			slices.Reverse(candidates)
 		}
 	}
-	for _, candidate := range candidates {
+	for _, candidate := range append(candidates, m.Roll.GetPresumed()) {
 		if earlier := version.Of(candidate); earlier.Known() && !earlier.SameName(bad) {
 			return candidate, true
 		}
@@ -79,4 +81,21 @@ func WayBackFromValues(kept version.Version, m Member) (to *pb.Version, needed b
 	roll := m.Roll.GetAction()
 	ran := roll.GetStartTime() != nil && roll.State != action.Refused && !roll.RolledBack
 	return m.Roll.GetReplaces(), ran && version.Of(m.State.GetRunning()).SameName(kept)
+}
+
+// Presume returns what an install that nothing has shown most likely runs before its Roll to a tag, or nil.
+// That is its pin or its own report, if the two agree and name an older version. So an install can offer itself
+// a way back, but none forward, and people still approve it.
+func Presume(order version.Order, to, pin, reported version.Version) *pb.Version {
+	if pin.SameName(to) { // It was moved ahead of the Roll.
+		pin = version.Version{}
+	}
+	if pin.Contradicts(reported) {
+		return nil
+	}
+	tag := cmp.Or(pin.Tag, reported.Tag)
+	if !tags.Valid(tag) || !order.Newer(to, version.Named(tag)) {
+		return nil
+	}
+	return &pb.Version{Tag: tag}
 }

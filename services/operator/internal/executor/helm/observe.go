@@ -69,6 +69,10 @@ func (u *upgrader) observe(
 	if err != nil {
 		return nil, err
 	}
+	if words := seen.LastWords; words != nil { // By now the values from Secrets have been read too.
+		words.Log = u.secrets.Hide(words.Log)
+		words.Trouble = u.secrets.Hide(words.Trouble)
+	}
 	seen.ValuesPending = otherChart || otherValues
 	seen.Facts[u.place()] = fmt.Sprint("revision ", current.Number)
 	if restored := current.Restores(); restored != 0 {

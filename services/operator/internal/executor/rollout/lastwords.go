@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
+	"github.com/fleetlane/fleetlane/internal/text"
 )
 
 // explainTimeout bounds the reading that says why something failed. It comes after the step's own deadline.
@@ -25,41 +28,81 @@ func (w Wait) TellOfCrash(ctx context.Context, kind, name string) string {
 	return w.tellOfCrash(ctx, pods)
 }
 
-// tellOfCrash takes the first container that has crashed. The others of a workload nearly always say the same.
 func (w Wait) tellOfCrash(ctx context.Context, pods []kube.Pod) string {
-	for _, pod := range pods {
-		for _, c := range pod.Containers() {
-			if c.Crashed() && !pod.Terminating() {
-				return w.tellLastWords(ctx, c)
-			}
-		}
+	if c, found := firstCrashed(pods); found {
+		return w.tellLastWords(ctx, c)
 	}
 	return ""
 }
 
 // tellLastWords adds the end of a container's log to the action's. It returns the sentence that introduces that.
 func (w Wait) tellLastWords(ctx context.Context, c kube.Container) string {
-	ending := fmt.Sprintf("%s ended with %s", c, cmp.Or(c.LastExit(), "an exit code that is not known"))
-	if !w.Job.ShowsLogs {
-		w.Step.Report(ending + "; its log stays in the cluster, unless the owner sets logs in limits.yaml")
-		return ending
-	}
-	words, err := w.Namespace.LastWords(ctx, c)
+	words := readLastWords(ctx, w.Namespace, c, w.Job.ShowsLogs)
 	if w.Hide != nil {
-		words = w.Hide(words)
+		words.Log = w.Hide(words.Log)
 	}
-	switch {
-	case err != nil:
-		w.Step.Report(fmt.Sprintf("%s; its log cannot be read: %v", ending, err))
-	case strings.TrimSpace(words) == "":
-		w.Step.Report(ending + ", and wrote nothing")
-	default:
-		w.Step.Report(ending + "; its last words:")
-		for line := range strings.Lines(words) {
-			w.Step.Report("> " + strings.ToValidUTF8(strings.TrimRight(line, "\r\n"), "?"))
+	if words.Log == "" {
+		w.Step.Report(words.Ending)
+		return endingOf(c)
+	}
+	w.Step.Report(words.Ending + "; its last words:")
+	for line := range strings.Lines(words.Log) {
+		w.Step.Report("> " + strings.TrimRight(line, "\r\n"))
+	}
+	return endingOf(c)
+}
+
+// firstCrashed takes one container, since the others of a workload nearly always say the same.
+func firstCrashed(pods []kube.Pod) (_ kube.Container, found bool) {
+	for _, pod := range pods {
+		for _, c := range pod.Containers() {
+			if c.Crashed() && !pod.Terminating() {
+				return c, true
+			}
 		}
 	}
-	return ending
+	return kube.Container{}, false
+}
+
+func endingOf(c kube.Container) string {
+	return fmt.Sprintf("%s ended with %s", c, cmp.Or(c.LastExit(), "an exit code that is not known"))
+}
+
+func readLastWords(ctx context.Context, namespace kube.Namespace, c kube.Container, showsLogs bool) *pb.LastWords {
+	words := &pb.LastWords{Ending: endingOf(c)}
+	if !showsLogs {
+		words.Ending += "; its log stays in the cluster, unless the owner sets logs in limits.yaml"
+		return words
+	}
+	switch log, err := namespace.LastWords(ctx, c); {
+	case err != nil:
+		words.Ending += fmt.Sprintf("; its log cannot be read: %v", err)
+	case text.Blank(log):
+		words.Ending += ", and wrote nothing"
+	default:
+		words.Log = strings.ToValidUTF8(log, "?")
+	}
+	return words
+}
+
+// lastWordsOf explains the first workload that is down, or else the first that is not rolled out. It may return nil.
+func lastWordsOf(ctx context.Context, namespace kube.Namespace, sights []sight, showsLogs bool) *pb.LastWords {
+	i := slices.IndexFunc(sights, sight.Down)
+	if i < 0 {
+		i = slices.IndexFunc(sights, func(s sight) bool {
+			finished, _, _ := s.Rollout()
+			return !finished
+		})
+	}
+	if i < 0 {
+		return nil
+	}
+	words := &pb.LastWords{}
+	if c, found := firstCrashed(sights[i].pods); found {
+		words = readLastWords(ctx, namespace, c, showsLogs)
+	}
+	words.Trouble = namespace.Trouble(ctx, sights[i].Workload)
+	return words
 }
 
 // TellOfTrouble says why a workload has not rolled out, or returns "". It works on after ctx has ended.

@@ -69,6 +69,9 @@ func Observe(
 	case len(workloads) > 0:
 		job.Identify(seen, product.Sight{Images: running, Charts: charts})
 	}
+	if job.WantsLastWords {
+		seen.LastWords = lastWordsOf(ctx, namespace, sights, job.ShowsLogs)
+	}
 	if job.Probing {
 		seen.Probe = probe(ctx, namespace, sights)
 		MarkUnseen(seen.Probe, outOfSight(workloads, job.Repositories()))
