@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"encoding/pem"
 	"errors"
 	"net"
 
@@ -139,13 +140,21 @@ func (t *term) start(settle func(*ledger.Tx), work func(context.Context) error) 
 	return t.ledger.Recover(t.life, settle)
 }
 
+func (n *node) authoritiesInPEM() (encoded []byte) {
+	for _, der := range n.identity.Authorities() {
+		encoded = append(encoded, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+	}
+	return encoded
+}
+
 func (n *node) gateway(listener net.Listener) error {
 	cfg := gateway.Config{
-		Peers:     n.peers,
-		Tracing:   n.tracing,
-		Access:    n.rules,
-		Secrets:   n.cfg.Dir.SignInSecrets(),
-		PublicURL: n.cfg.PublicURL,
+		Peers:       n.peers,
+		Tracing:     n.tracing,
+		Access:      n.rules,
+		Secrets:     n.cfg.Dir.SignInSecrets(),
+		PublicURL:   n.cfg.PublicURL,
+		Authorities: n.authoritiesInPEM,
 	}
 	if n.cfg.MetricsListen == "" {
 		cfg.Metrics = promhttp.Handler()

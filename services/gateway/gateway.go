@@ -43,6 +43,8 @@ type Config struct {
 	// Access says how people sign in, and Secrets may hold the client-secret for that.
 	Access  *live.Value[*access.Rules]
 	Secrets keyring.Dir
+	// Authorities are those of the services' certificates, in PEM. The console checks the journals against them.
+	Authorities func() []byte
 	// PublicURL may be empty.
 	PublicURL string
 }
@@ -59,17 +61,19 @@ func New(ctx context.Context, cfg Config) (http.Handler, error) {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/", console.New(console.Config{
-		Inbox:     pb.NewInboxServiceClient(cfg.Peers[service.Inbox]),
-		Router:    pb.NewRouterServiceClient(cfg.Peers[service.Router]),
-		Customers: pb.NewCustomerServiceClient(cfg.Peers[service.Router]),
-		Sessions:  pb.NewSessionServiceClient(cfg.Peers[service.Router]),
-		Remotes:   pb.NewRemoteServiceClient(cfg.Peers[service.Router]),
-		Approver:  pb.NewApprovalServiceClient(cfg.Peers[service.Approver]),
-		Audit:     ledgers(cfg.Peers),
-		Access:    cfg.Access,
-		Secrets:   cfg.Secrets,
-		PublicURL: cfg.PublicURL,
-		Tracing:   cfg.Tracing,
+		Inbox:       pb.NewInboxServiceClient(cfg.Peers[service.Inbox]),
+		Router:      pb.NewRouterServiceClient(cfg.Peers[service.Router]),
+		Customers:   pb.NewCustomerServiceClient(cfg.Peers[service.Router]),
+		Sessions:    pb.NewSessionServiceClient(cfg.Peers[service.Router]),
+		Remotes:     pb.NewRemoteServiceClient(cfg.Peers[service.Router]),
+		Bundles:     pb.NewBundleServiceClient(cfg.Peers[service.Router]),
+		Authorities: cfg.Authorities,
+		Approver:    pb.NewApprovalServiceClient(cfg.Peers[service.Approver]),
+		Audit:       ledgers(cfg.Peers),
+		Access:      cfg.Access,
+		Secrets:     cfg.Secrets,
+		PublicURL:   cfg.PublicURL,
+		Tracing:     cfg.Tracing,
 	}))
 	mux.Handle("/v1/", otelhttp.NewHandler(rest, "/v1", otelhttp.WithTracerProvider(cfg.Tracing),
 		otelhttp.WithSpanNameFormatter(func(route string, r *http.Request) string { return r.Method + " " + route })))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -171,6 +172,9 @@ func TestSomeoneWithoutARoleCanSignOut(t *testing.T) {
 
 func TestAReleaseFromQuorumToBreakGlassAndReviewInABrowser(t *testing.T) {
 	p := startCommands(t, "[{id: a, labels: {ring: canary}}, {id: b}]")
+	router := p.services[service.Router]
+	router.Args = append(router.Args, "--review-within", "1s")
+	p.restartWith(service.Router)
 	p.release("1.0.0", "*")
 	p.SetRecords("[{id: a, labels: {ring: canary}}, {id: b, approval: {quorum: 2}}]")
 	p.Write("fleet/freezes.yaml", "- {from: 2020-01-01T00:00:00Z, until: 2099-01-01T00:00:00Z, reason: the holidays}")
@@ -187,6 +191,9 @@ func TestAReleaseFromQuorumToBreakGlassAndReviewInABrowser(t *testing.T) {
 	b.Press("[id$='/override'] [name=reason]", "it cannot wait"+kb.Enter)
 	b.Await("#override", "it cannot wait")
 	b.Await("#state", "gated")
+	b.Await("#head", "Open the gate opens it")
+	b.open("/")
+	b.follow("#gates a")
 	b.Await("#wave-1 .soak", "Its soak of 1s began")
 	b.Await("#timeline", "the soak of wave 1 is over")
 	b.follow("[id*='/resume'] summary")
@@ -212,23 +219,42 @@ func TestAReleaseFromQuorumToBreakGlassAndReviewInABrowser(t *testing.T) {
 	b.Await("#state", "done")
 	b.open("/releases/" + r.Id)
 	b.Await("#reverted", "Its revert is")
+	b.Await("#blocks", "checkout is down")
+	b.lacks("#revert")
+	b.follow("#timeline [href^='/open/']")
+	b.Await("h1", "Revert of portal")
+	b.open("/deployments/a")
+	b.Await("#history li", "rollback")
+	b.Await("#history li", "from 2.0.0")
+	b.Await("#history li", "night: checkout is down")
+	b.fits("history")
 	b.open("/reviews")
 	b.Await("#reviews", "Someone else must review it")
 
 	b.signIn(p.Admin)
+	b.Await("#reviews li", "overdue")
+	b.shows("#tile-overdue b", p.Status().OverdueReviews)
 	b.follow("#reviews a")
+	b.Await(".outcome", "done: ")
+	b.shows(".installs", "a, b")
 	b.follow("[id$='/close'] summary")
+	b.Press("[id$='/close'] [name=reason]", kb.Enter)
+	b.shows(".answer", "closing a review needs a reason")
 	b.fits("reviews")
 	b.Press("[id$='/close'] [name=reason]", "it was needed"+kb.Enter)
 	b.Await("#reviews", "No review is open")
 
 	b.open("/releases")
 	b.shows("#blocks .total", 1)
+	b.Await("#blocks", "GMT+9")
 	b.fits("blocks")
+	b.follow("#blocks [href='/releases/" + r.Id + "']")
+	b.Await("h1", "Release of portal")
+	b.open("/releases")
 	p.Succeed("blocks", "lift", "registry.test/portal:2.0.0")
 	b.shows("#blocks .total", 0)
 
-	b.open("/audit?q=release.done")
+	b.open("/audit?q=review.closed")
 	b.follow("#entries summary")
 	b.follow("#entries dd a")
 	b.Await("h1", "Revert of portal")
@@ -236,19 +262,13 @@ func TestAReleaseFromQuorumToBreakGlassAndReviewInABrowser(t *testing.T) {
 	b.open("/audit/changes?from=2020-01-01")
 	b.Press("[name=person]", "night"+kb.Enter)
 	b.Await("#changes tbody tr", "break-glass")
+	b.Await("#changes time", time.Now().UTC().Format("2006-"))
+	b.Await("#changes time", " UTC")
 	if rows := b.count("#changes tbody tr"); rows != p.listed("/v1/changes", "changes", "person=night") {
 		t.Errorf("the report has %d rows", rows)
 	}
 	b.open("/audit/changes?from=2021-01-01&to=2020-01-01")
 	b.Await("#problem", "ends before it begins")
-
-	p.invite("operator-harbour")
-	b.open("/operators")
-	b.Await("#operator-harbour", "An unused invitation is valid until")
-	b.follow("#operator-harbour summary")
-	b.fits("operators")
-	b.follow("#operator-harbour button")
-	b.Await("#operators", "No operator has been invited")
 }
 
 func TestAHelmDifferenceIsShownOnceAndFitsAPhone(t *testing.T) {
@@ -278,6 +298,9 @@ func TestAGitDifferenceIsShownOnceAndFitsAPhone(t *testing.T) {
 	b.Await("#notes ins", "1.1.0")
 	b.Await("#notes small", "i0, i1, i2")
 	b.fits("git-release")
+	b.follow("#approve")
+	b.Await("#state", "running")
+	b.Await("#notes ins", "1.1.0")
 	b.open("/actions/" + r.Waves[0].Members[0].ActionId)
 	b.Await(".steps ins", "1.1.0")
 	b.fits("git-action")

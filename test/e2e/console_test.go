@@ -127,7 +127,7 @@ func TestPeopleSignInAndApproveInABrowser(t *testing.T) {
 	s.Press("#new", kb.Enter)
 	s.Press(
 		"#new [name=image]",
-		s.Deployment("meadow").Image+"	1.1.0			ring=canary"+kb.Enter+"* parallelism:1	"+kb.Enter,
+		s.Deployment("meadow").Image+"	1.1.0			ring=canary"+kb.Enter+"* parallelism:1		"+kb.Enter,
 	)
 	s.Press("[action='/releases'] [name=reason]", "the rest"+kb.Enter)
 	s.Browser.Await("#wave-2", "2 awaiting approval")
@@ -208,13 +208,14 @@ func TestEveryPageFitsAndShowsMarkupAsText(t *testing.T) {
 	}
 
 	for name, page := range map[string][2]string{
-		"attention": {"/", "broken.yaml:"}, "fleet": {"/deployments", "Versions of 50"}, "filtered": {"/deployments?labels=ring%3Dlate&q=39", markup},
+		"attention": {"/", "broken.yaml:"}, "fleet": {"/deployments", "Versions of 50"}, "filtered": {"/deployments?labels=ring%3Dlate&q=-39", markup},
 		"deployment": {"/deployments/harbour", "Roll of harbour"}, "actions": {"/actions", "DeleteSpace of " + markup},
 		"roll": {"/actions/" + roll.Id, "1.1.0"}, "deletion": {"/actions/" + deletion.Id, "destructive"}, "refused": {"/actions/" + hostile.Action.Id, markup},
 		"deliveries": {"/deliveries?q=refused", "is not an image tag"}, "audit": {"/audit", "action.refused"},
 		"releases": {"/releases", "Release of portal"}, "release": {"/releases/" + waves.Id, "2 queued"},
 		"channels": {"/channels", "Release of shop"}, "changes": {"/audit/changes", "Roll of harbour"},
 		"new": {"/releases/new", "Waves"}, "waiting": {"/waiting", "For you"}, "refusals": {"/refusals", "is not an image tag"},
+		"spread": {"/spread", "Installs by version"}, "members": {"/releases/" + waves.Id + "/members", "3 matches"},
 		"sign-in": {"/auth/sign-in", "single sign-on"}, "missing": {"/actions/none", "there is no action"},
 	} {
 		s.open(page[0])

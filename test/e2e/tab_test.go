@@ -83,3 +83,23 @@ func (b tab) fits(name string) {
 		}
 	}
 }
+
+// matches checks the count on a page against what the API lists.
+func (b tab) matches(p *plane, want int, path, items, query string) {
+	b.t.Helper()
+	b.shows("#total", fmt.Sprint(want, " matches"))
+	if got := p.listed(path, items, query); got != want {
+		b.t.Errorf("%s?%s lists %d, and the console says %d", path, query, got, want)
+	}
+}
+
+// inSight waits until an element is on the screen.
+func (b tab) inSight(selector string) {
+	b.t.Helper()
+	const isVisible = "box => box.width > 0 && box.bottom > 0 && box.top < innerHeight && box.right <= innerWidth"
+	Eventually(b.t, selector+" is on the screen", func() bool {
+		return b.Eval(
+			fmt.Sprintf("(%s)(document.querySelector(%q).getBoundingClientRect())", isVisible, selector),
+		) == "true"
+	})
+}

@@ -24,11 +24,17 @@ func (c *console) actions(v visit) (string, any, error) {
 		Search:     v.field("q"),
 		Deployment: v.field("deployment"),
 		State:      pb.ActionState(pb.ActionState_value[v.FormValue("state")]),
+		Operator:   v.field("operator"),
 		Count:      true,
 	}
 	switch v.FormValue("only") {
 	case "recent":
 		request.EndedFromTime = recently()
+	case "open":
+		request.OnlyOpen = true
+	case "stuck":
+		request.State = action.Planning
+		request.UntilTime = stuckInPlanning().UntilTime
 	case "single":
 		request.OutsideReleases = true
 	}
@@ -84,6 +90,8 @@ type actionPage struct {
 	Reported bool
 	// Rejected is the latest Roll to the same tag that somebody rejected.
 	Rejected *pb.Action
+	// TypedReason is what the person gave for a dry run, if anything.
+	TypedReason string
 	// CountTime is when an install made the plan of an operation.
 	CountTime *timestamppb.Timestamp
 }
@@ -110,6 +118,9 @@ func (c *console) action(v visit) (string, any, error) {
 		MayCancel:  found.MayCancel,
 		MayRequest: deployment.GetMayRequest(),
 		CountTime:  countTime(a),
+	}
+	if a.Reason != noReason {
+		page.TypedReason = a.Reason
 	}
 	if a.Evidence != nil {
 		page.Decision.Evidence = []*pb.Evidence{a.Evidence}
@@ -143,6 +154,7 @@ func (c *console) decide(v visit) (next string, err error) {
 	switch v.PathValue("verb") {
 	case "approve":
 		_, err = c.Approver.Approve(v.Context(), &pb.ApproveRequest{Id: id, PlanDigest: v.field("digest")})
+		err = c.unlessVoted(v, id, err)
 	case "reject":
 		_, err = c.Approver.Reject(v.Context(), &pb.RejectRequest{Id: id, Reason: v.field("reason")})
 	case "override":
@@ -153,6 +165,20 @@ func (c *console) decide(v visit) (next string, err error) {
 		err = errNoPage
 	}
 	return client.Path("/actions", id), err
+}
+
+// unlessVoted drops the refusal of a vote that the person has given already, as with a second click.
+func (c *console) unlessVoted(v visit, id string, refusal error) error {
+	if status.Code(refusal) != codes.FailedPrecondition {
+		return refusal
+	}
+	answer, _ := try(v, c.Approver.GetApproval, &pb.GetApprovalRequest{Id: id})
+	approval := answer.GetApproval()
+	stands := approval.GetState() == pb.ApprovalState_APPROVAL_STATE_APPROVED
+	if stands && approval.PlanDigest == v.field("digest") && slices.Contains(approval.Approvers, v.Status.Caller) {
+		return nil
+	}
+	return refusal
 }
 
 func overrideRequest(v visit) *pb.OverrideRequest {

@@ -1,13 +1,13 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
-	"strings"
+	"sync"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/store/audit/report"
 )
 
@@ -16,30 +16,62 @@ type journalPage struct {
 	*pb.ListAuditEntriesResponse
 	// More is true if the journals together have matches beyond these.
 	More bool
+	// Unread has, by service, why its journal is missing here.
+	Unread map[string]*problem
+	// Remotes are the operators whose journals are with them.
+	Remotes []string
 }
 
 func (c *console) audit(v visit) (string, any, error) {
+	page := journalPage{ListAuditEntriesResponse: &pb.ListAuditEntriesResponse{}, Unread: map[string]*problem{}}
+	operators, _ := c.allOperators(v) // The menu can do without them.
+	for _, o := range operators.GetOperators() {
+		if o.JoinTime != nil && !o.Offline {
+			page.Remotes = append(page.Remotes, o.Name)
+		}
+	}
 	if service := v.FormValue("service"); service != "" {
 		found, err := c.searchJournal(v, service, v.page())
-		return "Audit", journalPage{ListAuditEntriesResponse: found}, err
-	}
-	all := journalPage{ListAuditEntriesResponse: &pb.ListAuditEntriesResponse{}}
-	for _, service := range v.Status.Services {
-		found, err := c.searchJournal(v, service, "")
 		if err != nil {
-			return "", nil, err
+			page.Unread[service] = problemOf(err)
+		} else {
+			page.ListAuditEntriesResponse = found
 		}
-		all.Entries = append(all.Entries, found.Entries...)
-		all.More = all.More || found.NextPageToken != "" || len(all.Entries) > pageSize
+		return "Audit", page, nil
 	}
-	slices.SortFunc(all.Entries, func(a, b *pb.AuditEntry) int { return b.Time.AsTime().Compare(a.Time.AsTime()) })
-	all.Entries = all.Entries[:min(len(all.Entries), pageSize)]
-	return "Audit", all, nil
+	c.addLatest(v, &page)
+	return "Audit", page, nil
 }
 
-// ofRelease reports whether an entry's ActionId is that of a release.
-func ofRelease(entry *pb.AuditEntry) bool {
-	return strings.HasPrefix(entry.Event, "release.") || entry.Details["kind"] == release.ApprovalKind
+// addLatest asks all services at once, so that one which hangs takes nobody else's time.
+func (c *console) addLatest(v visit, page *journalPage) {
+	ctx, cancel := context.WithTimeout(v.Context(), 2*patience)
+	defer cancel()
+	v.Request = v.WithContext(ctx)
+	var mu sync.Mutex
+	var searches sync.WaitGroup
+	for _, service := range v.Status.Services {
+		searches.Go(func() {
+			found, err := c.searchJournal(v, service, "")
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				page.Unread[service] = problemOf(err)
+				return
+			}
+			page.Entries = append(page.Entries, found.Entries...)
+			page.More = page.More || found.NextPageToken != "" || len(page.Entries) > pageSize
+		})
+	}
+	searches.Wait()
+	slices.SortFunc(page.Entries, func(a, b *pb.AuditEntry) int {
+		return cmp.Or(
+			b.Time.AsTime().Compare(a.Time.AsTime()),
+			cmp.Compare(a.Service, b.Service),
+			cmp.Compare(b.Sequence, a.Sequence),
+		)
+	})
+	page.Entries = page.Entries[:min(len(page.Entries), pageSize)]
 }
 
 func (c *console) searchJournal(v visit, service, token string) (*pb.ListAuditEntriesResponse, error) {
@@ -63,12 +95,9 @@ func (c *console) changes(v visit) (string, any, error) {
 	return "Report of changes", page, err
 }
 
-// downloadReport gives each page its own time, so that a long report is not cut off.
 func (c *console) downloadReport(w http.ResponseWriter, v visit) error {
-	pager := report.Pager(func(ctx context.Context, request *pb.ListChangesRequest) (*pb.ListChangesResponse, error) {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		return c.Router.ListChanges(ctx, request)
+	pager := report.Pager(func(_ context.Context, request *pb.ListChangesRequest) (*pb.ListChangesResponse, error) {
+		return unhurried(v, c.Router.ListChanges, request)
 	})
-	return pager.ServeCSV(context.WithoutCancel(v.Context()), w, v.Form)
+	return pager.ServeCSV(v.lasting, w, v.Form)
 }

@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"context"
 	"embed"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -24,6 +25,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/bundle"
 	"github.com/fleetlane/fleetlane/internal/config/access"
 	"github.com/fleetlane/fleetlane/internal/config/keyring"
 	"github.com/fleetlane/fleetlane/internal/config/live"
@@ -37,8 +39,10 @@ var files embed.FS
 const (
 	policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
-	maxForm     = 64 << 10
-	callTimeout = 30 * time.Second
+	maxForm = 64 << 10
+	// maxReceiptForm has room for the largest receipt.
+	maxReceiptForm = bundle.MaxReceipt + maxForm
+	callTimeout    = 30 * time.Second
 )
 
 // Config is what a console needs.
@@ -48,10 +52,13 @@ type Config struct {
 	Customers pb.CustomerServiceClient
 	Sessions  pb.SessionServiceClient
 	Remotes   pb.RemoteServiceClient
+	Bundles   pb.BundleServiceClient
 	Approver  pb.ApprovalServiceClient
 	Audit     pb.AuditServiceClient
 	Access    *live.Value[*access.Rules]
 	Secrets   keyring.Dir
+	// Authorities returns those of the services' certificates, in PEM.
+	Authorities func() []byte
 	// PublicURL, if set, is the address in the browser.
 	PublicURL string
 	Tracing   trace.TracerProvider
@@ -63,6 +70,8 @@ type console struct{ Config }
 type visit struct {
 	*http.Request
 	Status *pb.GetStatusResponse
+	// lasting is the request's context, without the deadline.
+	lasting context.Context
 }
 
 // field returns what was typed, without the space that a phone's keyboard adds.
@@ -104,19 +113,29 @@ func New(cfg Config) http.Handler {
 	page("/waiting", "waiting", "attention", c.waiting)
 	page("/refusals", "refusals", "attention", c.refusals)
 	page("/reviews", "reviews", "attention", c.reviews)
+	page("/consents", "consents", "attention", c.consents)
+	page("/down", "down", "fleet", c.down)
+	page("/versions", "versions", "fleet", c.versions)
+	page("/spread", "spread", "fleet", c.spread)
 	page("/operators", "operators", "fleet", c.operators)
 	page("/deployments", "fleet", "fleet", c.fleet)
 	page("/deployments/{id}", "deployment", "fleet", c.deployment)
+	page("/deployments/{id}/settings", "settings", "fleet", c.recordSettings)
 	page("/actions", "actions", "actions", c.actions)
 	page("/actions/{id}", "action", "actions", c.action)
 	page("/releases", "releases", "releases", c.releases)
 	page("/releases/new", "preview", "releases", c.preview)
 	page("/channels", "channels", "releases", c.channels)
 	page("/releases/{id}", "release", "releases", c.release)
+	page("/releases/{id}/members", "members", "releases", c.members)
+	page("/bundles", "bundles", "releases", c.bundles)
 	page("/deliveries", "deliveries", "deliveries", c.deliveries)
 	page("/audit", "audit", "audit", c.audit)
 	page("/audit/changes", "changes", "audit", c.changes)
+	page("/audit/verify", "verify", "audit", c.verify)
 	mux.Handle("GET /audit/changes.csv", c.signedIn(c.downloadReport))
+	mux.Handle("GET /audit/journals.jsonl", c.signedIn(c.downloadJournals))
+	mux.Handle("GET /open/{id}", c.signedIn(c.openByID))
 
 	form := func(route string, act func(visit) (next string, err error)) {
 		traced := otelhttp.NewHandler(c.signedIn(func(w http.ResponseWriter, v visit) error {
@@ -139,6 +158,8 @@ func New(cfg Config) http.Handler {
 	form("/blocks/lift", c.lift)
 	form("/reviews/{id}/close", c.closeReview)
 	form("/operators/{name}/revoke", c.revokeOperator)
+	form("/operators/{name}/readmit", c.readmitOperator)
+	form(receiptsPath, c.receiveReceipt)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { c.fail(w, r, nil, errNoPage) })
 
 	protection := http.NewCrossOriginProtection()
@@ -150,21 +171,35 @@ func New(cfg Config) http.Handler {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("Referrer-Policy", "same-origin")
 		w.Header().Set("Cache-Control", "no-store")
-		body, code, release := web.ReadBody(w, r, maxForm)
+		limit := maxForm
+		if r.URL.Path == receiptsPath {
+			limit = maxReceiptForm
+		}
+		body, code, release := web.ReadBody(w, r, int64(limit))
 		defer release()
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		err := r.ParseForm()
-		if err != nil || code != http.StatusOK || !utf8.ValidString(fmt.Sprint(r.URL.Path, r.Form)) {
+		if code != http.StatusOK || parseForm(r) != nil || !utf8.ValidString(fmt.Sprint(r.URL.Path, r.Form)) {
 			c.fail(
 				w,
 				r,
 				nil,
-				status.Errorf(codes.InvalidArgument, "a request must be UTF-8, and at most %d bytes", maxForm),
+				status.Errorf(codes.InvalidArgument, "a request must be UTF-8, and at most %d KiB", limit>>10),
 			)
 			return
 		}
 		mux.ServeHTTP(w, r)
 	}))
+}
+
+// parseForm keeps a file in memory, which is no more than the body that has been read.
+func parseForm(r *http.Request) error {
+	if err := r.ParseForm(); err != nil {
+		return err
+	}
+	if err := r.ParseMultipartForm(maxReceiptForm); !errors.Is(err, http.ErrNotMultipart) {
+		return err
+	}
+	return nil
 }
 
 // signedIn has the router say who is there, and sends a stranger to sign in.
@@ -179,7 +214,7 @@ func (c *console) signedIn(serve func(http.ResponseWriter, visit) error) http.Ha
 			who, err = c.Router.GetStatus(ctx, &pb.GetStatusRequest{})
 		}
 		if err == nil {
-			err = serve(w, visit{r.WithContext(ctx), who})
+			err = serve(w, visit{r.WithContext(ctx), who, mesh.WithBearer(r.Context(), token)})
 		}
 		if who == nil && status.Code(err) == codes.PermissionDenied && r.URL.Path == "/" {
 			if _, notCustomer := c.Customers.GetCustomer(ctx, &pb.GetCustomerRequest{}); notCustomer == nil {

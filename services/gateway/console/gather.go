@@ -39,6 +39,13 @@ func try[Q, A any](v visit, call rpc[Q, A], request Q) (A, error) {
 	return call(ctx, request)
 }
 
+// unhurried gives a call its own time, so that work of many calls is not cut off. It still ends with the request.
+func unhurried[Q, A any](v visit, call rpc[Q, A], request Q) (A, error) {
+	ctx, cancel := context.WithTimeout(v.lasting, callTimeout)
+	defer cancel()
+	return call(ctx, request)
+}
+
 // listing is the answer of a List RPC. Its items are its first field.
 type listing interface {
 	proto.Message

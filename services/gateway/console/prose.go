@@ -22,24 +22,6 @@ func word(value fmt.Stringer) string {
 
 func shortenHashes(s string) string { return longHash.ReplaceAllString(s, "$1…") }
 
-// span is a part of a message.
-type span struct {
-	Text string
-	Code bool
-}
-
-// spans finds the commands in a message, which are between backticks.
-func spans(message string) (all []span) {
-	parts := strings.Split(message, "`")
-	if unpaired := len(parts)%2 == 0; unpaired {
-		return []span{{Text: message}}
-	}
-	for i, part := range parts {
-		all = append(all, span{Text: part, Code: i%2 == 1})
-	}
-	return all
-}
-
 // line is a line of a difference. Its mark is "-", "+" or none.
 type line struct{ Mark, Text string }
 
@@ -70,6 +52,13 @@ func commandLines(step *pb.Step) []line {
 type note struct {
 	Text  string
 	Lines []line
+}
+
+// notesOf returns a plan's notes, with the warnings first.
+func notesOf(p *pb.Plan) []plan.Note {
+	notes := plan.NotesOf(p.Notes, p.Differences)
+	slices.SortStableFunc(notes, plan.WarningsFirst)
+	return notes
 }
 
 // layOut arranges a note by its data. One that has none stays text.

@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/prototext"
@@ -39,13 +40,32 @@ func TestANoteWithoutDataStaysText(t *testing.T) {
 	}
 }
 
-func TestOnlyPairedBackticksMarkACommand(t *testing.T) {
+func TestAMessageLinksItsIDsAndNamesControlsInPlaceOfCommands(t *testing.T) {
 	for message, want := range map[string]string{
-		"run `helm rollback` now": "[{run  false} {helm rollback true} { now false}]",
-		"a lone ` stays":          "[{a lone ` stays false}]",
+		"run `helm rollback` now":                  "run <helm rollback> now",
+		"a lone ` stays":                           "a lone ` stays",
+		"`fleetlane release resume abc` opens it":  "“Open the gate” opens it",
+		"`fleetlane blocks lift` ends that":        "“Lift the block”(/releases#blocks) ends that",
+		"`fleetlane bundle create abcdefghijk2 F`": "<fleetlane bundle create abcdefghijk2 F>",
+		"by abcdefghijk2, release abcdefghijkl.":   "by abcdefghijk2(/open/abcdefghijk2), release abcdefghijkl(/open/abcdefghijkl).",
+		"the confirmation of pod web-abcdefghijk2": "the confirmation of pod web-abcdefghijk2",
 	} {
-		if got := fmt.Sprint(spans(message)); got != want {
-			t.Errorf("%s has the spans %s", message, got)
+		var got strings.Builder
+		for _, s := range spans(message) {
+			switch {
+			case s.Code:
+				got.WriteString("<" + s.Text + ">")
+			case s.Control:
+				got.WriteString("“" + s.Text + "”")
+			default:
+				got.WriteString(s.Text)
+			}
+			if s.Link != "" {
+				got.WriteString("(" + s.Link + ")")
+			}
+		}
+		if got.String() != want {
+			t.Errorf("%s is shown as %s", message, &got)
 		}
 	}
 }

@@ -11,21 +11,28 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/web/client"
 )
 
 func (c *console) releases(v visit) (string, any, error) {
 	g := &gather{ctx: v.Context()}
 	releases := list(g, c.Router.ListReleases, &pb.ListReleasesRequest{PageToken: v.page()}, pageSize)
-	ctx, cancel := context.WithTimeout(v.Context(), patience)
-	defer cancel()
-	approver := &gather{ctx: ctx}
-	blocks := list(approver, c.Approver.ListBlocks, &pb.ListBlocksRequest{}, everything)
+	blocks, unread := c.blocks(v)
 	return "Releases", struct {
 		*pb.ListReleasesResponse
 		Blocks       []*pb.Block
 		BlocksUnread bool
-	}{releases, blocks.GetBlocks(), approver.err != nil}, g.err
+	}{releases, blocks, unread != nil}, g.err
+}
+
+// blocks does not wait long, since a page can do without them.
+func (c *console) blocks(v visit) ([]*pb.Block, error) {
+	ctx, cancel := context.WithTimeout(v.Context(), patience)
+	defer cancel()
+	g := &gather{ctx: ctx}
+	blocks := list(g, c.Approver.ListBlocks, &pb.ListBlocksRequest{}, everything)
+	return blocks.GetBlocks(), g.err
 }
 
 // channel is a channel with its open releases.
@@ -49,17 +56,19 @@ func (c *console) channels(v visit) (string, any, error) {
 
 type releasePage struct {
 	*pb.Release
-	Drawn                []wave
-	Notes                []release.Remark
-	Decision             decision
-	Destructive          bool
-	MayStop, MayPause    bool
-	MayResume, MayRevert bool
-	Stop                 string
+	drawing
+	// Blocks are those on its image, and Forecast says what a revert would do.
+	Blocks            []*pb.Block
+	Forecast          *pb.RevertForecast
+	Decision          decision
+	Destructive       bool
+	MayStop, MayPause bool
+	MayResume         bool
+	Stop              string
 }
 
 func (c *console) release(v visit) (string, any, error) {
-	found, err := c.Router.GetRelease(v.Context(), &pb.GetReleaseRequest{Id: v.PathValue("id")})
+	found, err := c.Router.GetRelease(v.Context(), &pb.GetReleaseRequest{Id: v.PathValue("id"), Detailed: true})
 	if err != nil {
 		return "", nil, err
 	}
@@ -67,14 +76,14 @@ func (c *console) release(v visit) (string, any, error) {
 	if r.PlanDigest != "" {
 		r.PlanDigest = release.Digest(r) // The vote binds what is on the screen.
 	}
-	members := membersOf(r)
+	blocks, _ := c.blocks(v) // The page says so if the approver does not answer.
 	return release.Title(r), releasePage{
 		Release:     r,
-		Drawn:       drawWaves(r),
-		Notes:       release.Notes(members),
+		drawing:     draw(r),
+		Blocks:      blocksOn(version.Tagged(r).In(r.Image), blocks),
+		Forecast:    found.RevertForecast,
 		Decision:    c.decision(v, r.Id),
-		Destructive: slices.ContainsFunc(members, (*pb.Member).GetDestructive),
-		MayRevert:   found.MayRevert,
+		Destructive: slices.ContainsFunc(membersOf(r), (*pb.Member).GetDestructive),
 		MayStop:     found.MayStop,
 		MayPause:    found.MayPause,
 		MayResume:   found.MayResume,
@@ -89,6 +98,7 @@ func (c *console) controlRelease(v visit) (next string, err error) {
 	switch v.PathValue("verb") {
 	case "approve":
 		_, err = c.Approver.ApproveRelease(ctx, &pb.ApproveReleaseRequest{Id: id, PlanDigest: v.field("digest")})
+		err = c.unlessVoted(v, id, err)
 	case "reject":
 		_, err = c.Approver.RejectRelease(ctx, &pb.RejectReleaseRequest{Id: id, Reason: reason})
 	case "override":
@@ -142,5 +152,8 @@ func (c *console) lift(v visit) (string, error) {
 		v.Context(),
 		&pb.LiftBlockRequest{Image: v.field("image"), ImageTag: v.field("tag"), Reason: v.field("reason")},
 	)
+	if id := v.field("release"); id != "" {
+		return client.Path("/releases", id), err
+	}
 	return "/releases", err
 }

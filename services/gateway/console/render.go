@@ -10,10 +10,14 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"time"
 	"unicode"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
+	"github.com/fleetlane/fleetlane/internal/change/consent"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
 	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/change/promotion"
@@ -74,7 +78,6 @@ var functions = template.FuncMap{
 	"releaseTitle":  release.Title,
 	"releaseStatus": release.Status,
 	"revertStatus":  release.RevertStatus,
-	"releaseTraits": release.TraitsOf,
 	"operatorState": client.OperatorState,
 	"image":         image.Parse,
 	"join":          strings.Join,
@@ -84,6 +87,9 @@ var functions = template.FuncMap{
 	"labelTerm":     selector.ForLabel,
 	"mismatch":      product.Explain,
 	"facts":         promotion.Facts,
+	"factsOfVersion": func(trials []*pb.Trial, checks []*pb.Check) []promotion.Fact {
+		return promotion.Facts(&pb.Evidence{Trials: trials, Checks: checks})
+	},
 	"whom":          promotion.Whom,
 	"content":       promotion.Content,
 	"isEvidence":    promotion.IsEvidence,
@@ -93,10 +99,15 @@ var functions = template.FuncMap{
 	"spans":         spans,
 	"markLines":     markLines,
 	"commandLines":  commandLines,
-	"notesOf":       plan.NotesOf,
+	"notesOf":       notesOf,
 	"layOut":        layOut,
 	"memberState":   release.StateOf,
-	"ofRelease":     ofRelease,
+	"consentName":   consent.Name,
+	"versionTerm":   selector.ForVersion,
+	"overdue":       func(t *timestamppb.Timestamp) bool { return !time.Now().Before(t.AsTime()) },
+	"first":         func(names []string) []string { return names[:min(len(names), 2*glance)] },
+	"beyond":        func(all int32, some []string) int { return int(all) - len(some) },
+	"size":          func(names []string) int32 { return int32(len(names)) },
 	"holds":         holds,
 	"filtered":      filtered,
 	"unfiltered":    unfiltered,

@@ -144,6 +144,9 @@ async function showRefusal(form, response) {
   if (!form.isConnected) rescue(form);
 }
 
+/** @type {(next: URL) => boolean} */
+const leadsElsewhere = (next) => next.pathname !== location.pathname || next.search !== "";
+
 /** @param {SubmitEvent} event */
 async function submit(event) {
   const form = event.target;
@@ -152,18 +155,22 @@ async function submit(event) {
   if (!form.matches("[data-stay]")) return;
   event.preventDefault();
   if (form.ariaBusy) return;
-  const body = new URLSearchParams(Array.from(new FormData(form, event.submitter), ([name, value]) => [name, String(value)]));
+  const fields = new FormData(form, event.submitter);
+  const hasFile = form.enctype === "multipart/form-data";
+  const body = hasFile ? fields : new URLSearchParams(Array.from(fields, ([name, value]) => [name, String(value)]));
   form.ariaBusy = "true";
   form.querySelector(".answer")?.remove();
   const response = await fetch(form.action, { method: "POST", body }).catch(() => undefined);
   if (!response?.ok) {
     await showRefusal(form, response);
-  } else if (new URL(response.url).pathname !== location.pathname) {
+  } else if (leadsElsewhere(new URL(response.url))) {
     return location.assign(response.url);
   } else {
     form.reset();
     form.closest("details")?.removeAttribute("open");
-    refresh();
+    await load(); // Until the page shows the result, the form takes no second click.
+    document.getElementById("head")?.scrollIntoView({ block: "nearest" });
+    refresh(); // An earlier load may have overtaken that one.
   }
   form.ariaBusy = null;
 }

@@ -45,6 +45,7 @@ export function merge(shown, fresh, leaving) {
     shown.nodeValue = fresh.nodeValue;
     return;
   }
+  if (shown.matches("[data-keep]")) return; // The server draws it anew each time, and the first one must last.
   mergeAttributes(shown, fresh);
   const before = children(shown);
   const after = children(fresh);
