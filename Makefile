@@ -51,6 +51,7 @@ fuzz:
 bench:
 	go test -list Benchmark ./test/bench | grep ^Benchmark | while read -r name; do \
 		go test -run '^$$' -bench "^$$name$$" -benchtime 1x -timeout 1h ./test/bench $(BENCH_FLAGS) || exit; done
+	go test -run '^$$' -bench . ./services/router/internal/installs
 	go test -run '^$$' -bench . -benchtime 3x ./test/faults
 
 lint: bin/buf bin/apidiff bin/golangci-lint

@@ -83,6 +83,29 @@ func (f *Fleet) Missing(earlier *Fleet) (ids []string) {
 	return ids
 }
 
+// Differing yields the ids of the records that were read anew since an earlier reading, or have gone.
+func (f *Fleet) Differing(earlier *Fleet) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for was, is := earlier.Records, f.Records; f != earlier && len(was)+len(is) > 0; {
+			var id string
+			switch {
+			case len(was) > 0 && len(is) > 0 && was[0] == is[0]:
+				was, is = was[1:], is[1:]
+				continue
+			case len(is) == 0 || len(was) > 0 && was[0].ID < is[0].ID:
+				id, was = was[0].ID, was[1:]
+			case len(was) == 0 || is[0].ID < was[0].ID:
+				id, is = is[0].ID, is[1:]
+			default:
+				id, was, is = is[0].ID, was[1:], is[1:]
+			}
+			if !yield(id) {
+				return
+			}
+		}
+	}
+}
+
 // absentFrom yields the records that are in b and not in a. Both are in order of id, so one pass finds them.
 func absentFrom(a, b *Fleet) iter.Seq[*Record] {
 	return func(yield func(*Record) bool) {

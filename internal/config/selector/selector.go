@@ -74,7 +74,14 @@ func (s Selector) Judge(in Install) Verdict {
 	if !s.NeedsSight() {
 		return Verdict{Matches: true}
 	}
-	sight := in.Sight()
+	return s.JudgeSight(in.Sight())
+}
+
+// JudgeSight is like [Selector.Judge], for any install with this sight that the other terms hold for.
+func (s Selector) JudgeSight(sight Sight) Verdict {
+	if !s.NeedsSight() {
+		return Verdict{Matches: true}
+	}
 	verdict := Verdict{Matches: true, Unseen: sight.Flags.Has(Unobserved)}
 	for _, t := range s.terms {
 		if t.needsSight() {
@@ -91,6 +98,11 @@ func (s Selector) Matches(in Install) bool { return s.Judge(in).Matches }
 
 // NeedsSight reports whether a term asks what installs run.
 func (s Selector) NeedsSight() bool { return slices.ContainsFunc(s.terms, term.needsSight) }
+
+// NeedsRecord reports whether a term asks for an id, an operator or a label.
+func (s Selector) NeedsRecord() bool {
+	return slices.ContainsFunc(s.terms, func(t term) bool { return !t.needsSight() })
+}
 
 // MayMatch reports whether the terms hold that do not ask what an install runs.
 func (s Selector) MayMatch(in Install) bool {

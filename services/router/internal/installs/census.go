@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -24,15 +23,15 @@ const (
 )
 
 // census keeps the fleet's summary and each install's sight, so that asking for them costs only as much as has changed since.
-// It counts all again when the records or the blocks are others, or an install may have gone silent.
+// It counts all again when the blocks are others, or an install may have gone silent.
 type census struct {
 	counting sync.Mutex
 	basis    censusBasis
 	// summary is nil while there is no count to build on.
 	summary *pb.SummarizeFleetResponse
-	// entries say how each install was counted. They share equal lists of images, which imageLists has by their text.
-	entries    map[string]selector.Sight
-	imageLists map[string][]string
+	// labels counts every pair, also those for which the summary has no room.
+	labels map[string]int32
+	sights sights
 	// nextSilence is the earliest that an install can go silent, or zero if none can.
 	nextSilence time.Time
 
@@ -53,22 +52,30 @@ func (c *census) read(ctx context.Context, l *ledger.Ledger, basis censusBasis, 
 	c.counting.Lock()
 	defer c.counting.Unlock()
 	// These are taken before the view begins, so that the view has each of their changes.
-	var changed []*fleet.Record
+	changed := map[string]bool{}
 	for id := range c.outdated.Range {
 		c.outdated.Delete(id)
-		if record := basis.records.Get(id.(string)); record != nil {
-			changed = append(changed, record)
+		changed[id.(string)] = true
+	}
+	if c.summary != nil {
+		for id := range basis.records.Differing(c.basis.records) {
+			changed[id] = true
 		}
 	}
 	err := l.View(ctx, func(tx *ledger.Tx) error {
-		if len(changed) > maxOutdated || len(c.imageLists) > 2*len(c.entries) || !c.holds(basis, now) {
+		if len(changed) > maxOutdated || !c.holds(basis, now) {
 			c.countAll(tx, basis, now)
 			return nil
 		}
-		for _, record := range changed {
-			c.add(c.entries[record.ID], -1)
-			c.enter(record, State(tx, record.ID), now)
+		for id := range changed {
+			if record := c.basis.records.Get(id); record != nil {
+				c.leave(record)
+			}
+			if record := basis.records.Get(id); record != nil {
+				c.enter(record, State(tx, id), now)
+			}
 		}
+		c.basis.records = basis.records
 		return nil
 	})
 	if err != nil {
@@ -82,45 +89,31 @@ func (c *census) read(ctx context.Context, l *ledger.Ledger, basis censusBasis, 
 func (c *census) holds(basis censusBasis, now time.Time) bool {
 	sameBlocks := slices.EqualFunc(c.basis.blocks, basis.blocks, func(a, b *pb.Block) bool { return proto.Equal(a, b) })
 	noneFellSilent := c.nextSilence.IsZero() || now.Before(c.nextSilence)
-	return c.summary != nil && c.basis.records == basis.records && sameBlocks && noneFellSilent
+	return c.summary != nil && sameBlocks && noneFellSilent
 }
 
 func (c *census) countAll(tx *ledger.Tx, basis censusBasis, now time.Time) {
 	records := basis.records.Records
-	labels := map[string]int32{}
 	c.basis = basis
 	c.summary = &pb.SummarizeFleetResponse{
-		Deployments: int32(len(records)),
-		Versions:    map[string]int32{},
-		Labels:      labels,
-		Products:    map[string]int32{},
+		Versions: map[string]int32{},
+		Labels:   map[string]int32{},
+		Products: map[string]int32{},
 	}
-	c.entries = make(map[string]selector.Sight, len(records))
-	c.imageLists = map[string][]string{}
+	c.labels = map[string]int32{}
+	c.sights = newSights(len(records))
 	c.nextSilence = time.Time{}
 	for record, state := range statesOf(tx, records) {
 		c.enter(record, state, now)
-		if record.FollowsProduct() {
-			c.summary.Products[record.Product]++
-		}
-		for name, value := range record.Labels {
-			if pair := name + "=" + value; labels[pair] > 0 || len(labels) < maxCountedLabels {
-				labels[pair]++
-			}
-		}
 	}
 }
 
 func (c *census) enter(record *fleet.Record, state *stored.Deployment, now time.Time) {
-	entry := c.basis.sight(record, state, now)
-	listed := strings.Join(entry.Images, " ")
-	if _, known := c.imageLists[listed]; !known {
-		c.imageLists[listed] = entry.Images
-	}
-	entry.Images = c.imageLists[listed]
-	c.entries[record.ID] = entry
-	c.add(entry, 1)
-	if record.SilentAfter <= 0 || Absent(state) || entry.Flags.Has(selector.Silent) {
+	sight := c.basis.sight(record, state, now)
+	c.sights.put(record.ID, sight)
+	c.addRecord(record, 1)
+	c.addSight(sight, 1)
+	if record.SilentAfter <= 0 || Absent(state) || sight.Flags.Has(selector.Silent) {
 		return
 	}
 	from := lastHeard(state, c.basis.firstStarted).Add(record.SilentAfter)
@@ -129,28 +122,54 @@ func (c *census) enter(record *fleet.Record, state *stored.Deployment, now time.
 	}
 }
 
-// add counts an entry in, or with -1 out.
-func (c *census) add(entry selector.Sight, n int32) {
+func (c *census) leave(record *fleet.Record) {
+	c.addRecord(record, -1)
+	c.addSight(c.sights.of(record.ID), -1)
+	c.sights.remove(record.ID)
+}
+
+// addRecord counts what a record says in, or with -1 out.
+func (c *census) addRecord(record *fleet.Record, n int32) {
+	c.summary.Deployments += n
+	if record.FollowsProduct() {
+		tally(c.summary.Products, record.Product, n)
+	}
+	for name, value := range record.Labels {
+		pair := name + "=" + value
+		tally(c.labels, pair, n)
+		if shown := c.summary.Labels; shown[pair] > 0 || len(shown) < maxCountedLabels {
+			tally(shown, pair, c.labels[pair]-shown[pair])
+		}
+	}
+}
+
+// tally keeps no count of zero.
+func tally(counts map[string]int32, key string, n int32) {
+	counts[key] += n
+	if counts[key] == 0 {
+		delete(counts, key)
+	}
+}
+
+// addSight is like [census.addRecord], for what an install was seen to run.
+func (c *census) addSight(sight selector.Sight, n int32) {
 	count := func(total *int32, applies bool) {
 		if applies {
 			*total += n
 		}
 	}
-	count(&c.summary.Silent, entry.Flags.Has(selector.Silent))
-	count(&c.summary.Drifted, entry.Flags.Has(selector.Drifted))
-	count(&c.summary.ChangedOutside, entry.Flags.Has(selector.ChangedOutside))
-	count(&c.summary.Blocked, entry.Flags.Has(selector.Blocked))
-	count(&c.summary.Down, entry.Flags.Has(selector.Down))
-	count(&c.summary.PinBehind, entry.Flags.Has(selector.PinBehind))
-	count(&c.summary.NotInstalled, entry.Flags.Has(selector.NotInstalled))
-	count(&c.summary.Retired, entry.Flags.Has(selector.Retired))
-	if entry.Flags.Has(selector.NotInstalled | selector.Retired) {
+	count(&c.summary.Silent, sight.Flags.Has(selector.Silent))
+	count(&c.summary.Drifted, sight.Flags.Has(selector.Drifted))
+	count(&c.summary.ChangedOutside, sight.Flags.Has(selector.ChangedOutside))
+	count(&c.summary.Blocked, sight.Flags.Has(selector.Blocked))
+	count(&c.summary.Down, sight.Flags.Has(selector.Down))
+	count(&c.summary.PinBehind, sight.Flags.Has(selector.PinBehind))
+	count(&c.summary.NotInstalled, sight.Flags.Has(selector.NotInstalled))
+	count(&c.summary.Retired, sight.Flags.Has(selector.Retired))
+	if sight.Flags.Has(selector.NotInstalled | selector.Retired) {
 		return
 	}
-	c.summary.Versions[entry.Version] += n
-	if c.summary.Versions[entry.Version] == 0 {
-		delete(c.summary.Versions, entry.Version)
-	}
+	tally(c.summary.Versions, sight.Version, n)
 }
 
 // statesOf yields each record with what is known of it, which may be nil. The records must be in order of id.

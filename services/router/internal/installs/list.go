@@ -45,9 +45,9 @@ func (s *Inventory) ListDeployments(
 	matches := all.After(page.After)
 	switch {
 	case f.needsSights():
-		err = s.readCensus(ctx, all, blocks, func() { matches = f.apply(all, s.census.entries, page, response) })
+		err = s.readCensus(ctx, all, blocks, func() { matches = f.apply(all, s.census.sights, page, response) })
 	case f.narrows():
-		matches = f.apply(all, nil, page, response)
+		matches = f.apply(all, sights{}, page, response)
 	case request.Count:
 		response.TotalSize = int32(len(all.Records))
 	}

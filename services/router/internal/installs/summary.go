@@ -73,12 +73,12 @@ func (s *Inventory) count(ctx context.Context) error {
 func (s *Inventory) PinsBehind(ctx context.Context) (map[string]string, error) {
 	pins := map[string]string{}
 	return pins, s.readCensus(ctx, s.cfg.Fleet.Get(), s.ReadBlocks(ctx), func() {
-		if s.census.summary.PinBehind == 0 {
-			return
-		}
-		for id, entry := range s.census.entries {
-			if entry.Flags.Has(selector.PinBehind) && !entry.Flags.Has(selector.Blocked) {
-				pins[id] = entry.Version
+		for _, c := range s.census.sights.cohorts {
+			if !c.Flags.Has(selector.PinBehind) || c.Flags.Has(selector.Blocked) {
+				continue
+			}
+			for id := range c.members {
+				pins[id] = c.Version
 			}
 		}
 	})
@@ -89,7 +89,7 @@ func (s *Inventory) ByVersion(ctx context.Context, records []*fleet.Record) (map
 	running := map[string][]string{}
 	return running, s.readCensus(ctx, s.cfg.Fleet.Get(), s.ReadBlocks(ctx), func() {
 		for _, record := range records {
-			if entry := s.census.entries[record.ID]; !entry.Flags.Has(selector.NotInstalled | selector.Retired) {
+			if entry := s.census.sights.of(record.ID); !entry.Flags.Has(selector.NotInstalled | selector.Retired) {
 				running[entry.Version] = append(running[entry.Version], record.ID)
 			}
 		}

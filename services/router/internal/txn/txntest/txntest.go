@@ -19,7 +19,7 @@ import (
 )
 
 // Env returns an environment with the given records.
-func Env(t *testing.T, records string) *txn.Env {
+func Env(t testing.TB, records string) *txn.Env {
 	t.Helper()
 	dir := t.TempDir()
 	check(t, os.Mkdir(filepath.Join(dir, "fleet"), 0o700))
@@ -39,7 +39,7 @@ func Env(t *testing.T, records string) *txn.Env {
 }
 
 // In calls change in a transaction of a new environment with the given records.
-func In(t *testing.T, records string, change func(txn.Txn)) {
+func In(t testing.TB, records string, change func(txn.Txn)) {
 	t.Helper()
 	check(t, Env(t, records).Decide(t.Context(), func(tx txn.Txn) error {
 		change(tx)
@@ -47,13 +47,13 @@ func In(t *testing.T, records string, change func(txn.Txn)) {
 	}))
 }
 
-func watch[T live.Content](t *testing.T, path string, load func(string) (T, error)) *live.Value[T] {
+func watch[T live.Content](t testing.TB, path string, load func(string) (T, error)) *live.Value[T] {
 	value, err := live.Watch(t.Context(), path, load)
 	check(t, err)
 	return value
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
