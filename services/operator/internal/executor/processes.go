@@ -3,12 +3,13 @@ package executor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
+
+	"github.com/fleetlane/fleetlane/internal/background/retry"
 )
 
-// keepResult is how long the result of a process waits for the ledger to come back.
+// keepResult is how long the result of a process waits for the ledger to come back, and its run's end to be stored.
 const keepResult = 24 * time.Hour
 
 // ErrNoProcess means that another program began the step, or an earlier start of this one.
@@ -17,8 +18,13 @@ var ErrNoProcess = errors.New("the step's process is not known here")
 // Processes runs steps whose effect cannot be looked up afterwards, such as a
 // command. They go on while the ledger is away, and a resumed step joins them.
 type Processes struct {
-	// running holds a *process for each step, by action id and number.
+	// running holds a *process for each step, by its stepKey.
 	running sync.Map
+}
+
+type stepKey struct {
+	action string
+	number int32
 }
 
 type process struct {
@@ -26,6 +32,8 @@ type process struct {
 	// result is set before done is closed.
 	result error
 	done   chan struct{}
+	// forget ends the keeping of the result.
+	forget context.CancelFunc
 
 	mu sync.Mutex
 	// lines have not been reported yet, and a signal on more says so.
@@ -41,7 +49,7 @@ func (ps *Processes) Run(
 	step Step,
 	start func(context.Context, func(string)) error,
 ) error {
-	key := fmt.Sprint(job.Work.ActionId, " ", step.Number)
+	key := stepKey{job.Work.ActionId, step.Number}
 	if !step.Resumed {
 		ps.start(ctx, key, start)
 	}
@@ -68,9 +76,10 @@ func (ps *Processes) Run(
 	}
 }
 
-func (ps *Processes) start(ctx context.Context, key string, start func(context.Context, func(string)) error) {
+func (ps *Processes) start(ctx context.Context, key stepKey, start func(context.Context, func(string)) error) {
 	life, stop := context.WithCancelCause(context.WithoutCancel(ctx))
-	p := &process{stop: stop, done: make(chan struct{}), more: make(chan struct{}, 1)}
+	kept, forget := context.WithCancel(context.Background())
+	p := &process{stop: stop, forget: forget, done: make(chan struct{}), more: make(chan struct{}, 1)}
 	ps.running.Store(key, p)
 	go func() {
 		defer stop(nil)
@@ -80,8 +89,18 @@ func (ps *Processes) start(ctx context.Context, key string, start func(context.C
 		}
 		p.result = start(life, p.note)
 		close(p.done)
-		time.AfterFunc(keepResult, func() { ps.running.Delete(key) })
+		retry.Sleep(kept, keepResult)
+		ps.running.Delete(key)
 	}()
+}
+
+// Forget drops the results of an action's steps up to the given one, once nothing can resume them. ps may be nil.
+func (ps *Processes) Forget(action string, lastStep int32) {
+	for number := int32(1); ps != nil && number <= lastStep; number++ {
+		if found, known := ps.running.Load(stepKey{action, number}); known {
+			found.(*process).forget()
+		}
+	}
 }
 
 func (p *process) note(line string) {
