@@ -103,6 +103,7 @@ var rules = map[string]rule{
 	pb.CustomerService_WithdrawAnswer_FullMethodName:       {customers: true},
 
 	meshpb.ConsentService_TakeAnswer_FullMethodName: {services: router},
+	meshpb.CrowdService_CallTogether_FullMethodName: {services: router},
 	meshpb.PinService_ProposePins_FullMethodName:    {services: router},
 
 	pb.OperatorService_Assign_FullMethodName:         {services: router},

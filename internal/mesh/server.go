@@ -124,7 +124,7 @@ const MaxAssignment = 16 << 20
 
 // A batch belongs to no one trace.
 var untraced = otelgrpc.WithFilter(
-	filters.None(filters.HealthCheck(), filters.MethodName("DeliverBatch"), filters.MethodName("Acknowledge")),
+	filters.None(filters.HealthCheck(), filters.MethodName("DeliverBatch"), filters.MethodName("Acknowledge"), filters.MethodName("CallTogether")),
 )
 
 // Run serves on listener until ctx ends, and then lets calls finish.

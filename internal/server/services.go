@@ -245,6 +245,7 @@ func (t *term) approver() error {
 	}
 	pb.RegisterApprovalServiceServer(t.server, s)
 	meshpb.RegisterConsentServiceServer(t.server, s.Consents())
+	meshpb.RegisterCrowdServiceServer(t.server, s.Crowds())
 	return t.start(s.Recover, s.Run)
 }
 

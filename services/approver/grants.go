@@ -25,6 +25,10 @@ import (
 )
 
 // IssueGrant implements [pb.ApprovalServiceServer].
+//
+// Every way of asking for a change ends here, so a new condition on changes goes here too. One that passes with time
+// is a [delay], which the router shows while it holds the action. One that waits for news also names its Condition,
+// and the router asks again when a trial or the approval changes. One that rules the action out goes in [txn.recheck].
 func (s *Service) IssueGrant(ctx context.Context, request *pb.IssueGrantRequest) (*pb.IssueGrantResponse, error) {
 	key, err := s.cfg.Key.Read()
 	if err != nil {

@@ -81,7 +81,7 @@ func (h hook) deliver(ctx context.Context, w http.ResponseWriter, r *http.Reques
 	for name := range r.Header {
 		request.Headers = append(request.Headers, name, web.Header(r, name))
 	}
-	response := h.batcher.deliver(ctx, request)
+	response := h.batcher.Do(ctx, request)
 	if code, refused := refusalStatus[codes.Code(response.GetRefusal())]; refused {
 		return code, nil
 	}

@@ -174,6 +174,7 @@ func New(cfg Config) *Service {
 	s.driver = runs.New(runs.Config{
 		Env:          env,
 		Approver:     cfg.Approver,
+		Crowds:       meshpb.NewCrowdServiceClient(cfg.Peers[service.Approver]),
 		Lane:         cfg.Lane,
 		Operators:    cfg.Operators,
 		Remotes:      s.remotes,

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	meshpb "github.com/fleetlane/fleetlane/gen/fleetlane/mesh/v1"
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/background/workers"
@@ -28,6 +29,7 @@ import (
 type Config struct {
 	*txn.Env
 	Approver  pb.ApprovalServiceClient
+	Crowds    meshpb.CrowdServiceClient
 	Lane      pb.ControlLaneServiceClient
 	Operators *remotes.Directory
 	Remotes   *remotes.Remotes
@@ -40,7 +42,8 @@ type Config struct {
 
 // Driver drives the actions.
 type Driver struct {
-	cfg Config
+	cfg   Config
+	crowd *crowd
 	// drivers has a worker for each action with something to do, so a slow one delays
 	// no other. presences has one for each remote operator that has come or gone.
 	drivers, presences *workers.Pool
@@ -53,7 +56,7 @@ type Driver struct {
 
 // New returns a driver.
 func New(cfg Config) *Driver {
-	s := &Driver{cfg: cfg}
+	s := &Driver{cfg: cfg, crowd: newCrowd(cfg.Approver, cfg.Crowds)}
 	s.drivers = workers.New("driving action", s.drive)
 	s.presences = workers.New("following", s.followPresence)
 	s.stopper = workers.New("stopping Rolls to blocked images", s.stopBlocked)
@@ -83,6 +86,7 @@ func (s *Driver) Resume(tx *ledger.Tx) {
 
 // Run drives until ctx ends.
 func (s *Driver) Run(ctx context.Context) error {
+	s.crowd.queue.Start(ctx)
 	var group errgroup.Group
 	group.Go(func() error { return s.drivers.Run(ctx) })
 	group.Go(func() error { return s.presences.Run(ctx) })

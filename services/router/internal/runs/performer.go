@@ -62,13 +62,13 @@ func (s *Driver) performer(name string) (performer, error) {
 	)
 }
 
-// batch is an answer in a stream of a run's events.
-type batch[A any] interface {
+// eventful is an answer in a stream of a run's events.
+type eventful[A any] interface {
 	*A
 	GetEvents() []*pb.RunEvent
 }
 
-func eventsOf[A any, B batch[A]](stream grpc.ServerStreamingClient[A]) func() ([]*pb.RunEvent, error) {
+func eventsOf[A any, B eventful[A]](stream grpc.ServerStreamingClient[A]) func() ([]*pb.RunEvent, error) {
 	return func() ([]*pb.RunEvent, error) {
 		answer, err := stream.Recv()
 		return B(answer).GetEvents(), err

@@ -105,7 +105,7 @@ func (s *Driver) plan(ctx context.Context, a *stored.Action, open []*pb.Action, 
 			return err
 		}
 	}
-	submitted, err := s.cfg.Approver.SubmitPlan(
+	submitted, err := s.crowd.SubmitPlan(
 		ctx,
 		&pb.SubmitPlanRequest{
 			Work:        work,

@@ -49,7 +49,7 @@ func (s *Driver) askForGrant(ctx context.Context, request *pb.IssueGrantRequest)
 		ctx, cancel := context.WithTimeout(ctx, calls.Timeout)
 		defer cancel()
 		request.Trials = trials
-		return s.cfg.Approver.IssueGrant(ctx, request)
+		return s.crowd.IssueGrant(ctx, request)
 	}
 	issued, err := ask(nil)
 	if len(issued.GetEvidence().GetTrials()) == 0 {
