@@ -5,6 +5,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -59,12 +60,16 @@ type client struct {
 	// kinds and schemas have what the API server has said of its APIs.
 	kinds   *documents[metav1.APIResourceList]
 	schemas *documents[openAPI]
+	// feeds has a *feed for each workload that is followed. It passes from one client of a context to the next.
+	feeds *sync.Map
 }
 
 // Namespace is one namespace of one cluster.
 type Namespace struct {
 	client client
 	name   string
+	// recalls is set by [Namespace.Recalling].
+	recalls bool
 }
 
 // Namespace returns a namespace in the named context. An empty context or
@@ -87,7 +92,7 @@ func (c *Clusters) Namespace(context, name string) (Namespace, error) {
 	defer c.mu.Unlock()
 	// Clients age out, so that an edited kubeconfig needs no restart.
 	if cached, ok := c.clients[context]; ok && time.Since(cached.made) < time.Minute {
-		return Namespace{cached, name}, nil
+		return Namespace{client: cached, name: name}, nil
 	}
 	config, err := loader.ClientConfig()
 	if err != nil {
@@ -108,8 +113,9 @@ func (c *Clusters) Namespace(context, name string) (Namespace, error) {
 		made:      time.Now(),
 		kinds:     &documents[metav1.APIResourceList]{},
 		schemas:   &documents[openAPI]{},
+		feeds:     cmp.Or(c.clients[context].feeds, &sync.Map{}),
 	}
-	return Namespace{c.clients[context], name}, nil
+	return Namespace{client: c.clients[context], name: name}, nil
 }
 
 func (n Namespace) resource(name workload.Name) dynamic.ResourceInterface {
@@ -122,6 +128,11 @@ func (n Namespace) resource(name workload.Name) dynamic.ResourceInterface {
 
 // Get reads a workload.
 func (n Namespace) Get(ctx context.Context, name workload.Name) (*Workload, error) {
+	if n.recalls {
+		if w := n.feedOf(name).justSeen(); w != nil {
+			return w, nil
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	object, err := n.resource(name).Get(ctx, name.Name, metav1.GetOptions{})
@@ -156,7 +167,7 @@ func (n Namespace) Restart(ctx context.Context, w *Workload, actionID string, no
 	)
 }
 
-// patch fails with a conflict if the workload has changed since w was read.
+// patch fails with a conflict if the workload has changed since w was read. It gives w the generation that it has made.
 func (n Namespace) patch(ctx context.Context, w *Workload, actionID string, template fields) error {
 	spec := fields{"template": template}
 	if w.Name.Kind == workload.CronJob {
@@ -174,10 +185,11 @@ func (n Namespace) patch(ctx context.Context, w *Workload, actionID string, temp
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err = n.resource(w.Name).Patch(ctx, w.Name.Name, types.StrategicMergePatchType, patch, asFleetlane)
+	patched, err := n.resource(w.Name).Patch(ctx, w.Name.Name, types.StrategicMergePatchType, patch, asFleetlane)
 	if err != nil {
 		return fmt.Errorf("patching %s in namespace %s: %w", w.Name, n.name, classify(err))
 	}
+	w.Metadata.Generation = patched.GetGeneration()
 	return nil
 }
 

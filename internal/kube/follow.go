@@ -24,14 +24,29 @@ const (
 // Follow calls changed at once, and whenever the workload's images or readiness change, it
 // comes or goes, or the watch fails. It returns when ctx ends.
 //
-// It watches the one name and keeps one line of text. So it needs no right to
+// It watches the one name and keeps what a Roll needs of it. So it needs no right to
 // list, and its memory does not grow with what else the cluster runs.
 func (n Namespace) Follow(ctx context.Context, name workload.Name, changed func()) {
+	key, f := feedKey{n.name, name}, &feed{}
+	if name.Kind != workload.Rollout { // Its template may lie in another object.
+		n.client.feeds.Store(key, f)
+		defer n.client.feeds.CompareAndDelete(key, f)
+	}
 	options := metav1.ListOptions{FieldSelector: "metadata.name=" + name.Name}
 	follow(ctx, n.resource(name), options, changed, func(object *unstructured.Unstructured) string {
+		if object == nil {
+			f.set(nil)
+			return ""
+		}
 		w, err := decode(name, object)
+		if err != nil {
+			f.set(nil)
+			return err.Error()
+		}
 		finished, _, _ := w.Rollout()
-		return fmt.Sprint(w.Images(), w.Chart(), w.Spec.Replicas, w.Status.AvailableReplicas, finished, err)
+		gist := fmt.Sprint(w.Images(), w.Chart(), w.Spec.Replicas, w.Status.AvailableReplicas, finished)
+		f.set(w)
+		return gist
 	})
 }
 
@@ -42,16 +57,24 @@ func (n Namespace) FollowSecrets(ctx context.Context, selector string, changed f
 		n.core("secrets"),
 		metav1.ListOptions{LabelSelector: selector},
 		changed,
-		(*unstructured.Unstructured).GetResourceVersion,
+		versionOf,
 	)
 }
 
 // FollowSecret is like [Namespace.FollowSecrets], for the Secret with a name.
 func (n Namespace) FollowSecret(ctx context.Context, name string, changed func()) {
 	options := metav1.ListOptions{FieldSelector: "metadata.name=" + name}
-	follow(ctx, n.core("secrets"), options, changed, (*unstructured.Unstructured).GetResourceVersion)
+	follow(ctx, n.core("secrets"), options, changed, versionOf)
 }
 
+func versionOf(object *unstructured.Unstructured) string {
+	if object == nil {
+		return ""
+	}
+	return object.GetResourceVersion()
+}
+
+// follow calls gist with each object, and with nil when one is deleted or the watch ends.
 func follow(
 	ctx context.Context,
 	resource dynamic.ResourceInterface,
@@ -71,6 +94,7 @@ func follow(
 				pause = 250 * time.Millisecond
 			}
 			watcher.Stop()
+			gist(nil)
 		}
 		cancel()
 	}
@@ -85,6 +109,9 @@ func followEvents(watcher watch.Interface, changed func(), gist func(*unstructur
 			break
 		}
 		worked = true
+		if event.Type == watch.Deleted {
+			object = nil
+		}
 		if now := gist(object); now != last || event.Type != watch.Modified {
 			last = now
 			changed()

@@ -18,7 +18,7 @@ const pageSize = 200
 func (n Namespace) Name() string { return n.name }
 
 // In returns another namespace of the same cluster. The empty name stands for all, in a listing.
-func (n Namespace) In(name string) Namespace { return Namespace{n.client, name} }
+func (n Namespace) In(name string) Namespace { return Namespace{client: n.client, name: name} }
 
 func (n Namespace) core(resource string) dynamic.ResourceInterface {
 	return n.client.Resource(schema.GroupVersionResource{Version: "v1", Resource: resource}).Namespace(n.name)

@@ -38,6 +38,7 @@ func (s *Service) Observe(ctx context.Context, request *pb.ObserveRequest) (*pb.
 		// No registry is asked.
 		request = &pb.ObserveRequest{Deployment: request.Deployment, Probe: request.Probe, LastWords: request.LastWords}
 	}
+	job.MayRecall = request.MayRecall
 	job.WantsLastWords = request.LastWords
 	job.ShowsLogs = request.LastWords && s.showsLogs()
 	job.Probing = request.Probe

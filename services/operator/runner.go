@@ -186,8 +186,14 @@ func (r *runner) checkPlan(ctx context.Context, job executor.Job) (executor.Exec
 	}
 	var p *pb.Plan
 	var e executor.Executor
+	// The many members of a release first try what their watches have seen. Only a fresh look refuses a run.
+	job.MayRecall = job.Release != ""
 	err := executor.Persist(ctx, r.report, func(ctx context.Context) (err error) {
 		p, e, err = r.plan(ctx, job)
+		if job.MayRecall && !retry.IsTransient(err) && (err != nil || plan.Digest(p) != r.run.GrantedDigest) {
+			job.MayRecall = false
+			p, e, err = r.plan(ctx, job)
+		}
 		return err
 	})
 	if err != nil {
@@ -285,6 +291,7 @@ func (r *runner) report(message string) { r.emit(&pb.RunEvent{Message: message},
 
 func (r *runner) finish(last *pb.RunEvent) {
 	r.emit(last, func(tx *ledger.Tx) {
+		tx.OnCommit(func() { r.cfg.Processes.Forget(r.run.Work.ActionId, r.run.StartedStep) })
 		if to := plan.EffectsOf(r.run.Plan).To; last.Result == action.Done && to.Known() {
 			rolled.Put(tx, r.deployment, to.Own().Proto())
 		}

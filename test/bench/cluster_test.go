@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -111,6 +112,39 @@ func BenchmarkRelease(b *testing.B) {
 	figure("a bare client-go loop, 200 at a time, s", times[0])
 	figure("approval to the 200th patch, s", times[1])
 	atMost("times the bare loop", times[1]/times[0], 1.5)
+}
+
+// BenchmarkRequests counts what a member costs the API server, from the vote until it has been looked at again.
+func BenchmarkRequests(b *testing.B) {
+	const members = 30
+	ns := peer.SharedCluster(b).Namespace(b)
+	var records strings.Builder
+	for i := range members {
+		ns.Deploy(fmt.Sprint("deployment/d", i),
+			"{containers: [{name: portal, image: registry.test/portal:1.0.0, readinessProbe: {tcpSocket: {port: 80}}}]}")
+		fmt.Fprintf(&records, "- {id: d%d, executor: {kubernetes: {namespace: %s, workloads: [deployment/d%[1]d]}}}\n", i, ns.Name)
+	}
+	var all, ofDeployments atomic.Int64
+	p := Prepare(b, records.String())
+	kubeconfig, front := ns.Unreliable()
+	front.Alter(func(answer *http.Response) {
+		all.Add(1)
+		if strings.Contains(answer.Request.URL.Path, "/deployments") {
+			ofDeployments.Add(1)
+		}
+	})
+	p.Config.Kubeconfig = kubeconfig
+	p.Up()
+	for i := range members {
+		Eventually(b, "it is ready", func() bool { return p.Deployment(fmt.Sprint("d", i)).Readiness.GetReady() })
+	}
+	run := approving(b, p, "registry.test/portal:1.1.0", "* parallelism:2")
+	all.Store(0)
+	ofDeployments.Store(0)
+	run()
+	time.Sleep(5 * time.Second)
+	atMost("requests for a patched member", float64(all.Load())/members, 3)
+	atMost("of those, for its Deployment", float64(ofDeployments.Load())/members, 2)
 }
 
 func BenchmarkIdleAgent(b *testing.B) {

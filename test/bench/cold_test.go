@@ -15,7 +15,7 @@ func BenchmarkColdDemo(b *testing.B) {
 	now := secondsToColdDemo(b, "../..")
 	figure("from an empty build cache to the last release's demo, s", before)
 	figure("to the present demo, s", now)
-	atMost("times the last release's", now/before, 1.33)
+	atMost("times the last release's", now/before, 1.15)
 }
 
 // secondsToColdDemo does what `go run` does in two steps, because that passes no signal on to the demo.

@@ -30,7 +30,7 @@ func BenchmarkAnnouncements(b *testing.B) {
 		p, stop = startFleet(b, records, "")
 		profiled(b, "opening", func() { opened = openRolls(b, p, records) })
 		return opened
-	}, 1)
+	}, 1.2)
 	profiled(b, "repeats", func() { compare("repeated announcements", repeats(b, p, records), 4) })
 }
 

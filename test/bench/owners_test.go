@@ -82,7 +82,7 @@ func BenchmarkHelm(b *testing.B) {
 	}
 	p.Write("fleet/records.yaml", records.String())
 	p.Write("fleet/defaults.yaml", fmt.Sprintf(
-		`{image: %s/portal, executor: {helm: {namespace: %s, chart: portal, set: {tag: "{tag}"}}}}`,
+		`{image: %s/portal, executor: {settle: 0s, helm: {namespace: %s, chart: portal, set: {tag: "{tag}"}}}}`,
 		registry.Host,
 		ns.Name,
 	))
@@ -95,7 +95,7 @@ func BenchmarkHelm(b *testing.B) {
 	}))
 	figure("a loop of helm upgrade --wait, 5 at a time, s", times[0])
 	figure("approval to 50 upgraded releases, s", times[1])
-	atMost("times the loop", times[1]/times[0], 2)
+	atMost("times the loop", times[1]/times[0], 1.5)
 }
 
 func BenchmarkGit(b *testing.B) {

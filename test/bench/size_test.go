@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -114,6 +115,25 @@ func BenchmarkMembers(b *testing.B) {
 	atMost(fmt.Sprintf("CPU for a member, %.2f ms against %.2f ms", many, few), many/few, 1.3)
 }
 
+func BenchmarkFinishedCommands(b *testing.B) {
+	const members = 3800
+	p, _ := startFleet(b, members, "")
+	p.Write("commands/roll", "#!/bin/true\n")
+	heapAfter := func(tag string) float64 {
+		p.VoteRelease(p.Admin, p.Release("registry.test/portal:"+tag, "* parallelism:50"))
+		awaitIdle(b, 500*time.Millisecond)
+		time.Sleep(5 * time.Second) // The endings are reported.
+		var memory runtime.MemStats
+		runtime.GC()
+		runtime.GC() // That empties the pools too.
+		runtime.ReadMemStats(&memory)
+		return float64(memory.HeapAlloc+memory.StackInuse) / (1 << 20)
+	}
+	first := heapAfter("1.1.0")
+	figure("live memory after 3,800 commands, MiB", first)
+	atMost("more after another 3,800, MiB", heapAfter("1.2.0")-first, 2)
+}
+
 func BenchmarkLargestRelease(b *testing.B) {
 	p, _ := startFleet(b, 20_000, "")
 	var r *pb.Release
@@ -135,20 +155,25 @@ func BenchmarkRecords(b *testing.B) {
 		p := prepareFiles(b, records, 100)
 		process := startProcess(b, p)
 		reportAll(b, p, records)
-		writeFile(b, p, 0, 100, "1.1.0")
 		var slowest float64
-		for range 50 {
-			slowest = max(slowest, timedGet(b, p, "/v1/status")())
-			time.Sleep(20 * time.Millisecond)
-		}
+		edits := 0
+		firstSummary := median(9, func() float64 {
+			edits++
+			writeFile(b, p, 0, 100, fmt.Sprintf("1.%d.0", edits))
+			for range 50 {
+				slowest = max(slowest, timedGet(b, p, "/v1/status")())
+				time.Sleep(20 * time.Millisecond)
+			}
+			return timedGet(b, p, "/v1/fleet")()
+		})
 		figure(fmt.Sprintf("%d records: the slowest status after an edit, ms", records), slowest)
-		figure("the first summary after it, ms", timedGet(b, p, "/v1/fleet")())
-		costs = append(costs, median(101, timedGet(b, p, "/v1/deployments"), timedGet(b, p, "/v1/fleet")))
+		steady := median(101, timedGet(b, p, "/v1/deployments"), timedGet(b, p, "/v1/fleet"))
+		costs = append(costs, append(steady, firstSummary...))
 		figure("its own memory, MiB", memory(b, process, "RssAnon"))
 		atMost("resident at its peak, with the ledgers' pages, MiB", memory(b, process, "VmHWM"), 600)
 		process.Kill()
 	}
-	for i, name := range []string{"a page", "the summary"} {
+	for i, name := range []string{"a page", "the summary", "the first after an edit"} {
 		atMost(fmt.Sprintf("%s, %.2f ms against %.2f ms", name, costs[1][i], costs[0][i]), costs[1][i]/costs[0][i], 2)
 	}
 }

@@ -2,11 +2,15 @@ package e2e
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
 	"testing"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
+	"github.com/fleetlane/fleetlane/test/peer"
 )
 
 func TestARollChangesOnlyTheContainersOfItsRepository(t *testing.T) {
@@ -117,4 +121,46 @@ func TestOnlyAWithdrawnTagLetsAnAnnouncementGoBack(t *testing.T) {
 	Contains(t, s.Announce("harbour", "0.9.0").Message, "only a person goes backwards")
 	s.registry.Withdraw(s.ns.Image(portal))
 	Contains(t, s.Routed("harbour", "0.9.0", action.Awaiting).Message, "the registry no longer has")
+}
+
+// deadLine is the body of a watch, which from some moment on drops all that comes.
+type deadLine struct {
+	io.ReadCloser
+	dead *atomic.Bool
+}
+
+func (l deadLine) Read(p []byte) (n int, err error) {
+	for n, err = l.ReadCloser.Read(p); err == nil && l.dead.Load(); {
+		n, err = l.ReadCloser.Read(p)
+	}
+	return n, err
+}
+
+func TestAWatchThatHasDiedInSilenceMisleadsNoMember(t *testing.T) {
+	once(t)
+	t.Parallel()
+	ns := peer.SharedCluster(t).Namespace(t)
+	var records string
+	for _, id := range []string{"changed", "same"} {
+		ns.Deploy("deployment/"+id, "{containers: [{name: portal, image: registry.test/portal:1.0.0}]}")
+		records += fmt.Sprintf("- {id: %s, executor: {kubernetes: {namespace: %s, workloads: [deployment/%[1]s]}}}\n", id, ns.Name)
+	}
+	kubeconfig, front := ns.Unreliable()
+	var dead atomic.Bool
+	front.Alter(func(answer *http.Response) {
+		if answer.Request.URL.Query().Has("watch") && !dead.Load() {
+			answer.Body = deadLine{answer.Body, &dead}
+		}
+	})
+	p := startPlane(t, Prepare(t, records), "KUBECONFIG="+kubeconfig)
+	for _, id := range []string{"changed", "same"} {
+		Eventually(t, id+" is ready", func() bool { return p.Deployment(id).Readiness.GetReady() })
+	}
+	r := p.Release("registry.test/portal:1.1.0", "* tolerate:1")
+	dead.Store(true)
+	ns.Kubectl("set", "image", "deployment/changed", "portal=registry.test/portal:1.0.1")
+	p.VoteRelease(p.Admin, r)
+	Contains(t, p.Await(r.Waves[0].Members[0].ActionId, action.Refused).Message, "nothing was touched")
+	Contains(t, ns.Image("deployment/changed"), "1.0.1")
+	p.Await(r.Waves[0].Members[1].ActionId, action.Done)
 }

@@ -378,7 +378,9 @@ type ObserveRequest struct {
 	// Also answer `probe`.
 	Probe bool `protobuf:"varint,4,opt,name=probe,proto3" json:"probe,omitempty"`
 	// Also answer `last_words`.
-	LastWords     bool `protobuf:"varint,5,opt,name=last_words,json=lastWords,proto3" json:"last_words,omitempty"`
+	LastWords bool `protobuf:"varint,5,opt,name=last_words,json=lastWords,proto3" json:"last_words,omitempty"`
+	// The answer may rest on what a watch has seen a moment ago. Any later change is then told by WatchWorkloads.
+	MayRecall     bool `protobuf:"varint,6,opt,name=may_recall,json=mayRecall,proto3" json:"may_recall,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,6 +446,13 @@ func (x *ObserveRequest) GetProbe() bool {
 func (x *ObserveRequest) GetLastWords() bool {
 	if x != nil {
 		return x.LastWords
+	}
+	return false
+}
+
+func (x *ObserveRequest) GetMayRecall() bool {
+	if x != nil {
+		return x.MayRecall
 	}
 	return false
 }
@@ -1130,7 +1139,7 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12%\n" +
 	"\x0eafter_sequence\x18\x03 \x01(\x04R\rafterSequence\"C\n" +
 	"\x11CancelRunResponse\x12.\n" +
-	"\x06events\x18\x01 \x03(\v2\x16.fleetlane.v1.RunEventR\x06events\"\xaf\x01\n" +
+	"\x06events\x18\x01 \x03(\v2\x16.fleetlane.v1.RunEventR\x06events\"\xce\x01\n" +
 	"\x0eObserveRequest\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +
@@ -1139,7 +1148,9 @@ const file_fleetlane_v1_operator_proto_rawDesc = "" +
 	"\fresolve_tags\x18\x03 \x03(\tR\vresolveTags\x12\x14\n" +
 	"\x05probe\x18\x04 \x01(\bR\x05probe\x12\x1d\n" +
 	"\n" +
-	"last_words\x18\x05 \x01(\bR\tlastWords\"\x84\x06\n" +
+	"last_words\x18\x05 \x01(\bR\tlastWords\x12\x1d\n" +
+	"\n" +
+	"may_recall\x18\x06 \x01(\bR\tmayRecall\"\x84\x06\n" +
 	"\x0fObserveResponse\x12/\n" +
 	"\arunning\x18\x01 \x01(\v2\x15.fleetlane.v1.VersionR\arunning\x12\x1c\n" +
 	"\twithdrawn\x18\x02 \x01(\bR\twithdrawn\x12D\n" +

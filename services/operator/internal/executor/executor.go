@@ -7,6 +7,15 @@
 //
 // An error says whether trying again can help: one that may pass is a
 // [retry.TransientError], and any other is a considered no.
+//
+// A new executor needs no change to the runner, the router or the approver. It takes:
+//
+//   - its settings, their checks and its abilities, in internal/config/fleet/executor.go;
+//   - a kind of step in plan.proto, if none fits, with its wording and its effects in package plan;
+//   - a package below this one, and a line in services/operator/executors.go.
+//
+// Tests fail if the digest does not bind a field of a step, if an executor lacks an ability that it declares, or if a
+// new setting changes the hash of records that do not use it.
 package executor
 
 import (
@@ -36,6 +45,9 @@ type Job struct {
 	Started time.Time
 	// EverRolled is set for planning an Install, if this operator has finished one or a Roll here since the last Retire.
 	EverRolled bool
+	// MayRecall lets a plan rest on what was last seen, if its first step fails where that is out of date.
+	// It lets a look rest on what was seen a moment ago.
+	MayRecall bool
 	// Probing has an [Observer] look at the pods too.
 	Probing bool
 	// WantsLastWords has it say why they do not come up.

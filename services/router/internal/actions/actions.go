@@ -18,9 +18,16 @@ func ApproverUntold(t txn.Txn, id string) bool {
 }
 
 // AnyRuns reports whether an action runs on an install.
-func AnyRuns(tx *ledger.Tx, deployment string) bool {
-	running := func(a *stored.ActionBrief_Brief) bool { return a.State == action.Running }
-	return slices.ContainsFunc(BriefsOf(tx, deployment), running)
+func AnyRuns(tx *ledger.Tx, deployment string) bool { return RunningOn(tx, deployment) != "" }
+
+// RunningOn returns the id of an action that runs on an install, or "".
+func RunningOn(tx *ledger.Tx, deployment string) string {
+	for _, a := range BriefsOf(tx, deployment) {
+		if a.State == action.Running {
+			return a.Id
+		}
+	}
+	return ""
 }
 
 // Replacing reports whether a running action is replacing an install's pods.

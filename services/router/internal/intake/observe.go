@@ -14,7 +14,6 @@ import (
 	"google.golang.org/grpc"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/plan"
@@ -36,14 +35,16 @@ const (
 	observeTimeout = 30 * time.Second
 	// routeBatch bounds the announcements in one transaction.
 	routeBatch = 256
-	// rolloutPause lies between two looks at a running action's workloads, which change many times in a moment.
-	rolloutPause = time.Second
+	// rolloutPause lies before a look at a running action's workloads, which change many times in a moment.
+	// A run that ends sooner needs only the look after it.
+	rolloutPause = 3 * time.Second
 )
 
 // observe asks the operator what an install runs, and routes the announcements that waited for that.
 func (s *Intake) observe(ctx context.Context, deployment string) error {
 	var keys []string
-	var more, running bool
+	var more bool
+	var running string
 	request := &pb.ObserveRequest{Deployment: deployment}
 	var waiting []*stored.Announcement
 	var lastRun time.Time
@@ -61,16 +62,20 @@ func (s *Intake) observe(ctx context.Context, deployment string) error {
 				request.ResolveTags = append(request.ResolveTags, a.Tag) // It may have been pushed again.
 			}
 		}
-		running = len(waiting) == 0 && actions.AnyRuns(tx, deployment)
+		if len(waiting) == 0 {
+			running = actions.RunningOn(tx, deployment)
+		}
 		lastRun = installs.State(tx, deployment).GetLastRunTime().AsTime()
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	if running && !retry.Sleep(ctx, rolloutPause) {
+	if running != "" && s.endsSoon(ctx, running) {
+		s.cfg.Wake(txn.ObserveInstall, deployment)
 		return nil
 	}
+	request.MayRecall = len(waiting) == 0 // Routing must see what somebody has done just before announcing.
 	asked := s.cfg.Clock()
 	seen, problem := s.askOperator(ctx, request, waiting)
 	return s.cfg.Decide(ctx, func(t txn.Txn) error {
@@ -106,6 +111,22 @@ func (s *Intake) observe(ctx context.Context, deployment string) error {
 		consumer.Report(t.Tx, outcomes...)
 		return nil
 	})
+}
+
+// endsSoon waits for a running action to end, and reports whether it has within [rolloutPause].
+func (s *Intake) endsSoon(ctx context.Context, id string) bool {
+	ctx, cancel := context.WithTimeout(ctx, rolloutPause)
+	defer cancel()
+	err := s.cfg.Ledger.Follow(ctx, id, func() (next ledger.Next, err error) {
+		err = s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
+			if actions.StateOf(tx, id) != action.Running {
+				next = ledger.Stop
+			}
+			return nil
+		})
+		return next, err
+	})
+	return err == nil
 }
 
 var (

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
@@ -23,6 +24,8 @@ type patcher struct {
 	listings *singleflight.Group
 	// planned is the first workload as planning read it, until its patch has used that.
 	planned *kube.Workload
+	// patched is the workload that the step before has patched, if this process has seen that land.
+	patched *kube.Workload
 }
 
 // New returns the executor for the given clusters.
@@ -43,6 +46,9 @@ func (k *patcher) workloads(ctx context.Context) ([]*kube.Workload, error) {
 	if err != nil {
 		return nil, err
 	}
+	if w := k.recall(namespace); w != nil {
+		return []*kube.Workload{w}, nil
+	}
 	var workloads []*kube.Workload
 	for _, name := range k.Record.Executor.Kubernetes.Workloads {
 		w, err := namespace.Get(ctx, name)
@@ -54,11 +60,27 @@ func (k *patcher) workloads(ctx context.Context) ([]*kube.Workload, error) {
 	return workloads, nil
 }
 
+// recall returns the record's only workload as it was last seen, if the run's first step patches it. Otherwise it returns nil.
+func (k *patcher) recall(namespace kube.Namespace) *kube.Workload {
+	names := k.Record.Executor.Kubernetes.Workloads
+	if !k.MayRecall || len(names) != 1 || k.Record.Migration != nil {
+		return nil
+	}
+	w := namespace.Recall(names[0])
+	if w == nil || !w.HasPods() || kind.Of(k.Work) != kind.Restart && w.Names(k.Images()...) {
+		return nil
+	}
+	return w
+}
+
 // Observe implements [executor.Observer].
 func (k *patcher) Observe(ctx context.Context) (*pb.ObserveResponse, error) {
 	namespace, err := k.namespace()
 	if err != nil {
 		return nil, err
+	}
+	if k.MayRecall {
+		namespace = namespace.Recalling()
 	}
 	settings := k.Record.Executor.Kubernetes
 	return rollout.Observe(ctx, namespace, settings.Context, settings.Workloads, k.Job)

@@ -40,12 +40,16 @@ func (k *patcher) patch(ctx context.Context, namespace kube.Namespace, step exec
 	}
 	switch {
 	case step.GetRestartPods() != nil:
-		return namespace.Restart(ctx, w, k.Work.ActionId, time.Now())
+		if err := namespace.Restart(ctx, w, k.Work.ActionId, time.Now()); err != nil {
+			return err
+		}
+		k.patched = w
+		return nil
 	case len(changes) > 0:
-		err = namespace.SetImages(ctx, w, k.Work.ActionId, changes)
-	}
-	if err != nil {
-		return err
+		if err := namespace.SetImages(ctx, w, k.Work.ActionId, changes); err != nil {
+			return err
+		}
+		k.patched = w
 	}
 	return disown(ctx, namespace, w)
 }
@@ -96,5 +100,11 @@ func (k *patcher) await(ctx context.Context, namespace kube.Namespace, step exec
 	if kind.TraitsOf(k.Work).MovesVersion && !step.WayBack {
 		images = k.Images()
 	}
-	return rollout.Wait{Job: k.Job, Step: step, Namespace: namespace}.Await(ctx, workloadOf(step.Step), images)
+	name := workloadOf(step.Step)
+	wait := rollout.Wait{Job: k.Job, Step: step, Namespace: namespace}
+	if k.patched != nil && k.patched.Name == name && !step.WayBack {
+		wait.Patched = k.patched
+	}
+	k.patched = nil
+	return wait.Await(ctx, name, images)
 }

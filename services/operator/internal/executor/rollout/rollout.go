@@ -18,7 +18,7 @@ import (
 
 // How often the pods of an unfinished rollout are read. The workload does not change when one of them gets stuck.
 const (
-	firstPoll   = 500 * time.Millisecond
+	firstPoll   = 2 * time.Second
 	longestPoll = 4 * time.Second
 )
 
@@ -27,6 +27,8 @@ type Wait struct {
 	Job       executor.Job
 	Step      executor.Step
 	Namespace kube.Namespace
+	// Patched, if set, is the workload as the step before has patched it.
+	Patched *kube.Workload
 	// Hide, if set, takes secrets out of what a container has written.
 	Hide func(string) string
 }
@@ -39,6 +41,8 @@ type rollout struct {
 	// last is the workload as it was last seen, and reason what its pods last said against themselves.
 	last             *kube.Workload
 	reason, reported string
+	// settled are the pods in which it was seen to have settled, if it had to.
+	settled []kube.Pod
 }
 
 // Await waits until a workload has rolled out and settled, during which it must keep the
@@ -47,7 +51,7 @@ func (w Wait) Await(ctx context.Context, name workload.Name, images []image.Ref)
 	r := &rollout{Wait: w, images: images, settling: newSettling(ctx, w.Job)}
 	err := r.follow(ctx, name)
 	if err == nil {
-		qualify(ctx, w.Namespace, r.last, w.Step)
+		r.qualify(ctx)
 		return nil
 	}
 	return r.explain(ctx, err)
@@ -60,13 +64,18 @@ func (r *rollout) follow(ctx context.Context, name workload.Name) error {
 	states := make(chan *kube.Workload)
 	ended := make(chan error, 1)
 	go func() {
-		ended <- r.Namespace.Watch(ctx, name, func(w *kube.Workload) (bool, error) {
+		see := func(w *kube.Workload) (bool, error) {
 			select {
 			case states <- w:
 			case <-ctx.Done():
 			}
 			return false, nil
-		})
+		}
+		if r.Patched != nil {
+			ended <- r.Namespace.WatchPatched(ctx, r.Patched, see)
+		} else {
+			ended <- r.Namespace.Watch(ctx, name, see)
+		}
 	}()
 
 	pause := firstPoll
@@ -136,6 +145,7 @@ func (r *rollout) check(ctx context.Context, polled bool) (done bool, err error)
 		r.report(fmt.Sprintf("%s; its new containers must keep running for %s", progress, r.settling.length))
 	default:
 		r.report(progress)
+		r.settled = pods
 		if unread != nil {
 			r.Step.Qualify(
 				executor.Caveat{Text: fmt.Sprintf("it was not seen whether containers of %s restarted", w.Name)},
@@ -190,7 +200,9 @@ func blocked(ctx context.Context, namespace kube.Namespace, w *kube.Workload) st
 	return ""
 }
 
-func qualify(ctx context.Context, namespace kube.Namespace, w *kube.Workload, step executor.Step) {
+// qualify says in what a finished rollout shows less than that the images run.
+func (r *rollout) qualify(ctx context.Context) {
+	w, step := r.last, r.Step
 	say := func(partial bool, format string, args ...any) {
 		step.Qualify(executor.Caveat{Text: fmt.Sprintf(format, args...), Partial: partial})
 	}
@@ -208,9 +220,12 @@ func qualify(ctx context.Context, namespace kube.Namespace, w *kube.Workload, st
 	if counted := w.Status.TerminatingReplicas; counted != nil && *counted == 0 {
 		return
 	}
-	pods, err := namespace.Pods(ctx, w)
-	if err != nil {
-		say(false, "it was not seen whether old pods of %s are still terminating", w.Name)
+	pods := r.settled
+	if pods == nil {
+		var err error
+		if pods, err = r.Namespace.Pods(ctx, w); err != nil {
+			say(false, "it was not seen whether old pods of %s are still terminating", w.Name)
+		}
 	}
 	var old []string
 	for _, pod := range pods {
