@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/helm/chart"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
@@ -96,9 +97,24 @@ func (u *upgrader) fetchArchive(ctx context.Context) ([]byte, error) {
 		return nil, fmt.Errorf("%w/%s; put the chart's directory or archive in the operator's directory, "+
 			"or push it to a registry and name it as oci://REGISTRY/PATH", errNoChart, s.Chart)
 	case info.IsDir():
-		return u.archiveFrom(ctx, "package", path)
+		return u.packageDirectory(ctx, path)
 	}
 	return readArchive(path)
+}
+
+// packageDirectory has Helm package a chart's directory, unless it has done so for the same files.
+func (u *upgrader) packageDirectory(ctx context.Context, dir string) ([]byte, error) {
+	fingerprint, err := fingerprintOf(dir)
+	if err != nil {
+		return u.archiveFrom(ctx, "package", dir)
+	}
+	return u.archives.of(dir, fingerprint, func() ([]byte, error) {
+		archive, err := u.archiveFrom(ctx, "package", dir)
+		if after, _ := fingerprintOf(dir); err == nil && after != fingerprint {
+			return nil, retry.Transient(errors.New("the chart's directory changed while Helm packaged it"))
+		}
+		return archive, err
+	})
 }
 
 // archiveFrom runs a command of Helm's that writes one archive.

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/Masterminds/semver/v3"
+
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/helm/chart"
 	"github.com/fleetlane/fleetlane/internal/helm/history"
@@ -32,9 +34,16 @@ type Config struct {
 	Restarter executor.Factory
 }
 
+// shared is what all jobs of an operator have in common.
+type shared struct {
+	Config
+	archives answers[[]byte]
+	versions answers[*semver.Version]
+}
+
 type upgrader struct {
 	executor.Job
-	Config
+	*shared
 	settings *fleet.Helm
 	// chart is kept from planning, so that the run uses the very bytes whose digest was checked.
 	chart *chart.Chart
@@ -51,8 +60,9 @@ type upgrader struct {
 
 // New returns the executor.
 func New(cfg Config) executor.Factory {
+	all := &shared{Config: cfg}
 	return func(job executor.Job) executor.Executor {
-		return &upgrader{Job: job, Config: cfg, settings: job.Record.Executor.Helm, secrets: manifest.Secrets{}}
+		return &upgrader{Job: job, shared: all, settings: job.Record.Executor.Helm, secrets: manifest.Secrets{}}
 	}
 }
 

@@ -105,7 +105,7 @@ func (p process) wait(ctx context.Context) error {
 
 func (p process) ends(ctx context.Context) bool {
 	for p.alive() {
-		if !retry.Sleep(ctx, 50*time.Millisecond) {
+		if !retry.Sleep(ctx, 20*time.Millisecond) {
 			return false
 		}
 	}

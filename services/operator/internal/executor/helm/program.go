@@ -49,12 +49,20 @@ func mayPass(said string) bool {
 		likelyOutage.MatchString(said) && !chartFault.MatchString(said)
 }
 
+func findProgram() (string, error) {
+	program, err := exec.LookPath("helm")
+	if err != nil {
+		return "", errors.New("the operator has no helm on its PATH; install Helm 3.13 or later")
+	}
+	return program, nil
+}
+
 // command prepares Helm to run in dir. Its input and errors are files, not pipes, so that a Helm
 // that outlives the operator reads all its values, and does not die of writing a warning.
 func (u *upgrader) command(dir string, input []byte, args ...string) (cmd *exec.Cmd, closeFiles func(), err error) {
-	program, err := exec.LookPath("helm")
+	program, err := findProgram()
 	if err != nil {
-		return nil, nil, errors.New("the operator has no helm on its PATH; install Helm 3.13 or later")
+		return nil, nil, err
 	}
 	args = append(args, "--namespace="+u.settings.Namespace, "--kube-context="+u.settings.Context)
 	if u.Clusters.Kubeconfig != "" {
@@ -164,8 +172,21 @@ func (u *upgrader) overwriting(ctx context.Context, basis *history.Revision) ([]
 	return []string{"--force-conflicts"}, nil
 }
 
-// version asks Helm for its own.
+// version returns Helm's own, which is asked for once for each build of the program.
 func (u *upgrader) version(ctx context.Context) (*semver.Version, error) {
+	program, err := findProgram()
+	if err != nil {
+		return nil, err
+	}
+	info, err := os.Stat(program)
+	if err != nil {
+		return nil, err
+	}
+	build := fmt.Sprint(info.Size(), info.ModTime())
+	return u.versions.of(program, build, func() (*semver.Version, error) { return u.askVersion(ctx) })
+}
+
+func (u *upgrader) askVersion(ctx context.Context) (*semver.Version, error) {
 	dir, err := os.MkdirTemp("", "fleetlane-helm-")
 	if err != nil {
 		return nil, err
