@@ -22,7 +22,10 @@ type crowdTaker struct {
 }
 
 // CallTogether makes the calls side by side, so that the ledger commits them as one group.
-func (c crowdTaker) CallTogether(ctx context.Context, request *meshpb.CallTogetherRequest) (*meshpb.CallTogetherResponse, error) {
+func (c crowdTaker) CallTogether(
+	ctx context.Context,
+	request *meshpb.CallTogetherRequest,
+) (*meshpb.CallTogetherResponse, error) {
 	if len(request.Calls) > maxCrowd {
 		return nil, status.Errorf(codes.InvalidArgument, "at most %d calls can be made together", maxCrowd)
 	}

@@ -14,7 +14,10 @@ func startBatcher(ctx context.Context, inbox pb.InboxServiceClient) batcher {
 	queue := batch.New(func(ctx context.Context, deliveries []*pb.DeliverRequest) []*pb.DeliverResult {
 		ctx, cancel := context.WithTimeout(ctx, deliverTimeout)
 		defer cancel()
-		response, _ := inbox.DeliverBatch(ctx, &pb.DeliverBatchRequest{Deliveries: deliveries}) // The senders are told to try again.
+		response, _ := inbox.DeliverBatch(
+			ctx,
+			&pb.DeliverBatchRequest{Deliveries: deliveries},
+		) // The senders are told to try again.
 		return response.GetResults()
 	})
 	queue.Start(ctx)

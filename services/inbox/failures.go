@@ -22,8 +22,11 @@ import (
 const (
 	failedSignatures ledger.Table[*pb.FailedSignatures] = "failed-signatures"
 	// unknownNames has those of its rows that neither a record nor a key had the name of.
-	unknownNames    ledger.Index = "unknown-names"
-	maxUnknownNames              = 100
+	unknownNames ledger.Index = "unknown-names"
+)
+
+const (
+	maxUnknownNames = 100
 	// otherNames is the row of the names past that limit. No install can have it.
 	otherNames = "*"
 

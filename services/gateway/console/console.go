@@ -196,10 +196,11 @@ func parseForm(r *http.Request) error {
 	if err := r.ParseForm(); err != nil {
 		return err
 	}
-	if err := r.ParseMultipartForm(maxReceiptForm); !errors.Is(err, http.ErrNotMultipart) {
-		return err
+	err := r.ParseMultipartForm(maxReceiptForm) //nolint:gosec // The body has been read within its limit.
+	if errors.Is(err, http.ErrNotMultipart) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // signedIn has the router say who is there, and sends a stranger to sign in.

@@ -61,7 +61,7 @@ func see(t txn.Txn, install, cache int) {
 func TestACensusThatIsKeptUpToDateEqualsAFreshOne(t *testing.T) {
 	env := txntest.Env(t, "")
 	kept := inventoryOf(env)
-	random := rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // The test is seeded.
 	dir := t.TempDir()
 	loader := &fleet.Loader{}
 	for range 200 {
@@ -106,7 +106,14 @@ func TestACensusThatIsKeptUpToDateEqualsAFreshOne(t *testing.T) {
 			t.Fatalf("the summary is %v, and a fresh one %v", kept.census.summary, fresh.census.summary)
 		}
 		if !proto.Equal(got, want) || !slices.Equal(listed, matching) {
-			t.Fatalf("%s gives %d records and %v, want %d and %v", request.Filter, len(listed), got, len(matching), want)
+			t.Fatalf(
+				"%s gives %d records and %v, want %d and %v",
+				request.Filter,
+				len(listed),
+				got,
+				len(matching),
+				want,
+			)
 		}
 	}
 }

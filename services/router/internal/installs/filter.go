@@ -126,7 +126,8 @@ func (f filter) shortlist(all *fleet.Fleet, seen sights) (few []*fleet.Record, u
 // takes reports whether a sight has the flags and the version that the request's own fields ask for.
 func (f filter) takes(sight selector.Sight) bool {
 	wanted := f.request.Version
-	return sight.Flags&f.flags == f.flags && (wanted == nil || version.Named(sight.Version).SameName(version.Named(*wanted)))
+	return sight.Flags&f.flags == f.flags &&
+		(wanted == nil || version.Named(sight.Version).SameName(version.Named(*wanted)))
 }
 
 func (f filter) judge(r *fleet.Record, sight func() selector.Sight) selector.Verdict {

@@ -99,8 +99,8 @@ func sample(rows []*pb.VersionCounts, now time.Time, period time.Duration) (coun
 	}
 	period = min(period, now.Sub(rows[0].Time.AsTime()))
 	step := max(period/(maxSpreadCounts-1), time.Hour)
-	for steps := min(period/step, maxSpreadCounts-1); steps > 0; steps-- {
-		at := now.Add(-steps * step)
+	for age := period.Truncate(step); age > 0; age -= step {
+		at := now.Add(-age)
 		for len(rows) > 1 && !rows[1].Time.AsTime().After(at) {
 			rows = rows[1:]
 		}

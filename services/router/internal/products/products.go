@@ -108,7 +108,10 @@ func (s *Shelf) ListProductVersions(
 func first[T any](all []T) []T { return all[:min(len(all), glance)] }
 
 func indexOf(versions []*pb.ProductVersion, tag string) int {
-	return slices.IndexFunc(versions, func(v *pb.ProductVersion) bool { return version.Named(v.Tag).SameName(version.Named(tag)) })
+	return slices.IndexFunc(
+		versions,
+		func(v *pb.ProductVersion) bool { return version.Named(v.Tag).SameName(version.Named(tag)) },
+	)
 }
 
 // list asks an operator that the router dials, since a remote one's word counts only for its own installs.

@@ -43,7 +43,11 @@ func (c *crowd) join(ctx context.Context, call *meshpb.Call) *meshpb.Reply {
 	return c.queue.Do(ctx, call)
 }
 
-func (c *crowd) SubmitPlan(ctx context.Context, request *pb.SubmitPlanRequest, options ...grpc.CallOption) (*pb.SubmitPlanResponse, error) {
+func (c *crowd) SubmitPlan(
+	ctx context.Context,
+	request *pb.SubmitPlanRequest,
+	options ...grpc.CallOption,
+) (*pb.SubmitPlanResponse, error) {
 	defer c.underWay.Add(-1)
 	reply := c.join(ctx, &meshpb.Call{Request: &meshpb.Call_SubmitPlan{SubmitPlan: request}})
 	if submitted := reply.GetSubmitPlan(); submitted != nil {
@@ -52,7 +56,11 @@ func (c *crowd) SubmitPlan(ctx context.Context, request *pb.SubmitPlanRequest, o
 	return c.ApprovalServiceClient.SubmitPlan(ctx, request, options...)
 }
 
-func (c *crowd) IssueGrant(ctx context.Context, request *pb.IssueGrantRequest, options ...grpc.CallOption) (*pb.IssueGrantResponse, error) {
+func (c *crowd) IssueGrant(
+	ctx context.Context,
+	request *pb.IssueGrantRequest,
+	options ...grpc.CallOption,
+) (*pb.IssueGrantResponse, error) {
 	defer c.underWay.Add(-1)
 	reply := c.join(ctx, &meshpb.Call{Request: &meshpb.Call_IssueGrant{IssueGrant: request}})
 	if issued := reply.GetIssueGrant(); issued != nil {
