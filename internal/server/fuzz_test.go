@@ -19,6 +19,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/hooks"
 	"github.com/fleetlane/fleetlane/internal/config/limits"
+	"github.com/fleetlane/fleetlane/internal/config/selector"
 	"github.com/fleetlane/fleetlane/internal/notify"
 	"github.com/fleetlane/fleetlane/internal/store/backup"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
@@ -42,9 +43,17 @@ func FuzzFiles(f *testing.F) {
 	f.Add(
 		`{id: a, image: r.test/p, executor: {helm: {namespace: n, release: r, chart: c, set: {a.b: "{tag}"}, values: {c: [1]}}}}`,
 	)
+	f.Add(
+		`layers: [{select: "ring=a,@id!=b*", approval: {quorum: 2}, consent: {notice: 7d}, promotion: {after: ring=b, for: 1h}}]`,
+	)
+	f.Add("{repository: 'https://git.test/a.git', branch: main, directory: fleet}")
+	f.Add(string(access.First("admin", "token")) + "customers: [{name: c, labels: {a: b}, timeZone: Europe/Berlin}]\n" +
+		"machines: [{name: m, role: viewer, issuer: 'https://id.test', audience: a, claims: {sub: x*}, checks: [e2e]}]")
 	f.Setenv("PATH", "") // Asking Git for the revision would take most of the time.
 	records := filepath.Join(f.TempDir(), "a.yaml")
 	freezes := filepath.Join(f.TempDir(), "freezes.yaml")
+	layered := filepath.Join(f.TempDir(), "a.yaml")
+	Check(f, os.WriteFile(layered, []byte("{id: a, image: r.test/p, labels: {ring: a}}"), 0o600))
 	placed := regexp.MustCompile(`^\S+\.yaml:\d+: `)
 	f.Fuzz(func(t *testing.T, content string) {
 		Check(t, os.WriteFile(records, []byte(content), 0o600))
@@ -53,6 +62,8 @@ func FuzzFiles(f *testing.F) {
 			"records": second(fleet.Load(filepath.Dir(records))), "freezes": second(fleet.Load(filepath.Dir(freezes))),
 			"access": second(access.Load(records)), "targets": second(hooks.Load(records)), "notifications": second(notify.Load(records)),
 			"channels": second(channels.Load(records)), "limits": second(limits.Load(records)),
+			"layers":   second((&fleet.Loader{Layers: records}).Load(filepath.Dir(layered), nil)),
+			"pins":     second(fleet.LoadPinTarget(records)),
 			"settings": second(agent.LoadSettings(records, "")),
 		} {
 			if err != nil && !placed.MatchString(err.Error()) {
@@ -105,6 +116,11 @@ func FuzzTypedText(f *testing.F) {
 			); err != nil ||
 				!maps.Equal(again.Selector, wave.Selector) {
 				t.Errorf("%v is read back as %v, %v", wave.Selector, again, err)
+			}
+		}
+		if s, err := selector.Parse(selector.FromSearch(typed, func(string) bool { return false })); err == nil {
+			if exact, err := selector.Parse(typed); err == nil && exact.NeedsSight() != s.NeedsSight() {
+				t.Errorf("as a search, %q means something else", typed)
 			}
 		}
 		if line := text.Line(typed); strings.ContainsFunc(line, unicode.IsControl) {
