@@ -52,6 +52,7 @@ func TestMistakesNameFileLineAndCause(t *testing.T) {
 		"id: a\nlabels: &a [*a]":                     "a.yaml:1: a file may nest 32 deep",
 		aliasBomb:                                    "counting what aliases stand for",
 		"id: a\nlabels:\n\tb: c":                     "line 3 is indented with a tab",
+		"id: a\nlabels:\n  ring:\u00a0early":         "a no-break space after the colon",
 		"id:\u00a0a\nurl: b":                         "line 1 has a no-break space",
 		"id: a\nlabels: {ring: a, Ring: b}":          `a.yaml:2: labels "Ring" and "ring" differ only in letter case`,
 		"id: a\nlabels:\n\tring: b":                  "a.yaml:3: not valid YAML",

@@ -93,7 +93,7 @@ func (n Node) decodeScalar(name string, into reflect.Value) error {
 
 func (n Node) decodeMapping(name string, into reflect.Value) error {
 	if n.resolved().Kind != yaml.MappingNode {
-		return n.Errorf("%s must hold names with values, as in `name: value`", name)
+		return n.notAMapping(name)
 	}
 	members, err := n.members()
 	problems := []error{err}

@@ -9,7 +9,7 @@ import (
 // Flatten calls visit with each value in a mapping, as typed, and the names and list positions that lead to it.
 func (n Node) Flatten(visit func(path []string, value string, at Node) error) error {
 	if n.resolved().Kind != yaml.MappingNode {
-		return n.Errorf("the document must hold names with values, as in `name: value`")
+		return n.notAMapping("the document")
 	}
 	var walk func(n Node, path []string) error
 	walk = func(n Node, path []string) (err error) {

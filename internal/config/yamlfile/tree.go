@@ -20,7 +20,7 @@ var (
 
 func (n Node) decodeTree(name string, into *Tree) error {
 	if n.resolved().Kind != yaml.MappingNode {
-		return n.Errorf("%s must hold names with values, as in `name: value`", name)
+		return n.notAMapping(name)
 	}
 	merged, err := n.over(map[string]any(*into))
 	*into, _ = merged.(map[string]any)

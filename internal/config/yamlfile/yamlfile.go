@@ -121,6 +121,15 @@ func (n Node) syntax(err error) error {
 	return fmt.Errorf("%s:%s: not valid YAML: %s", n.path, cmp.Or(match[1], strconv.Itoa(n.node.Line)), match[2])
 }
 
+// notAMapping refuses a node of another kind. A name and its value are read as one text if a no-break space parts them.
+func (n Node) notAMapping(name string) error {
+	hint := ""
+	if strings.Contains(n.resolved().Value, ":\u00a0") {
+		hint = "; it has a no-break space after the colon"
+	}
+	return n.Errorf("%s must hold names with values, as in `name: value`%s", name, hint)
+}
+
 // Hint names what pasting leaves behind, which the parser's message does not.
 func Hint(data []byte) string {
 	for _, slip := range [][2]string{
