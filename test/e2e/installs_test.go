@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +17,8 @@ import (
 	"github.com/fleetlane/fleetlane/wire"
 )
 
-const installsPage = "installs.md"
+// installsPages have a section for each kind of install.
+var installsPages = []string{"installs.md", "announcements.md"}
 
 func TestADozenMixedInstallsByTheManual(t *testing.T) {
 	once(t)
@@ -50,7 +52,10 @@ func TestADozenMixedInstallsByTheManual(t *testing.T) {
 			r.shell("exec env "+strings.Replace(command, "$(cat invitation)", r.run("tr -d '\\n' <invitation"), 1))...)
 		operator.Await(t, func() bool { return !strings.Contains(r.Succeed("operator", "list"), "invited") })
 	}}
-	sections := strings.Split(ReadFile(t, "../../docs/"+installsPage), "\n## ")[1:]
+	sectionsOf := func(page string) []string { return strings.Split(ReadFile(t, "../../docs/"+page), "\n## ")[1:] }
+	announcing := sectionsOf(installsPages[1])
+	sections := slices.Insert(sectionsOf(installsPages[0]), 4, announcing[0])
+	r.try(strings.Join(announcing[1:], ""))
 	follow := func(section int, name, standIn string) string {
 		r.swaps = []string{
 			name, standIn,

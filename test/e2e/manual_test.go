@@ -132,7 +132,9 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	gateway := peer.Address()
 	lane := peer.Address()
 	ns.Deploy(portal, fmt.Sprintf("{containers: [{name: portal, image: %q}]}", registry.Push("web:5.0.0")))
-	first := registry.Push("web:5.1.0")
+	staging := ns.Namespace(t)
+	staging.Deploy(portal, fmt.Sprintf("{containers: [{name: portal, image: %q}]}", registry.Push("web:5.1.0")))
+	first := registry.Push("web:5.1.1")
 	second := registry.Push("web:5.2.0")
 	registry.Push("worker:0.8.0")
 	r := &reader{cwd: t.TempDir(), swaps: []string{
@@ -140,6 +142,12 @@ func TestTheManualsExamplesWork(t *testing.T) {
 		registry.Host,
 		"harbour",
 		ns.Name,
+		"namespace staging",
+		"namespace " + staging.Name,
+		"=staging",
+		"=" + staging.Name,
+		"for: 10m",
+		"for: 1s",
 		"/var/lib/agent",
 		"agent",
 		"127.0.0.1:7480",
@@ -173,7 +181,7 @@ func TestTheManualsExamplesWork(t *testing.T) {
 		Admin: client.Client{Server: "http://" + gateway},
 	}
 	for _, page := range Must(filepath.Glob("../../docs/*.md"))(t) {
-		if example.MatchString(ReadFile(t, page)) && filepath.Base(page) != installsPage {
+		if example.MatchString(ReadFile(t, page)) && !slices.Contains(installsPages, filepath.Base(page)) {
 			r.unread = append(r.unread, filepath.Base(page))
 		}
 	}
@@ -205,6 +213,9 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	}
 	r.read("guide.md")
 	runs(first)
+	Contains(t, r.run("fleetlane audit report -o csv"), staging.Name+" was seen to be well")
+	r.Remove("layers.yaml")
+	r.Remove("fleet/" + staging.Name + ".yaml")
 	registry.PushChart(peer.ProductChart(t, "6.2.0", registry.Host))
 	Contains(t, r.read("versions.md"), "Pushed", "> Faster invoices")
 	r.run("sed s/5.1.0/5.2.0/ 1.4.0.yaml >version.yaml; fleetlane version push " + registry.Host + "/portal:1.5.0")
