@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -19,6 +20,11 @@ func (w *world) checkInstalls(blocksKnown bool) {
 	for _, d := range listed {
 		i := w.truthAbout(d.Id)
 		from := now.Add(-2 * reconnection)
+		if w.routing.always(from, now, holds) && w.reach[i.remote].always(from, now, holds) {
+			w.claim("an operator that is there is not shown as away", !d.OperatorAway, "%v", d)
+		} else if i.remote && w.routing.always(from, now, holds) && !w.reach[true].ever(from, now, holds) {
+			w.claim("an install shows that its operator is away", d.OperatorAway, "%v", d)
+		}
 		switch {
 		case now.Sub(w.lastRoll[i.id].GetEndTime().AsTime()) < lag: // The look that follows a Roll is on its way.
 		case w.inSight(i, now):
@@ -96,9 +102,16 @@ func (w *world) isRolling(id string) bool {
 }
 
 func (w *world) checkSummary(listed []*pb.Deployment) {
-	want := &pb.SummarizeFleetResponse{Deployments: int32(len(listed)), Versions: map[string]int32{}}
+	want := &pb.SummarizeFleetResponse{
+		Deployments: int32(len(listed)),
+		Versions:    map[string]int32{},
+		Products:    map[string]int32{},
+	}
 	for _, d := range listed {
 		want.Versions[d.Running.GetTag()]++
+		if d.Product != "" {
+			want.Products[d.Product]++
+		}
 		flags := map[*int32]bool{
 			&want.Down:           d.Down,
 			&want.Drifted:        d.Drifted,
@@ -114,7 +127,9 @@ func (w *world) checkSummary(listed []*pb.Deployment) {
 	}
 	got := Must(w.router.SummarizeFleet(w.requester, &pb.SummarizeFleetRequest{}))(w.t)
 	got.Labels = nil
+	spread := Must(w.router.GetVersionSpread(w.requester, &pb.GetVersionSpreadRequest{}))(w.t).Counts
 	same := func(a, b *pb.Deployment) bool { return proto.Equal(a, b) }
-	agrees := proto.Equal(got, want) || !slices.EqualFunc(listed, w.installs(), same) // A look may have come between.
+	agrees := proto.Equal(got, want) && maps.Equal(spread[len(spread)-1].Versions, want.Versions)
+	agrees = agrees || !slices.EqualFunc(listed, w.installs(), same) // A look may have come between.
 	w.claim("the summary counts what the list shows", agrees, "it is %v, and not %v", got, want)
 }

@@ -20,6 +20,8 @@ type plantedFault struct {
 	file, old, edit string
 	// claims are those that it should make untrue, as a regular expression.
 	claims string
+	// finder, in their place, is the package whose tests must find a fault in what the walks do not have, such as Helm.
+	finder string
 }
 
 const routerParts = "services/router/internal/"
@@ -91,6 +93,18 @@ var plantedFaults = map[string]plantedFault{
 		edit:   "&& (FAULT || action.Open(a.Action.State)) &&",
 		claims: "what a member came from never changes",
 	},
+	"authority over a release ends nowhere": {
+		file:   "internal/change/release/authority.go",
+		old:    "	return a.person.On(labels) >= a.role ||",
+		edit:   "	return FAULT || a.person.On(labels) >= a.role ||",
+		claims: "nobody changes an install beyond their labels",
+	},
+	"a plan shows the password in a URL": {
+		file:   "internal/helm/manifest/visible.go",
+		old:    `	if user != "" {`,
+		edit:   `	if user != "" && !FAULT {`,
+		finder: "../../internal/helm/manifest",
+	},
 	"a release's counts stay as they were at its end": {
 		file:   routerParts + "releases/counts.go",
 		old:    "	r.NotRolled = int32(",
@@ -139,6 +153,11 @@ func TestWalksFindPlantedFaults(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			env := []string{faultVariable + "=" + name}
+			if fault.finder != "" {
+				output, _ := peer.Exec(t, env, "go", "test", "-count=1", "-vet=off", "-overlay", list, fault.finder)
+				Contains(t, output, "--- FAIL: ")
+				return
+			}
 			output, _ := peer.Exec(t, env, program, "-test.run=RandomWalks", "-steps=25000", "-history=0")
 			if !regexp.MustCompile("it is untrue that (" + fault.claims + ")").MatchString(output) {
 				t.Fatalf("the walks did not find it:\n%s", output)

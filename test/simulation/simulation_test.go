@@ -4,6 +4,12 @@
 //
 // A seed fixes the fleet and the walk's choices. It does not fix the order in which goroutines run within one
 // instant, so a failure may take a few runs of its seed to come again.
+//
+// The main walk mixes releases, channels, pins, reverts, break-glass, gates, checks, overrides, record edits, holds,
+// trespassers, outside changes, scaling to zero, crashing images, absent operators and restarts. Every other one follows a product
+// with required stops, every third has promotion, and half have customers. Its installs use the kubernetes executor,
+// and its restarts are graceful. A second walk installs and retires through a real Git repository, and a third
+// exchanges bundles and receipts with a model of a site. A new feature adds its steps and its claims.
 package simulation
 
 import (

@@ -35,6 +35,7 @@ var steps = []step{
 	{2, func(w *walk) { w.rollBack(w.anyInstall()) }},
 	{1, func(w *walk) { w.restart(w.anyInstall(), w.oneIn(2)) }},
 	{1, (*walk).cancelOne},
+	{2, (*walk).trespass},
 	{3, (*walk).editPins},
 	{1, (*walk).editRecord},
 	{1, (*walk).editHold},

@@ -27,7 +27,7 @@ type world struct {
 	// tags are those that were pushed, in that order.
 	tags []string
 
-	requester, onCall, approving, tester context.Context
+	requester, onCall, approving, tester, outsider context.Context
 	// cut is true while the remote operator cannot reach the gateway.
 	cut bool
 	// reach has whether the router can ask the local operator, and the remote one.
@@ -117,6 +117,7 @@ func newWorld(t *testing.T, installs []*install, channels string) *world {
 	w.onCall = w.as(w.PersonWith("on-call", access.Requester, "breakGlass: true"))
 	w.approving = w.as(w.Person("lead", access.Approver))
 	w.tester = w.as(w.PersonWith("tester", access.Viewer, "checks: [e2e]"))
+	w.outsider = w.as(w.PersonWith("outsider", access.Approver, "labels: {ring: elsewhere}", "breakGlass: true"))
 	w.addCustomers()
 	w.writeRecords()
 	if channels != "" {
