@@ -89,7 +89,11 @@ func (f *feed) justSeen() *Workload {
 
 // WatchPatched is like [Namespace.Watch], for a workload that has just been patched. It goes by the
 // watch that follows the workload anyway, and opens its own only if there is none, or that goes quiet.
-func (n Namespace) WatchPatched(ctx context.Context, patched *Workload, see func(*Workload) (done bool, err error)) error {
+func (n Namespace) WatchPatched(
+	ctx context.Context,
+	patched *Workload,
+	see func(*Workload) (done bool, err error),
+) error {
 	f := n.feedOf(patched.Name)
 	for {
 		w, replaced := f.get()

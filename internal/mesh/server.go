@@ -124,7 +124,12 @@ const MaxAssignment = 16 << 20
 
 // A batch belongs to no one trace.
 var untraced = otelgrpc.WithFilter(
-	filters.None(filters.HealthCheck(), filters.MethodName("DeliverBatch"), filters.MethodName("Acknowledge"), filters.MethodName("CallTogether")),
+	filters.None(
+		filters.HealthCheck(),
+		filters.MethodName("DeliverBatch"),
+		filters.MethodName("Acknowledge"),
+		filters.MethodName("CallTogether"),
+	),
 )
 
 // Run serves on listener until ctx ends, and then lets calls finish.

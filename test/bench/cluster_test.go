@@ -120,9 +120,16 @@ func BenchmarkRequests(b *testing.B) {
 	ns := peer.SharedCluster(b).Namespace(b)
 	var records strings.Builder
 	for i := range members {
-		ns.Deploy(fmt.Sprint("deployment/d", i),
-			"{containers: [{name: portal, image: registry.test/portal:1.0.0, readinessProbe: {tcpSocket: {port: 80}}}]}")
-		fmt.Fprintf(&records, "- {id: d%d, executor: {kubernetes: {namespace: %s, workloads: [deployment/d%[1]d]}}}\n", i, ns.Name)
+		ns.Deploy(
+			fmt.Sprint("deployment/d", i),
+			"{containers: [{name: portal, image: registry.test/portal:1.0.0, readinessProbe: {tcpSocket: {port: 80}}}]}",
+		)
+		fmt.Fprintf(
+			&records,
+			"- {id: d%d, executor: {kubernetes: {namespace: %s, workloads: [deployment/d%[1]d]}}}\n",
+			i,
+			ns.Name,
+		)
 	}
 	var all, ofDeployments atomic.Int64
 	p := Prepare(b, records.String())

@@ -143,7 +143,11 @@ func TestAWatchThatHasDiedInSilenceMisleadsNoMember(t *testing.T) {
 	var records string
 	for _, id := range []string{"changed", "same"} {
 		ns.Deploy("deployment/"+id, "{containers: [{name: portal, image: registry.test/portal:1.0.0}]}")
-		records += fmt.Sprintf("- {id: %s, executor: {kubernetes: {namespace: %s, workloads: [deployment/%[1]s]}}}\n", id, ns.Name)
+		records += fmt.Sprintf(
+			"- {id: %s, executor: {kubernetes: {namespace: %s, workloads: [deployment/%[1]s]}}}\n",
+			id,
+			ns.Name,
+		)
 	}
 	kubeconfig, front := ns.Unreliable()
 	var dead atomic.Bool

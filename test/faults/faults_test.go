@@ -1,5 +1,15 @@
 // Package faults runs real processes under mixed traffic, breaks them, and checks
 // the history against the invariants. A seed fixes the faults, but not their timing.
+//
+// It kills the processes, also just before and after a commit, grant, claim, patch, push, report or start of Helm,
+// and such a point stays armed while other faults go on. An overlay compiles those points in, so the product has
+// none. It also pauses them, cuts connections, loses answers, skews clocks, fails writes as a full disk would, has
+// the registry and the API server answer with errors, empties the records' file, and fails PostgreSQL over to a real
+// standby.
+//
+// A run begins on the last release and upgrades it under traffic. It then adds a Helm release, an install in Git, a
+// remote operator, a channel and break-glass. The checker reads the ledgers and the API server's audit log, and
+// planted bugs show that it can fail. It excuses one ending: a Roll whose Helm lost the API server in mid-upgrade.
 package faults
 
 import (

@@ -1,4 +1,8 @@
 // Package node tests the charts and the image on a real node, where pods start, crash and keep logs.
+//
+// It starts a kubelet with containerd in namespaces of its own, and runs the three charts with the image that `make
+// image` builds. On those it tries pods that crash, a required stop, a job that promotes a version with its service
+// account's token, customers who come and go, a site that only files reach, and the manual's restore.
 package node
 
 import (

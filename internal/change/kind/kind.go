@@ -1,6 +1,10 @@
 // Package kind is the closed set of what an action can do, and the one table of what each kind allows.
 //
 // The API, plans and ledgers carry a kind as a word. [Of] is the only place that reads that word.
+//
+// To add a kind, give it a row of traits here, and one in package release if it runs in waves. Each executor's Plan
+// then gives its steps or says why it cannot, and internal/cli/actions gives it a command. Rules ask for traits, not
+// for kinds, and the linter names each switch and table that has not decided on the new one.
 package kind
 
 import (

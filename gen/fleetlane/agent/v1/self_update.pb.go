@@ -89,7 +89,11 @@ func (x *Policy) GetRequireCiGreen() bool {
 // The outcome of one check.
 type Check struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Such as `HandedOver`, `NoNewerRelease` or `CheckFailed`.
+	// Without a candidate: `NoNewerRelease`, `InstalledTagWithdrawn`, `UpdatesDisabled` or `CheckFailed`.
+	// At a gate: `Held` or `ComboBlocked`.
+	// In the mode `SelfPatch`: `Applied`, `Deferred`, `MigrationFailed` or `MigrationUnavailable`.
+	// In `ControlLane`: `HandedOver` once it is verified and stored, else `HandoverFailed`. In `DetectOnly`: `DetectOnly`.
+	// While a restart is pending, and nothing is rolled: `Restarted`, `RestartDeferred`, `RestartHandedOver` or `RestartUnavailable`.
 	Verdict string `protobuf:"bytes,1,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// The tag that the check chose, if any.
