@@ -235,6 +235,7 @@ func TestAnInvitationWorksOnceAndARevocationAtOnce(t *testing.T) {
 	running := p.roll("harbour", "1.2.0", action.Running)
 	p.Succeed("operator", "revoke", "operator-a")
 	Contains(t, p.Await(running.Id, action.Failed).Message, "was revoked", "outcome unknown")
+	p.awaitOperator("operator-a", "revoked")
 	joined.Await(t, func() bool { return strings.Contains(joined.Output(), "does not know this operator") })
 	Check(t, os.Remove(filepath.Join(joined.dir, "hold")))
 }

@@ -3,6 +3,7 @@ package setup
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,7 +46,7 @@ func Operator(a *shell.App) *cobra.Command {
 				shell.Table(
 					a,
 					"NAME,STATE,VERSION,LAST SEEN,INSTALLS,PROBLEM",
-					all.Operators,
+					slices.Concat(all.Missing, all.Operators),
 					func(o *pb.RemoteOperator) []string {
 						return []string{
 							o.Name,
