@@ -22,23 +22,23 @@ import (
 )
 
 // startMailing has customers' installs that ask on the given terms, a canary, and a mail server.
-func startMailing(t *testing.T, terms string) (*plane, peer.MailServer) {
+func startMailing(t *testing.T, terms, tls string) (*plane, peer.MailServer) {
 	t.Parallel()
-	mail := peer.StartMailServer(t)
+	mail := peer.StartMailServer(t, tls)
 	prepared := Prepare(t, fmt.Sprintf(`
 - {id: canary, labels: {ring: canary}}
 - {id: birch, labels: {customer: birch}, consent: %s}
 - {id: cedar, labels: {customer: cedar}, consent: %[1]s}`, terms))
 	prepared.Write("notify/smtp", peer.MailPassword)
 	prepared.Write("notifications.yaml", fmt.Sprintf(`
-smtp: {server: %q, from: "Acme <updates@acme.test>", username: %s, password: smtp}
-targets: [{name: support, email: support@acme.test, events: [answered]}]`, mail.Address, peer.MailUser))
+smtp: {server: %q, tls: %s, from: "Acme <updates@acme.test>", username: %s, password: smtp}
+targets: [{name: support, email: support@acme.test, events: [answered]}]`, mail.Address, tls, peer.MailUser))
 	return startPlane(t, prepared, "FLEETLANE_EXTRA_CA="+mail.Authority), mail
 }
 
 func TestTwoCustomersChooseWhenTheyAreUpgraded(t *testing.T) {
 	once(t)
-	p, mail := startMailing(t, "{required: true}")
+	p, mail := startMailing(t, "{required: true}", "starttls")
 	gitea := peer.StartGitea(t)
 	application := gitea.Post(
 		"/user/applications/oauth2",
@@ -140,7 +140,7 @@ func TestTwoCustomersChooseWhenTheyAreUpgraded(t *testing.T) {
 }
 
 func TestANoticeCountsFromWhenTheMailWasTaken(t *testing.T) {
-	p, mail := startMailing(t, "{notice: 3s, remindAfter: 1s}")
+	p, mail := startMailing(t, "{notice: 3s, remindAfter: 1s}", "implicit")
 	p.AddCustomer("birch", "email: [it@birch.test]")
 	p.Write("fail-birch", "")
 	mail.Kill()

@@ -27,8 +27,8 @@ const (
 	MailPassword = "a-password-for-mail"
 )
 
-// StartMailServer runs one until the test ends.
-func StartMailServer(t testing.TB) MailServer {
+// StartMailServer runs one until the test ends. Its TLS is starttls or implicit.
+func StartMailServer(t testing.TB, tls string) MailServer {
 	Require(t, "mailpit")
 	dir := t.TempDir()
 	writeCertificate(t, dir)
@@ -54,7 +54,7 @@ func StartMailServer(t testing.TB) MailServer {
 		"--smtp-disable-rdns",
 		"--smtp-auth-file",
 		filepath.Join(dir, "accounts"),
-		"--smtp-require-starttls",
+		map[string]string{"starttls": "--smtp-require-starttls", "implicit": "--smtp-require-tls"}[tls],
 		"--smtp-tls-cert",
 		m.Authority,
 		"--smtp-tls-key",
