@@ -21,13 +21,13 @@ func record(i int, tag string) string {
 	return fmt.Sprintf("- {id: d%d, pinnedImageTag: %s, labels: {ring: r%d}}\n", i, tag, i%10)
 }
 
-// prepareFiles spreads records over files. The first file is f0.yaml, and begins with d0.
-func prepareFiles(b *testing.B, records, perFile int) *Plane {
-	p := Prepare(b, "")
+// prepareFiles spreads a vendor's records over files. The first file is f0.yaml, and begins with d0.
+func prepareFiles(b *testing.B, records, perFile int) (p *Plane, product string) {
+	p = Prepare(b, "")
 	for first := 0; first < records; first += perFile {
 		writeFile(b, p, first, perFile, "1.0.0")
 	}
-	return p
+	return p, asVendor(b, p)
 }
 
 func writeFile(b *testing.B, p *Plane, first, records int, tag string) {
@@ -67,7 +67,7 @@ func timedGet(b *testing.B, p *Plane, path string) func() float64 {
 func BenchmarkEdit(b *testing.B) {
 	var costs []float64
 	for _, files := range []int{1000, 10_000} {
-		p := prepareFiles(b, files, 1)
+		p, _ := prepareFiles(b, files, 1)
 		stop := p.Up()
 		reportAll(b, p, files)
 		n := 0
@@ -88,10 +88,10 @@ func BenchmarkEdit(b *testing.B) {
 	atMost(fmt.Sprintf("CPU for an edit, %.1f ms against %.1f ms", costs[1], costs[0]), costs[1]/costs[0], 2)
 }
 
-// rollMembers takes a release of one wave from its request to its end.
-func rollMembers(b *testing.B, p *Plane, wave string) *pb.Release {
+// rollMembers takes a release of staging and one more wave from its request to its end.
+func rollMembers(b *testing.B, p *Plane, product, wave string) *pb.Release {
 	p.Write("commands/roll", "#!/bin/true\n")
-	r := p.Release("registry.test/portal:1.1.0", wave)
+	r := p.Release(product+":1.1.0", "@id=staging", wave)
 	p.VoteRelease(p.Admin, r)
 	awaitIdle(b, 500*time.Millisecond)
 	done := p.AwaitRelease(r.Id, release.Done)
@@ -103,10 +103,11 @@ func rollMembers(b *testing.B, p *Plane, wave string) *pb.Release {
 
 func BenchmarkMembers(b *testing.B) {
 	cpuForOne := func(members int) (total float64) {
-		p, stop := startFleet(b, members, "")
+		p, product := prepareFiles(b, members, 100)
+		stop := p.Up()
 		defer stop()
 		profiled(b, fmt.Sprint("members-", members), func() {
-			total = cpu(b, func() { rollMembers(b, p, "* parallelism:1") })
+			total = cpu(b, func() { rollMembers(b, p, product, "* parallelism:1") })
 		})
 		return total / float64(members)
 	}
@@ -135,9 +136,10 @@ func BenchmarkFinishedCommands(b *testing.B) {
 }
 
 func BenchmarkLargestRelease(b *testing.B) {
-	p, _ := startFleet(b, 20_000, "")
+	p, product := prepareFiles(b, 20_000, 100)
+	p.Up()
 	var r *pb.Release
-	took := milliseconds(func() { r = rollMembers(b, p, "* parallelism:50") })
+	took := milliseconds(func() { r = rollMembers(b, p, product, "* parallelism:50") })
 	figure("a release of 20,000, 50 at a time, s", took/1000)
 
 	visitor := peer.NewVisitor(b)
@@ -152,7 +154,7 @@ func BenchmarkLargestRelease(b *testing.B) {
 func BenchmarkRecords(b *testing.B) {
 	var costs [][]float64
 	for _, records := range []int{10_000, 100_000} {
-		p := prepareFiles(b, records, 100)
+		p, _ := prepareFiles(b, records, 100)
 		process := startProcess(b, p)
 		reportAll(b, p, records)
 		var slowest float64
@@ -180,25 +182,25 @@ func BenchmarkRecords(b *testing.B) {
 
 func BenchmarkRestart(b *testing.B) {
 	const open = 50_000
-	p := prepareFiles(b, open, 100)
+	p, _ := prepareFiles(b, open, 100)
 	stop := p.Up()
 	openRolls(b, p, open)
 	stop()
 	program(b) // Building it must not count.
-	restart := func() {
+	restart := func() (peak float64) {
 		var process *peer.Process
 		figure("ready again with 50,000 open actions, s", milliseconds(func() { process = startProcess(b, p) })/1000)
 		time.Sleep(15 * time.Second)
 		figure("its own memory, MiB", memory(b, process, "RssAnon"))
-		atMost("resident at its peak, with the ledgers' pages, MiB", memory(b, process, "VmHWM"), 400)
-		process.Kill()
+		defer process.Kill()
+		return memory(b, process, "VmHWM")
 	}
 	// With each page that is read, Linux maps the cached pages around it, and counts them as resident.
 	fmt.Println("with the ledgers in the page cache:")
-	restart()
+	figure("resident at its peak, with the ledgers' pages, MiB", restart())
 	for _, file := range Must(filepath.Glob(p.Dir.Path("data", "*.db")))(b) {
 		peer.Succeed(b, nil, "dd", "if="+file, "iflag=nocache", "count=0")
 	}
 	fmt.Println("with the ledgers only on disk:")
-	restart()
+	atMost("resident at its peak, with the ledgers' pages, MiB", restart(), 400)
 }
