@@ -35,7 +35,8 @@ func TestACrowdSharesCallsAndEachGetsItsOwnAnswerOrNone(t *testing.T) {
 			})
 		}
 		crowd.Wait()
-		if batches.Load() > inFlight+1 {
+		// The first batches leave at once, and the next ones share all who have come since.
+		if batches.Load() > 2*inFlight {
 			t.Errorf("it took %d calls", batches.Load())
 		}
 		if q.Do(t.Context(), wrapperspb.Int32(-1)) != nil {
