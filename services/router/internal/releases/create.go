@@ -90,7 +90,7 @@ func (s *Manager) repeated(ctx context.Context, draft *stored.Release) (r *pb.Re
 		if first.RequestHash != draft.RequestHash {
 			return status.Errorf(
 				codes.FailedPrecondition,
-				"release %s has been opened already, by another request under this idempotency key",
+				"this idempotency key has opened release %s already, with another request",
 				first.Release.Id,
 			)
 		}
