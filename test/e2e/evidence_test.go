@@ -35,11 +35,12 @@ func TestAWrongKeyValueIsCountedAsUnauthenticated(t *testing.T) {
 		}
 	}
 	var refusals gjson.Result
-	Eventually(t, "all three are counted", func() bool {
+	Eventually(t, "all four are counted", func() bool {
 		refusals = gjson.Get(p.Succeed("refusals", "-o", "json"), "refusals")
-		return refusals.Get("0.count").Int() == 3
+		return refusals.Get(`#(deployment=="harbour").count`).Int() == 3 &&
+			refusals.Get(`#(deployment=="stranger").count`).Int() == 1
 	})
-	if len(refusals.Array()) != 1 || !refusals.Get("0.unauthenticated").Bool() || len(p.Deliveries()) > 0 {
+	if refusals.Get("#.unauthenticated").Raw != "[true,true]" || len(p.Deliveries()) > 0 {
 		t.Errorf("the refusals are %s", refusals)
 	}
 	Contains(t, p.page("/deployments/harbour"), "unauthenticated", "to the value of keys/own")
