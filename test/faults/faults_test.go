@@ -7,9 +7,10 @@
 // the registry and the API server answer with errors, empties the records' file, and fails PostgreSQL over to a real
 // standby.
 //
-// A run begins on the last release and upgrades it under traffic. It then adds a Helm release, an install in Git, a
-// remote operator, a channel and break-glass. The checker reads the ledgers and the API server's audit log, and
-// planted bugs show that it can fail. It excuses one ending: a Roll whose Helm lost the API server in mid-upgrade.
+// A run begins on the last release and upgrades it under traffic, but for one remote operator, which stays as it is.
+// It then adds a Helm release, an install in Git, a second remote operator, a channel and break-glass. The checker
+// reads the ledgers and the API server's audit log, and planted bugs show that it can fail. It excuses one ending: a
+// Roll whose Helm lost the API server in mid-upgrade.
 package faults
 
 import (
@@ -71,6 +72,7 @@ func startForFaults(t *testing.T, onPostgres bool) *traffic {
 	}
 	r := startRigOf(t, peer.Released(t), onPostgres)
 	traffic := r.startTraffic()
+	traffic.addOperator(oldRemote, old)
 	traffic.progress("starting the last release")
 	r.upgrade(func(name string) { traffic.progress("upgrading the " + name) })
 	traffic.addAllKinds()

@@ -116,6 +116,8 @@ func (r *rig) inject(random *mathrand.Rand) (kind string) {
 	case roll < 82:
 		network.LoseAnswers(moment)
 		return "lost answers"
+	case p.name == oldRemote:
+		return ""
 	case roll < 90:
 		p.order(r.T, fmt.Sprintf("skew %ds", random.IntN(121)-60))
 		if p.name == agent || p.name == service.Lane { // Or the install would refuse all requests from now on.

@@ -19,13 +19,17 @@ import (
 	"github.com/fleetlane/fleetlane/test/peer"
 )
 
-// These are the kinds of install and of work that the last release does not know.
+// These are the kinds of install and of work that a run with everything adds to the rig's own.
 
 const (
-	remote = "operator-far"
-	// far is the remote operator's only install. The others below are named after what rolls them.
-	far, byHelm, byGit, byChannel, stuck = "far", "by-helm", "by-git", "by-channel", "stuck"
-	chart                                = "../bench/testdata/portal"
+	// remote runs the program under test. oldRemote stays on the last release, and so obeys no orders.
+	remote, oldRemote = "operator-far", "operator-old"
+	// far and old are their only installs.
+	far, old = "far", "old"
+	// These installs are named after what rolls them.
+	byHelm, byGit, byChannel, stuck = "by-helm", "by-git", "by-channel", "stuck"
+
+	chart = "../bench/testdata/portal"
 )
 
 // addRecords puts more records in force, and waits until the router has them.
@@ -42,24 +46,25 @@ func (r *rig) addWorkload(id, repository, executor string) {
 		id, repository, r.ns.Name, executor)
 }
 
-// addRemote runs an operator that dials out over a line of its own, and notes all that it is told.
-func (t *traffic) addRemote() {
-	invitation := strings.TrimSpace(t.Succeed("operator", "invite", remote))
-	p := t.newReplica(t.T, remote)
+// addOperator runs an operator that dials out over a line of its own, and has a user roll its one install.
+func (t *traffic) addOperator(name, install string, env ...string) {
+	invitation := strings.TrimSpace(t.Succeed("operator", "invite", name))
+	p := t.newReplica(t.T, name)
 	p.network.Target(t.front.Address)
-	t.heard = filepath.Join(t.T.TempDir(), "heard")
-	p.start(t.T, append(slices.Clip(t.env), "FLEETLANE_INVITE="+invitation, "FAULT_HEARD="+t.heard), []string{
-		"serve",
-		remote,
-		"--connect",
-		"http://" + p.network.Address,
-		"--dir",
-		t.T.TempDir(),
-		"--kubeconfig",
-		t.kubeconfig,
+	p.start(t.T, slices.Concat(t.env, env, []string{"FLEETLANE_INVITE=" + invitation}), []string{
+		"serve", name,
+		"--connect", "http://" + p.network.Address,
+		"--dir", t.T.TempDir(),
+		"--kubeconfig", t.kubeconfig,
 	})
-	t.addWorkload(far, t.repository(), "operator: "+remote)
-	t.addUser(far, func(n int) { t.roll(far, n) })
+	t.addWorkload(install, t.repository(), "operator: "+name)
+	t.addUser(install, func(n int) { t.roll(install, n) })
+}
+
+// addRemote adds a remote operator that notes all that it is told.
+func (t *traffic) addRemote() {
+	t.heard = filepath.Join(t.T.TempDir(), "heard")
+	t.addOperator(remote, far, "FAULT_HEARD="+t.heard)
 }
 
 // addOwned has a user roll an install that is not patched. After each round it notes how often the owner's

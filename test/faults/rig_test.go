@@ -152,6 +152,7 @@ func (r *rig) upgrade(between func(name string)) {
 	r.program = instrumented(r.T)
 	for _, name := range []string{service.Approver, service.Operator, service.Lane, service.Inbox, service.Router, service.Gateway, agent} {
 		for _, p := range r.named(name) {
+			p.program = r.program
 			p.Args[0] = r.program
 			p.restart(r.T)
 		}
@@ -186,9 +187,7 @@ func (p *replica) start(t testing.TB, env, args []string) {
 		t,
 		append(slices.Clip(env), "FAULT_FILE="+p.orders),
 		append([]string{p.program}, args...)...)
-	if p.program == instrumented(t) {
-		p.awaitObedience(t)
-	}
+	p.awaitObedience(t)
 }
 
 // restart is kill -9, and what a supervisor does next.
@@ -208,6 +207,9 @@ func (p *replica) order(t testing.TB, order string) {
 }
 
 func (p *replica) awaitObedience(t testing.TB) {
+	if p.program != instrumented(t) {
+		return
+	}
 	Eventually(t, "the "+p.name+" listens", func() bool {
 		_, err := os.Stat(p.orders)
 		return err != nil || p.Exited()
