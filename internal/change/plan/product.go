@@ -6,10 +6,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fleetlane/fleetlane/internal/change/version"
-
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/product"
+	"github.com/fleetlane/fleetlane/internal/change/version"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/tags"
 )
@@ -22,10 +22,11 @@ func productLines(p *pb.Plan) (lines []string, err error) {
 		return nil, err
 	}
 	line := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
-	if change.FromTag == "" {
-		line("from a version that is not known")
-	} else {
+	switch {
+	case change.FromTag != "":
 		line("from the version %s (%s)", change.FromTag, change.FromDigest)
+	case !kind.TraitsOf(p).Creates:
+		line("from a version that is not known")
 	}
 	for _, tag := range change.FromParts {
 		line("from a part of the version %s", tag)
