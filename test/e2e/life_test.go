@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/config/access"
@@ -96,6 +98,7 @@ func TestHelmInstallsAndRetiresOnceThroughCrashes(t *testing.T) {
 			return done
 		}
 		Contains(t, n.wantExit(0, "installs"), "not-installed")
+		Contains(t, n.wantExit(0, "doctor"), "retired or not installed", ": new.")
 		n.ns.Kubectl("create", "configmap", "store")
 		Contains(t, n.askInstall("new", "1.0.0", action.Refused).Message, "takes over nothing", "configmap/store")
 		n.ns.Kubectl("delete", "configmap", "store")
@@ -131,6 +134,9 @@ func TestHelmInstallsAndRetiresOnceThroughCrashes(t *testing.T) {
 		if d := n.Deployment("new"); d.Life != pb.Life_LIFE_RETIRED || d.Down || d.Drifted {
 			t.Errorf("it is shown as %v", d)
 		}
+		Contains(t, n.wantExit(0, "doctor"), "retired or not installed", ": new.")
+		report := n.Succeed("audit", "report", "-o", "json")
+		Contains(t, gjson.Get(report, `changes.#(kind=="Retire").from`).String(), "1.1.0")
 
 		again := n.askInstall("new", "1.1.0", action.Awaiting)
 		Contains(

@@ -41,6 +41,8 @@ type Config struct {
 	Plan func(context.Context, *fleet.Record) error
 	// Remotes are the operators that dial out, whose clusters cannot be tried from here.
 	Remotes []*pb.RemoteOperator
+	// Absent has the ids of the installs that are retired or not yet installed.
+	Absent []string
 	// Status asks the running control plane.
 	Status func(context.Context) (*pb.GetStatusResponse, error)
 }
@@ -99,6 +101,7 @@ func Run(ctx context.Context, cfg Config) ([]Finding, error) {
 	return slices.Concat(
 		findings,
 		unrollable(records),
+		absent(cfg.Absent),
 		remoteFindings(cfg.Remotes),
 		unusedKeys(keys, records, targets),
 	), err
@@ -111,6 +114,14 @@ func unrollable(records *fleet.Fleet) []Finding {
 	}
 	note := "These have no executor, so they cannot be rolled: " + text.List(ids, 300) + "."
 	return []Finding{{Check: "executor", Subject: "records", Note: note}}
+}
+
+func absent(ids []string) []Finding {
+	if len(ids) == 0 {
+		return nil
+	}
+	note := "These are retired or not installed, so only their keys were checked: " + text.List(ids, 300) + "."
+	return []Finding{{Check: "installed", Subject: "records", Note: note}}
 }
 
 func unusedKeys(keys keyring.Keys, records *fleet.Fleet, targets *hooks.Config) (findings []Finding) {

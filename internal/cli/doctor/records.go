@@ -46,6 +46,9 @@ func recordChecks(cfg Config, records *fleet.Fleet, keys keyring.Keys) (checks [
 		pinned := image.Ref{Repository: r.Image, Tag: r.PinnedImageTag}
 		e := r.Executor
 		add("keys", len(r.Keys()) > 0, func(context.Context) error { return ownKeys(r, keys, holders) })
+		if slices.Contains(cfg.Absent, r.ID) {
+			continue
+		}
 		add(
 			"lane",
 			r.ControlLaneKeySecret != "" && r.URL != "",

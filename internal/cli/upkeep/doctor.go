@@ -51,6 +51,7 @@ func Doctor(a *shell.App) *cobra.Command {
 			if code := status.Code(err); err != nil && code != codes.NotFound && code != codes.Unimplemented {
 				unlisted = fmt.Errorf("its remote operators cannot be listed: %s", status.Convert(err).Message())
 			}
+			cfg.Absent = absentInstalls(cmd.Context(), c)
 		}
 		cfg.Status = func(ctx context.Context) (*pb.GetStatusResponse, error) {
 			s := &pb.GetStatusResponse{}
@@ -92,4 +93,15 @@ func Doctor(a *shell.App) *cobra.Command {
 		return status.Errorf(codes.FailedPrecondition, "%d of %d checks failed", len(problems), len(findings))
 	}
 	return cmd
+}
+
+// absentInstalls returns none if the control plane cannot say, so that all are checked.
+func absentInstalls(ctx context.Context, c client.Client) (ids []string) {
+	all, _ := shell.SelectDeployments(ctx, c, "@flag in (not-installed,retired)")
+	for _, install := range all.Deployments {
+		if install.Life != pb.Life_LIFE_UNSPECIFIED { // An earlier release ignores the selector.
+			ids = append(ids, install.Id)
+		}
+	}
+	return ids
 }

@@ -50,8 +50,11 @@ func encodeLabels(labels map[string]string) string {
 // Describe adds all that a row needs to the entry of an action's ending, so that the row outlives the action.
 func Describe(entry *pb.AuditEntry, ended *stored.Action, labels map[string]string) {
 	a := ended.Action
-	if kind.TraitsOf(a).MovesVersion {
+	traits := kind.TraitsOf(a)
+	if traits.MovesVersion || traits.Removes {
 		entry.Details["from"] = version.Of(ended.Replaces).String()
+	}
+	if traits.MovesVersion {
 		entry.Details["to"] = plan.EffectsOf(a.Plan).To.String()
 		entry.Details["furtherImages"] = strings.Join(a.Plan.GetImages(), " ")
 	}
