@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
-	"github.com/fleetlane/fleetlane/test/peer"
 )
 
 const lifeWalkLength = 150
@@ -50,16 +48,6 @@ var lifeSteps = []struct {
 	{4, func(w *lifeWalk) { w.repository.setPaused(false) }},
 	{2, func(w *lifeWalk) { w.breakSomething() }},
 	{8, (*lifeWalk).mendProcesses},
-}
-
-func TestEveryClaimHoldsOnRandomWalksOfInstallsThatComeAndGo(t *testing.T) {
-	peer.Require(t, "git")
-	for n := range uint64(max(*totalSteps/walkLength/2, 1)) {
-		t.Run(fmt.Sprint("seed=", *firstSeed+n), func(t *testing.T) { walkThroughLives(t, *firstSeed+n) })
-	}
-	for _, name := range slices.Sorted(maps.Keys(tried)) {
-		t.Logf("%7d times: %s", tried[name], name)
-	}
 }
 
 func walkThroughLives(t *testing.T, seed uint64) {

@@ -69,12 +69,6 @@ var siteSteps = []struct {
 	}},
 }
 
-func TestEveryClaimHoldsOnRandomWalksWithASiteThatOnlyFilesReach(t *testing.T) {
-	for n := range uint64(max(*totalSteps/siteWalkLength/2, 1)) {
-		t.Run(fmt.Sprint("seed=", *firstSeed+n), func(t *testing.T) { walkWithSite(t, *firstSeed+n) })
-	}
-}
-
 func walkWithSite(t *testing.T, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 2)) //nolint:gosec // It must repeat itself.
 	canary := newInstall("i0", "canary")

@@ -158,7 +158,7 @@ func TestWalksFindPlantedFaults(t *testing.T) {
 				Contains(t, output, "--- FAIL: ")
 				return
 			}
-			output, _ := peer.Exec(t, env, program, "-test.run=RandomWalks", "-steps=25000", "-history=0")
+			output, _ := peer.Exec(t, env, program, "-test.run=RandomWalks$", "-steps=50000", "-history=0")
 			if !regexp.MustCompile("it is untrue that (" + fault.claims + ")").MatchString(output) {
 				t.Fatalf("the walks did not find it:\n%s", output)
 			}

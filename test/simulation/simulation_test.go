@@ -24,11 +24,12 @@ import (
 	"testing"
 
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
+	"github.com/fleetlane/fleetlane/test/peer"
 )
 
 var (
 	firstSeed     = flag.Uint64("seed", 1, "the seed of the first walk")
-	totalSteps    = flag.Int("steps", 4*walkLength, "how many steps to take, in walks with one seed after another")
+	totalSteps    = flag.Int("steps", 2000, "about how many steps all kinds of walk take together")
 	historyLength = flag.Int("history", 60, "how many lines of history a failure prints")
 	showLogs      = flag.Bool("logs", false, "show the services' logs")
 )
@@ -57,20 +58,31 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestEveryClaimHoldsOnRandomWalks(t *testing.T) {
-	for n := range uint64(*totalSteps / walkLength) {
-		seed := *firstSeed + n
-		if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { walkWith(t, seed) }) {
-			t.Fatalf(
-				"to walk this way again: go test ./test/simulation -run RandomWalks -seed %d -steps %d",
-				seed,
-				walkLength,
-			)
+// takeWalks spends a percentage of all steps on walks of one length, with one seed after another.
+// It takes at least one, and none after a failure.
+func takeWalks(t *testing.T, percent, length int, walk func(t *testing.T, seed uint64)) {
+	clear(tried)
+	seed := *firstSeed
+	for range max(*totalSteps*percent/100/length, 1) {
+		if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { walk(t, seed) }) {
+			t.Fatalf("to walk this way again: go test ./test/simulation -run '%s$' -seed %d -steps 1", t.Name(), seed)
 		}
+		seed++
 	}
 	for _, name := range slices.Sorted(maps.Keys(tried)) {
 		t.Logf("%7d times: %s", tried[name], name)
 	}
+}
+
+func TestEveryClaimHoldsOnRandomWalks(t *testing.T) { takeWalks(t, 60, walkLength, walkWith) }
+
+func TestEveryClaimHoldsOnRandomWalksOfInstallsThatComeAndGo(t *testing.T) {
+	peer.Require(t, "git")
+	takeWalks(t, 15, lifeWalkLength, walkThroughLives)
+}
+
+func TestEveryClaimHoldsOnRandomWalksWithASiteThatOnlyFilesReach(t *testing.T) {
+	takeWalks(t, 25, siteWalkLength, walkWithSite)
 }
 
 func walkWith(t *testing.T, seed uint64) {
