@@ -134,8 +134,10 @@ func (w *world) checkMemberStart(a *pb.Action, p patch, unattended bool) {
 		return
 	}
 	abandoned := true
+	othersRolled := false
 	for _, m := range release.Members(r) {
 		if m.State == action.Done && m.Deployment != a.Deployment {
+			othersRolled = true
 			other := w.truthAbout(m.Deployment)
 			at := a.StartTime.AsTime()
 			stays := func(t truth) bool {
@@ -145,7 +147,9 @@ func (w *world) checkMemberStart(a *pb.Action, p patch, unattended bool) {
 			abandoned = abandoned && w.inSight(other, at) && !other.past.ever(at.Add(-reconnection), at, stays)
 		}
 	}
-	w.claim("nobody catches up with a tag that all others have left", !abandoned, "%s", describe(a))
+	if othersRolled { // Else a person has resumed the release past a wave that rolled nobody.
+		w.claim("nobody catches up with a tag that all others have left", !abandoned, "%s", describe(a))
+	}
 }
 
 // checkFollowedPin holds an unattended Roll of a later wave against the canaries' own Rolls to that tag.

@@ -2,6 +2,8 @@ package simulation
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
@@ -118,14 +120,16 @@ func (w *world) heal() {
 	}
 }
 
-// moveOn approves, resumes and overrides whatever waits for that, and describes what is open.
+// moveOn approves, resumes and overrides whatever waits for that, cancels what waits in vain, and describes what is open.
 func (w *world) moveOn() (open []string) {
 	for _, waiting := range Must(w.approver.ListWaiting(w.approving, &pb.ListWaitingRequest{}))(w.t).Waiting {
 		w.approve(waiting.Id)
 	}
 	for _, i := range w.cluster.installs {
 		for _, change := range w.comingFor(i) {
-			w.consent(i, change, time.Now())
+			if change.Consent.GetState() != pb.ConsentState_CONSENT_STATE_GIVEN {
+				w.consent(i, change, time.Now())
+			}
 		}
 	}
 	for _, r := range Must(w.router.ListReleases(w.requester, &pb.ListReleasesRequest{PageSize: 500}))(w.t).Releases {
@@ -142,10 +146,20 @@ func (w *world) moveOn() (open []string) {
 			if promotion.IsEvidence(a.Condition) {
 				w.override(id)
 			}
+			if w.waitsForDownInstall(a) {
+				w.cancelAction(id)
+			}
 			open = append(open, describe(a))
 		}
 	}
 	return open
+}
+
+// waitsForDownInstall reports whether an action says that it waits for an install that is down, and that is true.
+func (w *world) waitsForDownInstall(a *pb.Action) bool {
+	return slices.ContainsFunc(w.cluster.installs, func(i *install) bool {
+		return strings.Contains(a.Message, i.id+" is down on") && w.truthAbout(i.id).past.now().down
+	})
 }
 
 func describe(a *pb.Action) string {

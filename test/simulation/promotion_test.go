@@ -125,9 +125,11 @@ func (w *world) checkTrial(canary *install, tag string, a *pb.Action) {
 		}
 		return until.Before(started) && w.inSight(canary, until) && !slices.ContainsFunc(actions, excuses)
 	}
+	// Of a tag that somebody else has put there, nobody knows what it held.
+	runsKnownContent := func(t truth) bool { return t.wholly(tag) && (canary.ofProduct || t.images[0].Digest != "") }
 	for n, at := range canary.restarts {
 		wasAlone := countBetween(canary.meddled, at.Add(-crashPause-lag), at.Add(lag)) == 0 &&
-			canary.past.always(at.Add(-crashPause-lag), at.Add(lag), func(t truth) bool { return t.wholly(tag) })
+			canary.past.always(at.Add(-crashPause-lag), at.Add(lag), runsKnownContent)
 		w.claim(
 			"a version that crashed on a canary is not promoted",
 			canary.crashes[n] != tag || !wasAlone || !stands(at),
