@@ -47,8 +47,10 @@ type Value[T Content] struct {
 }
 
 type state[T Content] struct {
-	content      T
-	problem      error
+	content T
+	problem error
+	// edition counts the readings that have changed one of those two.
+	edition      int
 	stamps       stamps
 	besideStamps []stamp
 	// guarded are the files that had rules at the last good reading, and emptied is since when one has been empty.
@@ -110,6 +112,8 @@ func (v *Value[T]) Fresh() T {
 // Current returns the content in force without waiting, as a transaction must.
 func (v *Value[T]) Current() T { return v.state.Load().content }
 
+func (s *state[T]) gist() string { return fmt.Sprint(s.content.Hash(), s.problem) }
+
 func (s *state[T]) await() {
 	select {
 	case <-s.replaced:
@@ -124,15 +128,15 @@ func (v *Value[T]) Name() string { return filepath.Base(v.path) }
 func (v *Value[T]) Problem() error { return v.state.Load().problem }
 
 // Follow calls changed now, and whenever the content or the problem changes,
-// until changed fails or ctx ends.
+// until changed fails or ctx ends. An edit that was undone while changed was busy still leads to a call.
 func (v *Value[T]) Follow(ctx context.Context, changed func(content T, problem error) error) error {
-	for seen := ""; ; {
+	for seen := 0; ; {
 		s := v.state.Load()
-		if now := fmt.Sprint(s.content.Hash(), s.problem); now != seen {
+		if s.edition != seen {
 			if err := changed(s.content, s.problem); err != nil {
 				return err
 			}
-			seen = now
+			seen = s.edition
 		}
 		select {
 		case <-s.replaced:
@@ -200,6 +204,10 @@ func (v *Value[T]) reload(watcher notifier) (before, after *state[T]) {
 		after.content = before.content
 		after.guarded = before.guarded
 	}
+	after.edition = before.edition
+	if before.edition == 0 || after.gist() != before.gist() {
+		after.edition++
+	}
 	v.pending.Store(false)
 	v.state.Store(after)
 	close(before.replaced)
@@ -219,7 +227,7 @@ func (v *Value[T]) report(before, after *state[T]) {
 		return
 	}
 	gauge.Set(0)
-	if before.problem != nil || before.content.Hash() != after.content.Hash() {
+	if after.edition != before.edition {
 		slog.Info("reloaded", "path", v.path, "hash", after.content.Hash())
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
@@ -51,4 +52,29 @@ func TestReadingOnlyWhatWasEditedGivesWhatReadingAllDoes(t *testing.T) {
 			return fmt.Sprint(value.Problem()) == fmt.Sprint(problem) && (problem != nil || got.Hash() == want.Hash())
 		})
 	}
+}
+
+func TestAFollowerHearsOfAnEditThatWasUndoneWhileItWasBusy(t *testing.T) {
+	dir := t.TempDir()
+	write := func(content string) {
+		Check(t, os.WriteFile(filepath.Join(dir, "records.yaml"), []byte(content), 0o600))
+	}
+	write("id: harbour")
+	value := Must(live.WatchDir(t.Context(), dir, new(fleet.Loader).Load))(t)
+	var calls atomic.Int32
+	goOn := make(chan struct{})
+	go func() {
+		_ = value.Follow(t.Context(), func(*fleet.Fleet, error) error {
+			calls.Add(1)
+			<-goOn
+			return nil
+		})
+	}()
+	Eventually(t, "the follower is busy", func() bool { return calls.Load() == 1 })
+	for _, id := range []string{"meadow", "harbour"} {
+		write("id: " + id)
+		Eventually(t, id+" is in force", func() bool { return value.Fresh().Has(id) })
+	}
+	close(goOn)
+	Eventually(t, "it is called again", func() bool { return calls.Load() == 2 })
 }

@@ -31,22 +31,25 @@ const VanishedMessage = "waits, because the install's record has vanished"
 // It returns the ids of the records that are back.
 func NoteAbsences(t txn.Txn, known []string) (back []string) {
 	t.Tx.Wake(txn.TopicChange)
-	mark := func(id string) {
-		if !t.Records.Has(id) && absences.Mark(t.Tx, id, t.Now) {
-			removals.Set(t.Tx, t.Now.Add(t.RecordGrace), id)
-		}
-	}
 	for id := range t.Records.Vanished() {
-		mark(id)
+		NoteAbsence(t, id)
 	}
 	for _, id := range known {
-		mark(id)
+		NoteAbsence(t, id)
 	}
 	back = absences.Unmark(t.Tx, t.Records.Has)
 	for _, id := range back {
 		orphans.Delete(t.Tx, id)
 	}
 	return back
+}
+
+// NoteAbsence marks a record that is not there. Whoever puts work aside for a record must call it, because
+// only a marked record counts as back, and [NoteAbsences] may not come by before it is.
+func NoteAbsence(t txn.Txn, id string) {
+	if !t.Records.Has(id) && absences.Mark(t.Tx, id, t.Now) {
+		removals.Set(t.Tx, t.Now.Add(t.RecordGrace), id)
+	}
 }
 
 // InGrace reports whether an install's record has gone, and does not count as removed yet.

@@ -91,6 +91,7 @@ func (s *Intake) observe(ctx context.Context, deployment string) error {
 		}
 		installs.TakeLook(t, deployment, look)
 		if installs.InGrace(t, deployment) {
+			installs.NoteAbsence(t, deployment)
 			return nil // The announcements wait until the record is back, or counts as removed.
 		}
 		if more {

@@ -46,6 +46,7 @@ func resume(t txn.Txn, deployment string) {
 // park keeps a delivery until its record is back or counts as removed. A router
 // that started while the record was gone has no earlier reading to decide it by.
 func park(t txn.Txn, deployment string, delivery *pb.Delivery) routing.Verdict {
+	installs.NoteAbsence(t, deployment)
 	parked.Put(t.Tx, ledger.Key(deployment, delivery.Id), delivery)
 	return routing.Verdict{
 		Disposition: pb.Disposition_DISPOSITION_PENDING,

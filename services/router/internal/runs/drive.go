@@ -67,7 +67,7 @@ func (s *Driver) take(
 	case steps.Report:
 		return s.traced(ctx, "report", a, s.reportEnding)
 	case steps.AwaitRecord:
-		return s.showWait(ctx, a, installs.VanishedMessage)
+		return s.awaitRecord(ctx, a)
 	case steps.NoteAway:
 		return s.noteAway(ctx, a, record.Executor.Operator)
 	case steps.NoteBack:
@@ -137,14 +137,16 @@ func (s *Driver) explainDelay(ctx context.Context, was *stored.Action, cause err
 
 // showWait makes an open action say why it waits.
 func (s *Driver) showWait(ctx context.Context, was *stored.Action, message string) error {
+	return actions.Amend(ctx, s.cfg.Env, was, func(t txn.Txn, a *stored.Action) { sayWait(t, a, message) })
+}
+
+func sayWait(t txn.Txn, a *stored.Action, message string) {
 	message = text.Clip(message, action.MaxText)
-	return actions.Amend(ctx, s.cfg.Env, was, func(t txn.Txn, a *stored.Action) {
-		if message != a.Action.Message {
-			a.Action.Message = message
-			action.Note(a.Action, 0, message, t.Now)
-			actions.Put(t, a)
-		}
-	})
+	if message != a.Action.Message {
+		a.Action.Message = message
+		action.Note(a.Action, 0, message, t.Now)
+		actions.Put(t, a)
+	}
 }
 
 // takesProcess reports whether a's run is a process of its operator's.
@@ -178,4 +180,17 @@ func (s *Driver) refuseOr(ctx context.Context, a *stored.Action, peer string, er
 		a,
 		func(t txn.Txn, a *stored.Action) { actions.Move(t, a, action.Refused, peer, calls.Message(err)) },
 	)
+}
+
+// awaitRecord puts an action aside until its record is back, which it may be already.
+func (s *Driver) awaitRecord(ctx context.Context, was *stored.Action) error {
+	return actions.Amend(ctx, s.cfg.Env, was, func(t txn.Txn, a *stored.Action) {
+		install := a.Action.Deployment
+		if t.Records.Has(install) {
+			actions.WakeOpen(t, install)
+			return
+		}
+		installs.NoteAbsence(t, install)
+		sayWait(t, a, installs.VanishedMessage)
+	})
 }
