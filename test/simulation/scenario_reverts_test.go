@@ -81,6 +81,21 @@ func leaveMeadowBehind(s trio) string {
 	return id
 }
 
+func TestAReleaseEndsWhenNoMemberIsLeftToVoteOn(t *testing.T) {
+	inTrio(t, "", meadowIsRemote, func(s trio) {
+		s.setCut(true)
+		s.pass(10 * time.Second)
+		r := s.awaitRelease(s.askForRelease("1.1.0", "* catch-up"), release.Awaiting)
+		for _, m := range release.Members(r) {
+			if m.Deployment != s.meadow.id {
+				s.cancelAction(m.ActionId)
+			}
+		}
+		s.awaitRelease(r.Id, release.Cancelled)
+		s.awaitAction(s.member(r.Id, s.meadow).ActionId, action.Cancelled)
+	})
+}
+
 func TestAMemberThatWasLeftBehindObeysItsRelease(t *testing.T) {
 	t.Run("it is paused, resumed, and then counted", func(t *testing.T) {
 		inTrio(t, "", meadowIsRemote, func(s trio) {

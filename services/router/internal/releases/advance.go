@@ -105,7 +105,13 @@ func (s *Manager) decideMove(t txn.Txn, current *stored.Release) (planned bool) 
 			s.gatherVersionNotes(t, current)
 		}
 	case release.Awaiting:
-		if !anyMember(t, current.Release, func(a *pb.Action) bool { return action.Open(a.State) }) {
+		isOpen := func(a *pb.Action) bool { return action.Open(a.State) }
+		isToBeVotedOn := func(a *pb.Action) bool { return isOpen(a) && !actions.Get(t.Tx, a.Id).ApprovedAlone }
+		switch {
+		case anyMember(t, current.Release, isToBeVotedOn):
+		case anyMember(t, current.Release, isOpen):
+			Move(t, current, release.Cancelled, "", "all members that it had planned have ended; ask again for the others")
+		default:
 			Move(t, current, release.Cancelled, "", "all of its members have ended")
 		}
 	case release.Running:
