@@ -78,7 +78,8 @@ func (w *world) checkSoak(r *pb.Release, number int, over time.Time) {
 		seen := min(i.past.total(from, over, on), w.reach[i.remote].total(from, over, holds))
 		through := seen >= length-lag && i.past.ever(lastLook, over, on)
 		vouched = vouched || through
-		away := wave.CatchUp && (!w.inSight(i, over) || w.action(m.ActionId).EndTime.AsTime().After(from))
+		cameLate := w.action(m.ActionId).EndTime.AsTime().After(from)
+		away := wave.CatchUp && !w.inSight(i, over) || cameLate && (wave.CatchUp || i.hasCustomer())
 		movedOn := last && i.past.ever(lastLook, over, func(t truth) bool { return !on(t) })
 		if away || movedOn {
 			continue
