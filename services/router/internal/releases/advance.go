@@ -110,7 +110,13 @@ func (s *Manager) decideMove(t txn.Txn, current *stored.Release) (planned bool) 
 		switch {
 		case anyMember(t, current.Release, isToBeVotedOn):
 		case anyMember(t, current.Release, isOpen):
-			Move(t, current, release.Cancelled, "", "all members that it had planned have ended; ask again for the others")
+			Move(
+				t,
+				current,
+				release.Cancelled,
+				"",
+				"all members that it had planned have ended; ask again for the others",
+			)
 		default:
 			Move(t, current, release.Cancelled, "", "all of its members have ended")
 		}
