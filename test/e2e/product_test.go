@@ -178,6 +178,7 @@ func TestARevertTakesAMemberBackFromItsStopAlsoOnHold(t *testing.T) {
 	first := m.Release(m.product+":3.0.0", "*")
 	Contains(t, m.Succeed("release", "approve", first.Id, "--yes", "--wait"), "Its next leg waits")
 	second := m.AwaitRelease(first.Id, release.Done).NextLegs[0]
+	m.AwaitRelease(second, release.Awaiting) // While it is planned, the revert's block may refuse it instead.
 	m.SetRecords(m.record("old", ns, "operator", "hold: not now"))
 
 	m.Succeed("release", "revert", first.Id, "--reason", "the stop is bad")
