@@ -91,3 +91,20 @@ func TestTheInstallsOfAnOperatorThatHasStoppedAreUnobserved(t *testing.T) {
 		}
 	})
 }
+
+func TestRunsThatFollowEachOtherDoNotKeepAnInstallFromBeingLookedAt(t *testing.T) {
+	// With one workload, a Restart takes just as long as a look waits for it.
+	prepare := func(s trio) { s.harbour.workloads = s.harbour.workloads[:1] }
+	inTrio(t, "", prepare, func(s trio) {
+		for range 12 {
+			s.restart(s.harbour, true)
+		}
+		for _, tag := range []string{"1.1.0", firstTag, "1.1.0", firstTag} {
+			s.pass(2 * tick)
+			s.cluster.setImage(s.harbour, tag, s.harbour.workloads...)
+			if d := s.shown(s.harbour); d.Running.GetTag() != tag {
+				s.t.Errorf("it runs %s, and is shown as %v", tag, d)
+			}
+		}
+	})
+}

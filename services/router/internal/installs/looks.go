@@ -29,12 +29,16 @@ type Look struct {
 	Remote bool
 }
 
+// IsOvertaken reports whether a run has ended since the question was put. That is the later word, and has asked for another look.
+func (look Look) IsOvertaken(state *stored.Deployment) bool {
+	return !look.LastRun.Equal(state.GetLastRunTime().AsTime())
+}
+
 // TakeLook takes in what an operator says that an install runs.
 func TakeLook(t txn.Txn, id string, look Look) {
 	record := t.Records.Get(id)
 	before := State(t.Tx, id)
-	// A run that has ended since the question was put is the later word, and has asked for another look.
-	if record == nil || !look.LastRun.Equal(before.GetLastRunTime().AsTime()) {
+	if record == nil || look.IsOvertaken(before) {
 		return
 	}
 	if _, isWitness := t.Records.Demands()[id]; isWitness {

@@ -4,6 +4,7 @@ package intake
 
 import (
 	"context"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -29,6 +30,8 @@ type Intake struct {
 	cfg Config
 	// observers has a worker for each install that must be looked at.
 	observers *workers.Pool
+	// overdue has the installs whose look has waited for a run, and has not been taken since.
+	overdue sync.Map
 }
 
 // New returns an intake.

@@ -71,7 +71,7 @@ func (s *Intake) observe(ctx context.Context, deployment string) error {
 	if err != nil {
 		return err
 	}
-	if running != "" && s.endsSoon(ctx, running) {
+	if running != "" && s.mayWait(deployment) && s.endsSoon(ctx, running) {
 		s.cfg.Wake(txn.ObserveInstall, deployment)
 		return nil
 	}
@@ -88,6 +88,9 @@ func (s *Intake) observe(ctx context.Context, deployment string) error {
 		}
 		if record := t.Records.Get(deployment); record != nil {
 			look.Remote = s.cfg.Remotes.Has(record.Executor.Operator)
+		}
+		if _, overdue := s.overdue.Load(deployment); overdue && !look.IsOvertaken(installs.State(t.Tx, deployment)) {
+			s.overdue.Delete(deployment)
 		}
 		installs.TakeLook(t, deployment, look)
 		if installs.InGrace(t, deployment) {
@@ -112,6 +115,12 @@ func (s *Intake) observe(ctx context.Context, deployment string) error {
 		consumer.Report(t.Tx, outcomes...)
 		return nil
 	})
+}
+
+// mayWait is true once for each look that is taken. Otherwise runs that follow each other would put it off for as long as they last.
+func (s *Intake) mayWait(deployment string) bool {
+	_, hasWaited := s.overdue.LoadOrStore(deployment, nil)
+	return !hasWaited
 }
 
 // endsSoon waits for a running action to end, and reports whether it has within [rolloutPause].
