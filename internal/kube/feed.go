@@ -2,14 +2,19 @@ package kube
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/fleetlane/fleetlane/internal/kube/workload"
 )
 
-// quietFeed is how long a wait trusts a watch that says nothing. Its connection may have died in silence.
-const quietFeed = 15 * time.Second
+const (
+	// quietFeed is how long a wait trusts a watch that says nothing. Its connection may have died in silence.
+	quietFeed = 15 * time.Second
+	// moment is how long a look may go by what was read for somebody else.
+	moment = time.Second
+)
 
 // feed is what the watch of [Namespace.Follow] has last seen of its workload. It spares others a request of their own.
 type feed struct {
@@ -19,6 +24,14 @@ type feed struct {
 	at   time.Time
 	// replaced, if anybody waits, is closed when that changes.
 	replaced chan struct{}
+	// listing is nil unless the workload's pods were listed a moment ago.
+	listing *podListing
+}
+
+// podListing has a workload's pods, as they were listed after one version of it had been seen.
+type podListing struct {
+	resourceVersion string
+	pods            []Pod
 }
 
 type feedKey struct {
@@ -71,7 +84,8 @@ func (n Namespace) Recall(name workload.Name) *Workload {
 }
 
 // Recalling returns the namespace with a Get that takes a workload from its watch, if that has spoken a moment ago
-// and so is known to be alive. Whoever follows the workload hears of any later change.
+// and so is known to be alive. Its Pods are those of a moment ago, if the workload has not changed since.
+// Whoever follows the workload hears of any later change.
 func (n Namespace) Recalling() Namespace {
 	n.recalls = true
 	return n
@@ -81,10 +95,35 @@ func (n Namespace) Recalling() Namespace {
 func (f *feed) justSeen() *Workload {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if time.Since(f.at) > time.Second {
+	if time.Since(f.at) > moment {
 		return nil
 	}
 	return f.seen
+}
+
+// keepPods keeps them only for a moment, since they are much larger than their workload.
+func (f *feed) keepPods(w *Workload, pods []Pod) {
+	listing := &podListing{w.Metadata.ResourceVersion, slices.Clone(pods)}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.listing = listing
+	time.AfterFunc(moment, func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.listing == listing {
+			f.listing = nil
+		}
+	})
+}
+
+// justListed returns the pods that were listed a moment ago for this very version of the workload.
+func (f *feed) justListed(w *Workload) (pods []Pod, found bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.listing == nil || f.listing.resourceVersion != w.Metadata.ResourceVersion {
+		return nil, false
+	}
+	return slices.Clone(f.listing.pods), true
 }
 
 // WatchPatched is like [Namespace.Watch], for a workload that has just been patched. It goes by the

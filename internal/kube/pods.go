@@ -70,6 +70,10 @@ func (p Pod) Images() (images []image.Ref) {
 
 // Pods lists the workload's first pods.
 func (n Namespace) Pods(ctx context.Context, w *Workload) ([]Pod, error) {
+	f := n.feedOf(w.Name)
+	if pods, found := f.justListed(w); found && n.recalls {
+		return pods, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	options := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(w.Spec.Selector), Limit: maxPods}
@@ -84,7 +88,9 @@ func (n Namespace) Pods(ctx context.Context, w *Workload) ([]Pod, error) {
 			return nil, err
 		}
 	}
-	return slices.DeleteFunc(pods, func(p Pod) bool { return !w.owns(p) }), nil
+	pods = slices.DeleteFunc(pods, func(p Pod) bool { return !w.owns(p) })
+	f.keepPods(w, pods)
+	return pods, nil
 }
 
 // owns is false for a pod that only shares the workload's labels, as a chart's hook often does.
