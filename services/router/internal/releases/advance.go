@@ -35,10 +35,10 @@ func membersOf(t txn.Txn, waves ...*pb.Wave) (list []*pb.Action) {
 }
 
 // anyMember reads no more actions than it must. It begins with the last, which is the last to move on.
-func anyMember(t txn.Txn, r *pb.Release, is func(*pb.Action) bool) bool {
+func anyMember(t txn.Txn, r *pb.Release, is func(*stored.Action) bool) bool {
 	for _, wave := range slices.Backward(r.Waves) {
 		for _, m := range slices.Backward(wave.Members) {
-			if a := actions.Get(t.Tx, m.ActionId); a != nil && is(a.Action) {
+			if a := actions.Get(t.Tx, m.ActionId); a != nil && is(a) {
 				return true
 			}
 		}
@@ -105,8 +105,8 @@ func (s *Manager) decideMove(t txn.Txn, current *stored.Release) (planned bool) 
 			s.gatherVersionNotes(t, current)
 		}
 	case release.Awaiting:
-		isOpen := func(a *pb.Action) bool { return action.Open(a.State) }
-		isToBeVotedOn := func(a *pb.Action) bool { return isOpen(a) && !actions.Get(t.Tx, a.Id).ApprovedAlone }
+		isOpen := func(a *stored.Action) bool { return action.Open(a.Action.State) }
+		isToBeVotedOn := func(a *stored.Action) bool { return isOpen(a) && !a.ApprovedAlone }
 		switch {
 		case anyMember(t, current.Release, isToBeVotedOn):
 		case anyMember(t, current.Release, isOpen):

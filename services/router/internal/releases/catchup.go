@@ -144,12 +144,13 @@ func pauseCatchUp(t txn.Txn, current *stored.Release, paused bool, actor, why st
 // settleAwayMembers reports whether a release still waits for a plan. A member that is away
 // gets none: it is refused, or left to be planned and approved later if its wave says so.
 func settleAwayMembers(t txn.Txn, r *pb.Release) (planning bool) {
-	if anyMember(t, r, func(a *pb.Action) bool { return a.State == action.Planning && !a.Away }) {
+	isPlanning := func(a *stored.Action) bool { return a.Action.State == action.Planning }
+	isPlanned := func(a *stored.Action) bool { return a.Action.State == action.Awaiting }
+	if anyMember(t, r, func(a *stored.Action) bool { return isPlanning(a) && !a.Action.Away }) {
 		return true
 	}
-	awaitsAll := release.TraitsOf(r).AwaitsAll
-	if awaitsAll && !anyMember(t, r, func(a *pb.Action) bool { return a.State == action.Awaiting }) {
-		return anyMember(t, r, func(a *pb.Action) bool { return a.State == action.Planning })
+	if release.TraitsOf(r).AwaitsAll && !anyMember(t, r, isPlanned) {
+		return anyMember(t, r, isPlanning)
 	}
 	const why = "it cannot be planned, because its operator is away; a wave with catch-up would keep it"
 	for _, wave := range r.Waves {
