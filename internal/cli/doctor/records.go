@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/cli/importer"
@@ -37,6 +39,7 @@ func recordChecks(cfg Config, records *fleet.Fleet, keys keyring.Keys) (checks [
 	app := github.New(dir.GitHub())
 	registries := registry.Access{PlainHTTP: dir.Connections().PlainHTTP}
 	seen := map[image.Ref]bool{}
+	absentIDs := sets.New(cfg.Absent...)
 	for _, r := range records.Records {
 		add := func(name string, applies bool, run func(context.Context) error) {
 			if applies {
@@ -46,7 +49,7 @@ func recordChecks(cfg Config, records *fleet.Fleet, keys keyring.Keys) (checks [
 		pinned := image.Ref{Repository: r.Image, Tag: r.PinnedImageTag}
 		e := r.Executor
 		add("keys", len(r.Keys()) > 0, func(context.Context) error { return ownKeys(r, keys, holders) })
-		if slices.Contains(cfg.Absent, r.ID) {
+		if absentIDs.Has(r.ID) {
 			continue
 		}
 		add(
