@@ -76,15 +76,18 @@ func startFleet(b *testing.B, records int, database string) (p *Plane, stop func
 	return p, p.Up()
 }
 
-// announcement is of the size that a portal sends.
-func announcement(i int, tag string) []byte {
-	a := Available(fmt.Sprint("d", i), tag)
+// portal is the repository of the records that follow no product.
+const portal = "registry.test/portal"
+
+// announcement tells of 1.1.0, and is of the size that a portal sends.
+func announcement(i int, repository string) []byte {
+	a := Available(fmt.Sprint("d", i), "1.1.0")
 	a.Instance = "https://" + a.Deployment + ".example.com"
 	a.CurrentVersion = "1.0.0"
 	a.Policy = "Stable"
 	a.Trigger = "SafetyNet"
-	a.CurrentImage = "registry.test/portal:1.0.0"
-	a.NewImage = "registry.test/portal:" + tag
+	a.CurrentImage = repository + ":1.0.0"
+	a.NewImage = repository + ":1.1.0"
 	return a.Encode()
 }
 

@@ -28,7 +28,7 @@ func BenchmarkAnnouncements(b *testing.B) {
 	compare("Rolls opened and planned", func() (opened float64) {
 		stop()
 		p, stop = startFleet(b, records, "")
-		profiled(b, "opening", func() { opened = openRolls(b, p, records) })
+		profiled(b, "opening", func() { opened = openRolls(b, p, portal, records) })
 		return opened
 	}, 1.2)
 	profiled(b, "repeats", func() { compare("repeated announcements", repeats(b, p, records), 4) })
@@ -36,7 +36,7 @@ func BenchmarkAnnouncements(b *testing.B) {
 
 func BenchmarkPostgreSQL(b *testing.B) {
 	p, _ := startFleet(b, 10_000, peer.Database(b))
-	figure("Rolls opened and planned a second", openRolls(b, p, 10_000))
+	figure("Rolls opened and planned a second", openRolls(b, p, portal, 10_000))
 	figure("repeated announcements a second", median(3, repeats(b, p, 10_000))[0])
 }
 
@@ -47,7 +47,7 @@ func BenchmarkLatency(b *testing.B) {
 	bare := startBare(b, key)
 	ours := p.Admin.Server + wire.HookPath + wire.TargetBuilds
 	post := func(url string) {
-		body := announcement(n, "1.1.0")
+		body := announcement(n, portal)
 		code, _, _ := Post(b.Context(), url, body, wire.SignatureHeader, wire.Sign(key, body))
 		if code != http.StatusOK {
 			b.Fatal(url, code)
@@ -90,7 +90,7 @@ func BenchmarkHistory(b *testing.B) {
 	for _, records := range []int{1000, 10_000} {
 		p, stop := startFleet(b, records, "")
 		before := metric(b, "fleetlane_deliveries_total", "")
-		openRolls(b, p, records)
+		openRolls(b, p, portal, records)
 		rate := repeats(b, p, records)
 		for metric(b, "fleetlane_deliveries_total", "")-before < float64(100*records) {
 			rate()

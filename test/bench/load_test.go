@@ -44,7 +44,7 @@ func newLoad(b *testing.B, key string, records int) load {
 	peer.Require(b, "wrk")
 	var lines []byte
 	for i := range records {
-		body := announcement(i, "1.1.0")
+		body := announcement(i, portal)
 		lines = fmt.Appendf(lines, "%s %s\n", wire.Sign(key, body), body)
 	}
 	l := load{b, filepath.Join(b.TempDir(), "load.lua"), new(int)}
@@ -100,18 +100,21 @@ func routed(p *Plane) func() {
 }
 
 // openRolls announces a tag once for each record, and returns how many Rolls were opened and planned in a second.
-func openRolls(b *testing.B, p *Plane, records int) float64 {
+func openRolls(b *testing.B, p *Plane, repository string, records int) float64 {
 	key := fleetKey(p)
 	bodies := make([][]byte, records) // They are made beforehand, as the yardstick's are.
 	for i := range bodies {
-		bodies[i] = announcement(i, "1.1.0")
+		bodies[i] = announcement(i, repository)
 	}
+	awaiting := func() float64 { return metric(p.T, "fleetlane_actions_open", "awaiting") }
 	took := milliseconds(func() {
 		inParallel(records, func(i int) {
 			postSigned(b, p.Admin.Server+wire.HookPath+wire.TargetBuilds, key, bodies[i])
 		})
-		for metric(p.T, "fleetlane_actions_open", "awaiting") < float64(records) {
-			time.Sleep(100 * time.Millisecond)
+		for end := time.Now().Add(2 * time.Minute); awaiting() < float64(records); time.Sleep(100 * time.Millisecond) {
+			if time.Now().After(end) {
+				b.Fatalf("only %v of %d Rolls wait for approval", awaiting(), records)
+			}
 		}
 	})
 	return float64(records) / took * 1000

@@ -108,7 +108,7 @@ func BenchmarkOperators(b *testing.B) {
 	hooks.Go(func() {
 		for ; !reconnected.Load(); time.Sleep(20 * time.Millisecond) {
 			url := p.Admin.Server + wire.HookPath + wire.TargetBuilds
-			slowest = max(slowest, milliseconds(func() { postSigned(b, url, fleetKey(p), announcement(0, "1.1.0")) }))
+			slowest = max(slowest, milliseconds(func() { postSigned(b, url, fleetKey(p), announcement(0, portal)) }))
 		}
 	})
 	figure("all have connected again after a cut, s", milliseconds(func() {

@@ -21,18 +21,12 @@ func record(i int, tag string) string {
 	return fmt.Sprintf("- {id: d%d, pinnedImageTag: %s, labels: {ring: r%d}}\n", i, tag, i%10)
 }
 
-// preparePlainFiles spreads records over files. The first file is f0.yaml, and begins with d0.
-func preparePlainFiles(b *testing.B, records, perFile int) *Plane {
-	p := Prepare(b, "")
+// prepareFiles spreads a vendor's records over files. The first file is f0.yaml, and begins with d0.
+func prepareFiles(b *testing.B, records, perFile int) (p *Plane, product string) {
+	p = Prepare(b, "")
 	for first := 0; first < records; first += perFile {
 		writeFile(b, p, first, perFile, "1.0.0")
 	}
-	return p
-}
-
-// prepareFiles is like preparePlainFiles, for a vendor's records.
-func prepareFiles(b *testing.B, records, perFile int) (p *Plane, product string) {
-	p = preparePlainFiles(b, records, perFile)
 	return p, asVendor(b, p)
 }
 
@@ -188,9 +182,9 @@ func BenchmarkRecords(b *testing.B) {
 
 func BenchmarkRestart(b *testing.B) {
 	const open = 50_000
-	p := preparePlainFiles(b, open, 100)
+	p, product := prepareFiles(b, open, 100)
 	stop := p.Up()
-	openRolls(b, p, open)
+	openRolls(b, p, product, open)
 	stop()
 	program(b) // Building it must not count.
 	restart := func() (peak float64) {
