@@ -50,6 +50,7 @@ func (l *Loader) Load(dir string, edited []string) (*Fleet, error) {
 		for _, id := range f.Missing(l.last) {
 			f.vanished[id] = vanished{l.last.Get(id), now.Add(l.Grace)}
 		}
+		f.keepWitnesses(l.last)
 	}
 	l.last = f
 	return f, nil
