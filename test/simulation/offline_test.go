@@ -3,7 +3,6 @@ package simulation
 import (
 	"crypto/ed25519"
 	"crypto/sha256"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -42,6 +41,9 @@ type siteWalk struct {
 	running *pb.Version
 	ran     []*pb.SiteRun
 	taken   *pb.Receipt
+	// promotes is true if the site goes by the canary. tagsRun has all that it has run.
+	promotes bool
+	tagsRun  []string
 }
 
 var siteSteps = []struct {
@@ -56,6 +58,8 @@ var siteSteps = []struct {
 	{1, func(w *siteWalk) { w.withRelease(hasStarted, func(id string) { w.revert(id, false) }) }},
 	{1, func(w *siteWalk) { w.lift(w.recentTag()) }},
 	{1, func(w *siteWalk) { w.cancelOne() }},
+	{4, func(w *siteWalk) { w.runTests() }},
+	{1, (*siteWalk).overrideOne},
 	{10, (*siteWalk).makeBundle},
 	{8, (*siteWalk).applyBundle},
 	{6, (*siteWalk).writeReceipt},
@@ -73,12 +77,14 @@ func walkWithSite(t *testing.T, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 2)) //nolint:gosec // It must repeat itself.
 	canary := newInstall("i0", "canary")
 	canary.ofProduct = true
+	canary.promotes = seed%2 == 0
 	var deck []func(*siteWalk)
 	for _, step := range siteSteps {
 		deck = append(deck, slices.Repeat([]func(*siteWalk){step.take}, step.weight)...)
 	}
 	inWorld(t, []*install{canary}, "", func(world *world) {
 		w := &siteWalk{walk: newWalk(world, random), key: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))}
+		w.promotes = canary.promotes
 		w.join()
 		for range siteWalkLength {
 			pick(random, deck...)(w)
@@ -108,8 +114,17 @@ func (w *siteWalk) join() {
 	invited := Must(pb.NewRemoteServiceClient(router).InviteOperator(w.as(w.Admin), request))(w.t)
 	hash := sha256.Sum256([]byte(Must(tunnel.ParseInvitation(invited.Invitation))(w.t).Secret))
 	w.invitation = hash[:]
-	w.edit("fleet/site.yaml", fmt.Sprintf(`{id: %s, product: %s, labels: {ring: site},
-  executor: {operator: %s, kubernetes: {namespace: vault, workloads: [deployment/web]}}}`, vault, productRepository, vaultOperator))
+	place := object{"namespace": vault, "workloads": []string{"deployment/web"}}
+	record := object{
+		"id":       vault,
+		"product":  productRepository,
+		"labels":   object{"ring": "site"},
+		"executor": object{"operator": vaultOperator, "kubernetes": place},
+	}
+	if w.promotes {
+		record["promotion"] = promotionSettings
+	}
+	w.edit("fleet/site.yaml", string(encode(record)))
 	for len(w.installs()) < 2 {
 		w.wait(tick)
 	}
@@ -122,7 +137,14 @@ func (w *siteWalk) join() {
 func (w *siteWalk) runVersion(tag string) {
 	ref := image.Ref{Repository: productRepository, Tag: tag}
 	w.running = &pb.Version{Tag: tag, Digest: Must(registry.Access{Anonymous: true}.Digest(w.t.Context(), ref))(w.t)}
+	w.tagsRun = append(w.tagsRun, tag)
 	w.note("somebody on site puts it on %s", tag)
+}
+
+func (w *siteWalk) overrideOne() {
+	if all := w.actions(); len(all) > 0 {
+		w.override(all[0].Id)
+	}
 }
 
 func (w *siteWalk) actions() []*pb.Action {
@@ -152,6 +174,9 @@ func (w *siteWalk) makeBundle() {
 		isBlocked := slices.ContainsFunc(blocks, func(b *pb.Block) bool { return b.ImageTag == a.ImageTag })
 		w.claim("only what is approved and not blocked is handed over",
 			(w.voted[a.Id] || w.voted[a.Release]) && !isBlocked, "%s", describe(a))
+		if w.promotes && a.State == action.Queued {
+			w.checkPromoted(w.action(a.Id), a.ImageTag, slices.Contains(w.tagsRun, a.ImageTag))
+		}
 	}
 }
 
@@ -177,6 +202,7 @@ func (w *siteWalk) applyBundle() {
 		run.Result = action.Done
 		run.RolledBack = false
 		w.running = &pb.Version{Tag: change.To.Tag, Digest: change.To.Digest}
+		w.tagsRun = append(w.tagsRun, change.To.Tag)
 	}
 	w.ran = append(w.ran, run)
 	w.note("the site applies %s, which ends as %s", run.ActionId, action.Name(run.Result))

@@ -18,6 +18,9 @@ import (
 // trialLength is each record's promotion.for.
 const trialLength = 20 * time.Second
 
+// promotionSettings are those of each record that goes by the canaries.
+var promotionSettings = object{"after": "ring=canary", "for": trialLength.String(), "checks": "e2e"}
+
 func (i *install) isAutomatic() bool { return i.promotes && i.ring == "canary" }
 
 func (w *world) checkOf(tag string) *timeline[pb.CheckResult] {
@@ -74,7 +77,12 @@ func (w *walk) overrideOne() {
 
 // checkEvidence holds the first patch of a Roll that needs promotion against what the canaries have really shown.
 func (w *world) checkEvidence(a *pb.Action, p patch) {
-	tag := p.to.Tag
+	hasTag := func(t truth) bool { return t.has(p.to.Tag) }
+	w.checkPromoted(a, p.to.Tag, w.truthAbout(a.Deployment).past.ever(time.Time{}, a.StartTime.AsTime(), hasTag))
+}
+
+// checkPromoted is that for any Roll that has started. hasRun is true if its install had run the tag before.
+func (w *world) checkPromoted(a *pb.Action, tag string, hasRun bool) {
 	started := a.StartTime.AsTime()
 	if promotion.Overridden(a.Evidence) {
 		reviews := Must(w.router.ListReviews(w.requester, &pb.ListReviewsRequest{PageSize: 500}))(w.t).Reviews
@@ -87,7 +95,6 @@ func (w *world) checkEvidence(a *pb.Action, p patch) {
 		)
 		return
 	}
-	hasRun := w.truthAbout(a.Deployment).past.ever(time.Time{}, started, func(t truth) bool { return t.has(tag) })
 	if a.Evidence == nil {
 		w.claim("only a Roll to what has run there needs no evidence", hasRun, "%s", describe(a))
 		return

@@ -9,7 +9,8 @@
 // trespassers, outside changes, scaling to zero, crashing images, absent operators and restarts. Every other one follows a product
 // with required stops, every third has promotion, and half have customers. Its installs use the kubernetes executor,
 // and its restarts are graceful. A second walk installs and retires through a real Git repository, and a third
-// exchanges bundles and receipts with a model of a site. A new feature adds its steps and its claims.
+// exchanges bundles and receipts with a model of a site, every other time under promotion.
+// A new feature adds its steps and its claims.
 package simulation
 
 import (

@@ -170,7 +170,7 @@ func (w *world) writeRecords() {
 		if i.isAutomatic() {
 			record["approval"] = object{"automatic": true}
 		} else if i.promotes {
-			record["promotion"] = object{"after": "ring=canary", "for": trialLength.String(), "checks": "e2e"}
+			record["promotion"] = promotionSettings
 		}
 		if i.hasCustomer() {
 			record["labels"] = object{"ring": i.ring, "customer": i.id}
