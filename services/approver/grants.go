@@ -3,7 +3,6 @@ package approver
 import (
 	"cmp"
 	"context"
-	"crypto/ed25519"
 	"fmt"
 	"slices"
 	"time"
@@ -35,7 +34,8 @@ func (s *Service) IssueGrant(ctx context.Context, request *pb.IssueGrantRequest)
 		return nil, err
 	}
 	response := &pb.IssueGrantResponse{}
-	return response, s.decide(ctx, func(t txn) error {
+	var record *fleet.Record
+	err = s.decide(ctx, func(t txn) error {
 		a := approvals.Get(t.tx, request.Id)
 		switch {
 		case a == nil:
@@ -47,7 +47,7 @@ func (s *Service) IssueGrant(ctx context.Context, request *pb.IssueGrantRequest)
 		if a.Approval.State != approved {
 			return nil
 		}
-		record := t.records.Get(a.Approval.Work.Deployment)
+		record = t.records.Get(a.Approval.Work.Deployment)
 		if record == nil {
 			return awaitRecord(a.Approval.Work.Deployment)
 		}
@@ -73,12 +73,19 @@ func (s *Service) IssueGrant(ctx context.Context, request *pb.IssueGrantRequest)
 		if response.Evidence != nil {
 			t.audit(a, "evidence", "", promotion.Summary(response.Evidence, action.MaxText))
 		}
-		response.Grant = t.grant(a, record, key, expiry)
-		if isOffline(a) {
-			grant.BindContents(response.Grant, request.ContentsDigest, key)
-		}
+		response.Grant = t.grant(a, record, grant.KeyID(key), expiry)
 		return nil
 	})
+	if err != nil || response.Grant == nil {
+		return response, err
+	}
+	// Transactions run one after another, so a wave's grants are signed outside them, side by side.
+	grant.Sign(response.Grant, key)
+	grant.BindRecord(response.Grant, record.AssignedHash(), key)
+	if plan.EffectsOf(response.Approval.Plan).Offline {
+		grant.BindContents(response.Grant, request.ContentsDigest, key)
+	}
+	return response, nil
 }
 
 // delay is why an approved action may not start yet, and when to ask again.
@@ -162,22 +169,20 @@ func (t txn) recheck(a *stored.Approval, record *fleet.Record) error {
 	return t.checkWave(a)
 }
 
-// grant signs a grant, and remembers that it did.
-func (t txn) grant(a *stored.Approval, record *fleet.Record, key ed25519.PrivateKey, expiry time.Time) *pb.Grant {
+// grant remembers that a grant is issued, and returns it unsigned.
+func (t txn) grant(a *stored.Approval, record *fleet.Record, keyID string, expiry time.Time) *pb.Grant {
 	id := a.Approval.Work.ActionId
-	signed := wire.Grant{
+	a.Granted = true
+	t.placeHolds(a.Approval, record)
+	t.audit(a, "granted", "", a.Approval.Message+"; signed with key "+keyID)
+	approvals.Put(t.tx, id, a)
+	g := grant.Proto(wire.Grant{
 		ActionID:   id,
 		Deployment: record.ID,
 		PlanDigest: a.Approval.PlanDigest,
 		Approvers:  a.Approval.Approvers,
 		Expires:    expiry.Unix(),
-	}.Signed(key)
-	a.Granted = true
-	t.placeHolds(a.Approval, record)
-	t.audit(a, "granted", "", a.Approval.Message+"; signed with key "+signed.KeyID)
-	approvals.Put(t.tx, id, a)
-	g := grant.Proto(signed)
+	})
 	g.Votes = t.signatures(a)
-	grant.BindRecord(g, record.AssignedHash(), key)
 	return g
 }

@@ -6,6 +6,7 @@
 package grant
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/pem"
@@ -14,6 +15,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -46,8 +48,7 @@ func (f PrivateKeyFile) readAll() (key ed25519.PrivateKey, endorsements []*pb.Ke
 	}
 	first, rest := pem.Decode(data)
 	if first != nil {
-		parsed, _ := x509.ParsePKCS8PrivateKey(first.Bytes)
-		key, _ = parsed.(ed25519.PrivateKey)
+		key = parsePrivateKey(first.Bytes)
 	}
 	if key == nil {
 		return nil, nil, fmt.Errorf("%s is not an Ed25519 private key in PEM", f)
@@ -61,6 +62,25 @@ func (f PrivateKeyFile) readAll() (key ed25519.PrivateKey, endorsements []*pb.Ke
 		}
 	}
 	return key, endorsements, nil
+}
+
+type parsedKey struct {
+	der []byte
+	key ed25519.PrivateKey
+}
+
+// lastParsed serves a wave's many grants. Parsing a key, and preparing it for its first signature, each cost as much as signing.
+var lastParsed atomic.Pointer[parsedKey]
+
+// parsePrivateKey returns nil for anything but an Ed25519 key.
+func parsePrivateKey(der []byte) ed25519.PrivateKey {
+	if last := lastParsed.Load(); last != nil && bytes.Equal(last.der, der) {
+		return last.key
+	}
+	parsed, _ := x509.ParsePKCS8PrivateKey(der)
+	key, _ := parsed.(ed25519.PrivateKey)
+	lastParsed.Store(&parsedKey{der, key})
+	return key
 }
 
 // Read returns the keys.
@@ -179,6 +199,16 @@ func Proto(g wire.Grant) *pb.Grant {
 		KeyId: g.KeyID, ExpireTime: timestamppb.New(time.Unix(g.Expires, 0)), Signature: g.Signature,
 	}
 }
+
+// Sign gives g its key id and signature.
+func Sign(g *pb.Grant, key ed25519.PrivateKey) {
+	signed := Wire(g).Signed(key)
+	g.KeyId = signed.KeyID
+	g.Signature = signed.Signature
+}
+
+// KeyID returns the id that the key's grants carry.
+func KeyID(key ed25519.PrivateKey) string { return wire.GrantKeyID(public(key)) }
 
 // Life is how long a grant holds. It covers the hop to the executor, and clocks that differ a little.
 const Life = 5 * time.Minute
