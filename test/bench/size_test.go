@@ -139,7 +139,8 @@ func BenchmarkLargestRelease(b *testing.B) {
 	p, product := prepareFiles(b, 20_000, 100)
 	p.Up()
 	var r *pb.Release
-	took := milliseconds(func() { r = rollMembers(b, p, product, "* parallelism:50") })
+	const others = "@id!=d0 parallelism:50" // Staging is a member too.
+	took := milliseconds(func() { r = rollMembers(b, p, product, others) })
 	figure("a release of 20,000, 50 at a time, s", took/1000)
 
 	visitor := peer.NewVisitor(b)
