@@ -93,7 +93,8 @@ func TestACensusThatIsKeptUpToDateEqualsAFreshOne(t *testing.T) {
 		fresh := &Inventory{cfg: kept.cfg}
 		must(t, fresh.readCensus(t.Context(), all, nil, func() {}))
 		for _, record := range all.Records {
-			verdict := f.judge(record, func() selector.Sight { return fresh.census.sights.of(record.ID) })
+			sight := func() selector.Sight { return fresh.census.sights.of(record.ID) }
+			verdict := f.selector.Judge(asInstall(record, sight))
 			if verdict.Matches {
 				matching = append(matching, record)
 				want.TotalSize++
