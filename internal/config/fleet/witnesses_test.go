@@ -11,7 +11,7 @@ import (
 
 func TestAfterAnyEditTheWitnessesAreThoseOfAFreshReading(t *testing.T) {
 	dir := t.TempDir()
-	random := rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // The test is seeded.
 	choices := [][]string{
 		{"image: r.test/web", "image: r.test/other"},
 		{"pinnedImageTag: 1.0.0", "pinnedImageTag: 1.1.0"},
