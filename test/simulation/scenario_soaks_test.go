@@ -5,6 +5,7 @@ import (
 	"time"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
+	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
@@ -134,5 +135,24 @@ func TestAMemberThatFailsALaterSoakCountsOnceAndInItsOwnWave(t *testing.T) {
 		if r.NotRolled != 0 || r.FailedInSoak != 1 {
 			s.t.Errorf("%d are not rolled, and %d failed in a soak", r.NotRolled, r.FailedInSoak)
 		}
+	})
+}
+
+func TestALateCanaryMustSoakIfTheOthersHaveFailed(t *testing.T) {
+	prepare := func(s trio) {
+		s.harbour.ring = "canary"
+		s.harbour.terms = object{"required": true}
+	}
+	inTrio(t, "", prepare, func(s trio) {
+		id := s.begin("1.1.0", "ring=canary soak:30s tolerate:1", "*")
+		s.awaitSoak(id)
+		s.pass(27 * time.Second)
+		s.consent(s.harbour, s.comingFor(s.harbour)[0], time.Now())
+		s.pass(tick)
+		s.cluster.undo(s.canary, s.canary.workloads...)
+		s.awaitAction(s.member(id, s.harbour).ActionId, action.Done)
+		s.pass(20 * time.Second)
+		s.wantOn(firstTag, s.meadow)
+		s.awaitRelease(id, release.Done)
 	})
 }

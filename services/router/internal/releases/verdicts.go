@@ -42,6 +42,9 @@ func takeVerdicts(t txn.Txn, was *pb.Release, members []*soaked, due bool) {
 		}
 	}
 	awaited := waves.Awaited(witnesses)
+	if due && awaited == "" {
+		awaited = waves.Awaited(append(latecomers(t, r, members), witnesses...))
+	}
 	switch {
 	case due && awaited == "":
 		release.Note(r, waves.SoakSummary(r.Wave, witnesses), t.Now)
@@ -58,6 +61,30 @@ func takeVerdicts(t txn.Txn, was *pb.Release, members []*soaked, due bool) {
 		t.Tx.Wake(txn.TopicChange)
 		t.Schedule(txn.AdvanceRelease, r.Id)
 	}
+}
+
+// latecomers returns the present wave's members that are on their way to its soak, or have come since the looks began.
+// Once rolled they count for the wave, so unless another has come through, the soak must wait for them.
+func latecomers(t txn.Txn, r *pb.Release, looked []*soaked) (late []waves.Witness) {
+	wasLookedAt := map[string]bool{}
+	for _, m := range looked {
+		wasLookedAt[m.Install] = true
+	}
+	wave := r.Waves[r.Wave-1]
+	for _, install := range release.FailedInSoak(wave) {
+		wasLookedAt[install] = true
+	}
+	members := membersOf(t, wave)
+	coming := waves.Unfinished(wave, members)
+	for _, a := range members {
+		if a.State == action.Done && !wasLookedAt[a.Deployment] && t.Records.Has(a.Deployment) {
+			coming = append(coming, a)
+		}
+	}
+	for _, a := range coming {
+		late = append(late, waves.Witness{Install: a.Deployment, Own: true, Excusable: true})
+	}
+	return late
 }
 
 // withWayBack takes a member back that was seen to be unwell, if its plan says so, and returns the evidence against it.

@@ -135,6 +135,12 @@ func Failures(wave *pb.Wave, members []*pb.Action) int32 {
 	return int32(len(classify(wave, members).failed))
 }
 
+// Unfinished returns the members that keep a wave from counting as ended.
+func Unfinished(wave *pb.Wave, members []*pb.Action) []*pb.Action {
+	m := classify(wave, members)
+	return slices.Concat(m.underWay, m.ready, m.postponed, m.away)
+}
+
 // members are a wave's actions, by how they stand.
 type members struct {
 	done, running, unstarted int
