@@ -37,7 +37,7 @@ race:
 simulate:
 	go test -c -o bin/simulation.test ./test/simulation
 	cd test/simulation && printf '%s\n' $(or $(SEED),1) $$(($(or $(SEED),1) + 1000000)) | xargs -P 2 -n 1 \
-		../../bin/simulation.test -test.run RandomWalks -steps $$(($(or $(STEPS),100000) / 2)) -seed
+		../../bin/simulation.test -test.v -test.run RandomWalks -keep-going -steps $$(($(or $(STEPS),100000) / 2)) -seed
 	go test -timeout 30m ./test/simulation -run Planted -planted
 
 soak:

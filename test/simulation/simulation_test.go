@@ -32,6 +32,7 @@ var (
 	firstSeed     = flag.Uint64("seed", 1, "the seed of the first walk")
 	totalSteps    = flag.Int("steps", 2000, "about how many steps all kinds of walk take together")
 	historyLength = flag.Int("history", 60, "how many lines of history a failure prints")
+	keepGoing     = flag.Bool("keep-going", false, "take the remaining walks after one has failed")
 	showLogs      = flag.Bool("logs", false, "show the services' logs")
 )
 
@@ -60,13 +61,16 @@ func TestMain(m *testing.M) {
 }
 
 // takeWalks spends a percentage of all steps on walks of one length, with one seed after another.
-// It takes at least one, and none after a failure.
+// It takes at least one, and without -keep-going none after a failure.
 func takeWalks(t *testing.T, percent, length int, walk func(t *testing.T, seed uint64)) {
 	clear(tried)
 	seed := *firstSeed
 	for range max(*totalSteps*percent/100/length, 1) {
 		if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { walk(t, seed) }) {
-			t.Fatalf("to walk this way again: go test ./test/simulation -run '%s$' -seed %d -steps 1", t.Name(), seed)
+			t.Errorf("to walk this way again: go test ./test/simulation -run '%s$' -seed %d -steps 1", t.Name(), seed)
+		}
+		if t.Failed() && !*keepGoing {
+			return
 		}
 		seed++
 	}
