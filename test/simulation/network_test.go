@@ -14,8 +14,6 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"google.golang.org/grpc/test/bufconn"
-
-	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
 )
 
 // network carries all of a world's connections in memory, where the fake clock can see that they wait.
@@ -30,8 +28,15 @@ func newNetwork() *network {
 	return &network{listeners: map[string]*listener{}, cut: map[string]bool{}}
 }
 
+// A medium makes connections, and hands out their other ends.
+type medium interface {
+	DialContext(ctx context.Context) (net.Conn, error)
+	Accept() (net.Conn, error)
+	Close() error
+}
+
 type listener struct {
-	*bufconn.Listener
+	medium
 	address *net.TCPAddr
 	dialed  []net.Conn
 }
@@ -40,12 +45,16 @@ func (l *listener) Addr() net.Addr { return l.address }
 
 // Listen implements [server.Network].
 func (n *network) Listen(address string) (net.Listener, error) {
+	const buffer = 32 << 10
+	return n.listenWith(bufconn.Listen(buffer), address), nil
+}
+
+func (n *network) listenWith(m medium, address string) *listener {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	const buffer = 32 << 10
-	l := &listener{Listener: bufconn.Listen(buffer), address: net.TCPAddrFromAddrPort(netip.MustParseAddrPort(address))}
+	l := &listener{medium: m, address: net.TCPAddrFromAddrPort(netip.MustParseAddrPort(address))}
 	n.listeners[address] = l
-	return l, nil
+	return l
 }
 
 // Dial implements [server.Network].
@@ -84,7 +93,7 @@ func (n *network) setCut(address string, cut bool) {
 // serve answers HTTP at an address until the test ends.
 func (n *network) serve(t *testing.T, address string, handler http.Handler) {
 	s := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
-	l := Must(n.Listen(address))(t)
+	l := n.listenWith(newPipes(), address)
 	go func() { _ = s.Serve(l) }()
 	t.Cleanup(func() { _ = s.Close() })
 }
