@@ -37,6 +37,7 @@ var steps = []step{
 	{1, (*walk).cancelOne},
 	{2, (*walk).trespass},
 	{3, (*walk).editPins},
+	{1, (*walk).pinBadCandidate},
 	{1, (*walk).editRecord},
 	{1, (*walk).editHold},
 	{8, (*walk).runTests},
@@ -181,9 +182,23 @@ func (w *walk) editPins() {
 	if canary := w.cluster.installs[0]; canary.pin != "" && w.oneIn(2) {
 		ring, tag = "main", canary.pin
 	}
-	w.movePins(
-		tag,
-		slices.DeleteFunc(slices.Clone(w.cluster.installs), func(i *install) bool { return i.ring != ring })...)
+	w.movePins(tag, w.ring(ring)...)
+}
+
+func (w *walk) ring(name string) []*install {
+	return slices.DeleteFunc(slices.Clone(w.cluster.installs), func(i *install) bool { return i.ring != name })
+}
+
+// pinBadCandidate pins a crashing tag for the canaries, and later for the others. Single steps seldom line up like that.
+func (w *walk) pinBadCandidate() {
+	tag := semver.MustParse(slices.MaxFunc(w.tags, compareTags)).IncPatch().String() + "-rc.1"
+	if !w.hasCanaryWave || slices.Contains(w.tags, tag) {
+		return
+	}
+	w.push(tag, time.Second)
+	w.movePins(tag, w.ring("canary")...)
+	w.pass(rollTimeout + 30*time.Second)
+	w.movePins(tag, w.ring("main")...)
 }
 
 func (w *walk) editRecord() {
