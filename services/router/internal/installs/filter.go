@@ -22,13 +22,10 @@ type filter struct {
 	selector selector.Selector
 	// flags are those that an install must all have.
 	flags selector.Flags
-	// verdicts has what the selector has said of each cohort so far.
-	verdicts map[*cohort]selector.Verdict
 }
 
 func newFilter(request *pb.ListDeploymentsRequest) (f filter, err error) {
 	f.request = request
-	f.verdicts = map[*cohort]selector.Verdict{}
 	if f.selector, err = release.ParseSelector(request.Filter); err != nil {
 		return f, err
 	}
@@ -81,7 +78,7 @@ func (f filter) apply(
 		}
 	}
 	for _, record := range records {
-		verdict := f.judge(record, seen)
+		verdict := f.judge(record, func() selector.Sight { return seen.of(record.ID) })
 		if verdict.Unseen && countsUnseen {
 			response.Unseen++
 		}
@@ -108,7 +105,7 @@ func (f filter) shortlist(all *fleet.Fleet, seen sights) (few []*fleet.Record, u
 	}
 	var ids []string
 	for _, c := range seen.cohorts {
-		switch verdict := f.judgeCohort(c); {
+		switch verdict := f.selector.JudgeSight(c.Sight); {
 		case !f.takes(c.Sight):
 		case verdict.Matches, verdict.Unseen && f.needsRecords():
 			if len(ids)+len(c.members) > len(all.Records)/4 {
@@ -133,28 +130,13 @@ func (f filter) takes(sight selector.Sight) bool {
 		(wanted == nil || version.Named(sight.Version).SameName(version.Named(*wanted)))
 }
 
-func (f filter) judge(r *fleet.Record, seen sights) selector.Verdict {
-	if !r.Matches(f.request.Labels) || !f.selector.MayMatch(r.AsInstall()) {
-		return selector.Verdict{}
-	}
-	if !f.needsSights() {
-		return selector.Verdict{Matches: true}
-	}
-	c := seen.cohortOf(r.ID)
+func (f filter) judge(r *fleet.Record, sight func() selector.Sight) selector.Verdict {
 	search := f.request.Search
-	isFound := search == "" || text.Finds(search, r.ID, r.Image, r.PinnedImageTag, c.Version, label.Format(r.Labels))
-	if !isFound || !f.takes(c.Sight) {
+	switch {
+	case !r.Matches(f.request.Labels),
+		f.needsSights() && !f.takes(sight()),
+		search != "" && !text.Finds(search, r.ID, r.Image, r.PinnedImageTag, sight().Version, label.Format(r.Labels)):
 		return selector.Verdict{}
 	}
-	return f.judgeCohort(c)
-}
-
-// judgeCohort asks the selector only once, since matching images costs more than all else in a list.
-func (f filter) judgeCohort(c *cohort) selector.Verdict {
-	verdict, isKnown := f.verdicts[c]
-	if !isKnown {
-		verdict = f.selector.JudgeSight(c.Sight)
-		f.verdicts[c] = verdict
-	}
-	return verdict
+	return f.selector.Judge(asInstall(r, sight))
 }

@@ -1,7 +1,6 @@
 package installs
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/fleetlane/fleetlane/internal/config/selector"
@@ -29,12 +28,13 @@ func newSights(installs int) sights {
 	return sights{byInstall: make(map[string]*cohort, installs), cohorts: map[cohortKey]*cohort{}}
 }
 
-// uncounted stands in for the cohort of an install that was not counted. It has the zero sight.
-var uncounted = &cohort{}
-
-func (s sights) cohortOf(id string) *cohort { return cmp.Or(s.byInstall[id], uncounted) }
-
-func (s sights) of(id string) selector.Sight { return s.cohortOf(id).Sight }
+// of returns the zero sight for an install that was not counted.
+func (s sights) of(id string) selector.Sight {
+	if c := s.byInstall[id]; c != nil {
+		return c.Sight
+	}
+	return selector.Sight{}
+}
 
 func (s sights) put(id string, sight selector.Sight) {
 	key := cohortKey{version: sight.Version, images: strings.Join(sight.Images, " "), flags: sight.Flags}
