@@ -34,9 +34,10 @@ func (s *Service) IssueGrant(ctx context.Context, request *pb.IssueGrantRequest)
 		return nil, err
 	}
 	response := &pb.IssueGrantResponse{}
+	var a *stored.Approval
 	var record *fleet.Record
 	err = s.decide(ctx, func(t txn) error {
-		a := approvals.Get(t.tx, request.Id)
+		a = approvals.Get(t.tx, request.Id)
 		switch {
 		case a == nil:
 			return notFound(request.Id)
@@ -82,7 +83,7 @@ func (s *Service) IssueGrant(ctx context.Context, request *pb.IssueGrantRequest)
 	// Transactions run one after another, so a wave's grants are signed outside them, side by side.
 	grant.Sign(response.Grant, key)
 	grant.BindRecord(response.Grant, record.AssignedHash(), key)
-	if plan.EffectsOf(response.Approval.Plan).Offline {
+	if isOffline(a) {
 		grant.BindContents(response.Grant, request.ContentsDigest, key)
 	}
 	return response, nil
