@@ -66,18 +66,18 @@ func takeVerdicts(t txn.Txn, was *pb.Release, members []*soaked, due bool) {
 // latecomers returns the present wave's members that are on their way to its soak, or have come since the looks began.
 // Once rolled they count for the wave, so unless another has come through, the soak must wait for them.
 func latecomers(t txn.Txn, r *pb.Release, looked []*soaked) (late []waves.Witness) {
-	wasLookedAt := map[string]bool{}
+	isAccountedFor := map[string]bool{}
 	for _, m := range looked {
-		wasLookedAt[m.Install] = true
+		isAccountedFor[m.Install] = true
 	}
 	wave := r.Waves[r.Wave-1]
 	for _, install := range release.FailedInSoak(wave) {
-		wasLookedAt[install] = true
+		isAccountedFor[install] = true
 	}
 	members := membersOf(t, wave)
 	coming := waves.Unfinished(wave, members)
 	for _, a := range members {
-		if a.State == action.Done && !wasLookedAt[a.Deployment] && t.Records.Has(a.Deployment) {
+		if a.State == action.Done && !isAccountedFor[a.Deployment] && t.Records.Has(a.Deployment) {
 			coming = append(coming, a)
 		}
 	}
