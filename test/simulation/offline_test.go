@@ -41,9 +41,8 @@ type siteWalk struct {
 	running *pb.Version
 	ran     []*pb.SiteRun
 	taken   *pb.Receipt
-	// promotes is true if the site goes by the canary. tagsRun has all that it has run.
-	promotes bool
-	tagsRun  []string
+	// tagsRun has all that the site has run.
+	tagsRun []string
 }
 
 var siteSteps = []struct {
@@ -84,7 +83,6 @@ func walkWithSite(t *testing.T, seed uint64) {
 	}
 	inWorld(t, []*install{canary}, "", func(world *world) {
 		w := &siteWalk{walk: newWalk(world, random), key: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))}
-		w.promotes = canary.promotes
 		w.join()
 		for range siteWalkLength {
 			pick(random, deck...)(w)
@@ -107,6 +105,8 @@ func walkWithSite(t *testing.T, seed uint64) {
 	})
 }
 
+func (w *siteWalk) goesByCanary() bool { return w.cluster.installs[0].promotes }
+
 func (w *siteWalk) join() {
 	router := w.dial(service.Router)
 	w.bundles = pb.NewBundleServiceClient(router)
@@ -121,7 +121,7 @@ func (w *siteWalk) join() {
 		"labels":   object{"ring": "site"},
 		"executor": object{"operator": vaultOperator, "kubernetes": place},
 	}
-	if w.promotes {
+	if w.goesByCanary() {
 		record["promotion"] = promotionSettings
 	}
 	w.edit("fleet/site.yaml", string(encode(record)))
@@ -174,7 +174,7 @@ func (w *siteWalk) makeBundle() {
 		isBlocked := slices.ContainsFunc(blocks, func(b *pb.Block) bool { return b.ImageTag == a.ImageTag })
 		w.claim("only what is approved and not blocked is handed over",
 			(w.voted[a.Id] || w.voted[a.Release]) && !isBlocked, "%s", describe(a))
-		if w.promotes && a.State == action.Queued {
+		if w.goesByCanary() && a.State == action.Queued {
 			w.checkPromoted(w.action(a.Id), a.ImageTag, slices.Contains(w.tagsRun, a.ImageTag))
 		}
 	}
