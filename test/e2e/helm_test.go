@@ -63,7 +63,10 @@ func startEstate(t *testing.T, program string, n int) *estate {
 	prepared.Write("fleet/defaults.yaml", "rollback: auto")
 	e.plane = startPlane(t, prepared, "KUBECONFIG="+first.Kubeconfig, "DOCKER_CONFIG="+e.registry.Keychain,
 		"TMPDIR="+t.TempDir(), "PATH="+filepath.Dir(program)+":"+os.Getenv("PATH"))
-	e.wantExit(0, "import", "--image", e.image("web"), "--write")
+	said := e.wantExit(0, "import", "--image", e.image("web"), "--write")
+	if written := Must(filepath.Glob(e.Dir.Path("fleet", "ns-*.yaml")))(t); len(written) != n {
+		t.Fatalf("import wrote %d records for %d installs:\n%s", len(written), n, said)
+	}
 	Eventually(t, "the records are in force", func() bool { return int(e.Status().Deployments) == n })
 	return e
 }

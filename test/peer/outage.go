@@ -42,7 +42,7 @@ func startOutage(t testing.TB, target string, transport http.RoundTripper) *Outa
 		return nil
 	}
 	proxy.ErrorLog = log.New(io.Discard, "", 0) // Callers get killed.
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		f := o.failure.Load()
 		if f == nil {
 			proxy.ServeHTTP(w, r)
@@ -54,6 +54,11 @@ func startOutage(t testing.TB, target string, transport http.RoundTripper) *Outa
 		}
 		w.WriteHeader(f.status)
 	}))
+	// A registry's host is in its images' names, and workloads outlive their tests in the shared cluster.
+	// On a port that an earlier test's registry had, `import` would find that test's installs too.
+	Check(t, server.Listener.Close())
+	server.Listener = listen()
+	server.Start()
 	t.Cleanup(func() {
 		server.CloseClientConnections()
 		server.Close()

@@ -45,11 +45,18 @@ var ports atomic.Int32
 // Address returns a free address. Its port is below the ephemeral range, so it
 // stays free while the process that listens there is being restarted.
 func Address() string {
+	listener := listen()
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// listen takes the next free port. Unlike the system's choice, that is one that no earlier test has had.
+func listen() net.Listener {
 	for {
 		address := fmt.Sprint("127.0.0.1:", 10000+(os.Getpid()*997+int(ports.Add(1)))%20000)
 		listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
-		if err == nil && listener.Close() == nil {
-			return address
+		if err == nil {
+			return listener
 		}
 	}
 }
