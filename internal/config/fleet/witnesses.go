@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fleetlane/fleetlane/internal/config/selector"
@@ -24,6 +25,7 @@ func (d Demand) with(other Demand) Demand {
 // witnesses are found when they are first needed, and once for all records that ask the same.
 type witnesses struct {
 	finding  sync.Once
+	found    atomic.Bool
 	selected map[witnessQuery][]*Record
 	// demands is by id.
 	demands map[string]Demand
@@ -75,12 +77,13 @@ func (f *Fleet) findWitnesses() {
 			}
 		}
 	}
+	w.found.Store(true)
 }
 
-// keepWitnesses takes over those of the reading before, unless the edit may have changed them.
+// keepWitnesses takes over those that the reading before has found, unless the edit may have changed them.
 // Finding them takes a pass over all records, and most edits only move a pin.
 func (f *Fleet) keepWitnesses(earlier *Fleet) {
-	if len(f.vanished) > 0 || len(earlier.vanished) > 0 {
+	if !earlier.witnesses.found.Load() || len(f.vanished) > 0 || len(earlier.vanished) > 0 {
 		return
 	}
 	for id := range f.Differing(earlier) {
@@ -93,6 +96,7 @@ func (f *Fleet) keepWitnesses(earlier *Fleet) {
 	f.witnesses.finding.Do(func() {
 		f.witnesses.demands = demands
 		f.witnesses.selected = earlier.witnesses.selected
+		f.witnesses.found.Store(true)
 	})
 }
 

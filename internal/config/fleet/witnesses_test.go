@@ -50,3 +50,21 @@ func TestAfterAnyEditTheWitnessesAreThoseOfAFreshReading(t *testing.T) {
 		}
 	}
 }
+
+func TestAProcessThatNeverAsksForWitnessesNeverFindsThem(t *testing.T) {
+	dir := t.TempDir()
+	loader := &Loader{}
+	for _, tag := range []string{"1.0.0", "1.1.0"} {
+		text := "{id: live, image: r.test/web, promotion: {after: env=staging}, pinnedImageTag: " + tag + "}"
+		if err := os.WriteFile(filepath.Join(dir, "live.yaml"), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		f, err := loader.Load(dir, []string{"live.yaml"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if f.witnesses.found.Load() {
+			t.Errorf("reading the pin %s has found them", tag)
+		}
+	}
+}
