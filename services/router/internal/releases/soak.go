@@ -84,7 +84,7 @@ func (s *Manager) soak(ctx context.Context, id string) error {
 		if due || now.Sub(kept) >= keepEvery || slices.ContainsFunc(members, (*soaked).failed) {
 			kept = now
 			err := s.cfg.Decide(ctx, func(t txn.Txn) error {
-				takeVerdicts(t, r, members, due)
+				s.takeVerdicts(t, r, members, due)
 				keepWatches(t, r, watches)
 				return nil
 			})

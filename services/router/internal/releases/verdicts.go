@@ -19,7 +19,7 @@ import (
 )
 
 // takeVerdicts stores what a round of a soak's looks has found. Once the soak is due, it ends that if the evidence suffices.
-func takeVerdicts(t txn.Txn, was *pb.Release, members []*soaked, due bool) {
+func (s *Manager) takeVerdicts(t txn.Txn, was *pb.Release, members []*soaked, due bool) {
 	current := table.Get(t.Tx, was.Id)
 	if !isSoaking(current) || current.Release.Wave != was.Wave {
 		return
@@ -60,6 +60,10 @@ func takeVerdicts(t txn.Txn, was *pb.Release, members []*soaked, due bool) {
 		table.Put(t.Tx, r.Id, current)
 		t.Tx.Wake(txn.TopicChange)
 		t.Schedule(txn.AdvanceRelease, r.Id)
+	}
+	// The verdict and its move are one step. A late member that started between them would count as soaked.
+	if current.Soaked == r.Wave && r.State == release.Running {
+		s.runWave(t, current)
 	}
 }
 
