@@ -28,6 +28,7 @@ func BenchmarkAnnouncements(b *testing.B) {
 	compare("Rolls opened and planned", func() (opened float64) {
 		stop()
 		p, stop = startFleet(b, records, "")
+		awaitRest(b)
 		profiled(b, "opening", func() { opened = openRolls(b, p, portal, records) })
 		return opened
 	}, 1.2)

@@ -111,7 +111,7 @@ func openRolls(b *testing.B, p *Plane, repository string, records int) float64 {
 		inParallel(records, func(i int) {
 			postSigned(b, p.Admin.Server+wire.HookPath+wire.TargetBuilds, key, bodies[i])
 		})
-		for end := time.Now().Add(2 * time.Minute); awaiting() < float64(records); time.Sleep(100 * time.Millisecond) {
+		for end := time.Now().Add(2 * time.Minute); awaiting() < float64(records); time.Sleep(25 * time.Millisecond) {
 			if time.Now().After(end) {
 				b.Fatalf("only %v of %d Rolls wait for approval", awaiting(), records)
 			}

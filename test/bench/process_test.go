@@ -74,3 +74,11 @@ func awaitIdle(b *testing.B, interval time.Duration) {
 		time.Sleep(interval)
 	}
 }
+
+// awaitRest waits until the plane in this process has done what follows its start, such as journalling its records.
+func awaitRest(b *testing.B) {
+	const tenthOfACore = 20 // milliseconds in 200
+	Eventually(b, "the plane is at rest", func() bool {
+		return cpu(b, func() { time.Sleep(200 * time.Millisecond) }) < tenthOfACore
+	})
+}
