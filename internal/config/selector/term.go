@@ -128,17 +128,25 @@ func (t term) hasImage(reference string) bool {
 }
 
 // spellings returns the ways to name an image: with or without its tag and its digest and, on Docker Hub, its registry.
-func spellings(ref image.Ref) (all []string) {
+func spellings(ref image.Ref) []string {
 	if ref.Digest == "" {
 		ref.Tag = cmp.Or(ref.Tag, "latest")
 	}
-	for _, repository := range image.Spellings(ref.Repository) {
-		all = append(all,
-			repository,
-			image.Ref{Repository: repository, Tag: ref.Tag}.String(),
-			image.Ref{Repository: repository, Digest: ref.Digest}.String(),
-			image.Ref{Repository: repository, Tag: ref.Tag, Digest: ref.Digest}.String(),
-		)
+	endings := []string{""}
+	if ref.Tag != "" {
+		endings = append(endings, ":"+ref.Tag)
+	}
+	if ref.Digest != "" {
+		for _, ending := range endings {
+			endings = append(endings, ending+"@"+ref.Digest)
+		}
+	}
+	repositories := image.Spellings(ref.Repository)
+	all := make([]string, 0, len(repositories)*len(endings))
+	for _, repository := range repositories {
+		for _, ending := range endings {
+			all = append(all, repository+ending)
+		}
 	}
 	return all
 }

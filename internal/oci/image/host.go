@@ -47,9 +47,11 @@ func Spellings(repository string) []string {
 	if err != nil || parsed.RegistryStr() != name.DefaultRegistry {
 		return []string{repository}
 	}
+	full := parsed.RepositoryStr()
+	short := strings.TrimPrefix(full, "library/")
 	var all []string
 	for _, host := range []string{"", "docker.io/", name.DefaultRegistry + "/"} {
-		all = append(all, host+parsed.RepositoryStr(), host+strings.TrimPrefix(parsed.RepositoryStr(), "library/"))
+		all = append(all, host+full, host+short)
 	}
 	return all
 }
