@@ -283,6 +283,33 @@ func TestASitesOwnerAsksForSignaturesAndAFailureGoesBack(t *testing.T) {
 	}
 }
 
+func TestABundleForTheRightPlatformCorrectsOneForTheWrong(t *testing.T) {
+	once(t)
+	peer.Require(t, "crane")
+	v := startVault(t, "", "")
+	v.install("1.8.0")
+	v.registry.PushPlatforms("web:4.1", "amd64", "arm64")
+	v.push(0, "2.1.0", "5.0.0", "4.1", "0.7")
+	digestFor := func(platform string) string {
+		digest := peer.Succeed(t, v.env, "crane", "digest", "--platform", platform, v.registry.Host+"/web:4.1")
+		return strings.TrimSpace(digest)
+	}
+
+	// The person on site does not agree to the plan, but by then the site's registry has the images.
+	a := v.handOver("Roll", "2.1.0", "--platform", "linux/arm64")
+	Contains(t, v.onSite(2, v.applying("2.1.0")[:6]...), "pass --yes", digestFor("linux/arm64"))
+
+	v.wantExit(0, "bundle", "create", a.Id, v.file("2.1.0"), "--platform", "linux/amd64")
+	v.onSite(0, v.applying("2.1.0")...)
+	pulled := peer.Succeed(t, v.siteEnv(), "crane", "digest", v.cluster.Image(web))
+	Contains(t, pulled, digestFor("linux/amd64"))
+	v.receive()
+	v.Await(a.Id, action.Done)
+	if d := v.Deployment("vault"); d.Running.GetTag() != "2.1.0" {
+		t.Errorf("it is shown as %v", d)
+	}
+}
+
 func TestASiteGoesBackOnlyOnSignedSettingsAndMayLoseItsDirectory(t *testing.T) {
 	once(t)
 	v := startVault(t, "", "")
