@@ -24,8 +24,7 @@ import (
 )
 
 // newExecutors is the only place in the operator that knows an executor by name.
-func newExecutors(cfg Config, access registry.Access) map[string]executor.Factory {
-	clusters := &kube.Clusters{Kubeconfig: cfg.Kubeconfig}
+func newExecutors(cfg Config, clusters *kube.Clusters, access registry.Access) map[string]executor.Factory {
 	patcher := kubernetes.New(clusters)
 	all := map[string]executor.Factory{
 		fleet.ExecutorKubernetes: patcher,

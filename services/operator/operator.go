@@ -24,6 +24,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/config/connections"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/live"
+	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/oci/products"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
 	"github.com/fleetlane/fleetlane/internal/store/audit"
@@ -98,6 +99,7 @@ type Processes = executor.Processes
 type Service struct {
 	pb.UnimplementedOperatorServiceServer
 	cfg                  Config
+	clusters             *kube.Clusters
 	executors            map[string]executor.Factory
 	registry             registry.Access
 	catalogs             *products.Catalogs
@@ -118,9 +120,11 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 		return nil, err
 	}
 	access := registry.Access{RateLimits: &registry.RateLimits{}, PlainHTTP: cfg.Connections.PlainHTTP}
+	clusters := &kube.Clusters{Kubeconfig: cfg.Kubeconfig}
 	s := &Service{
 		cfg:       cfg,
-		executors: newExecutors(cfg, access),
+		clusters:  clusters,
+		executors: newExecutors(cfg, clusters, access),
 		registry:  access,
 		catalogs:  &products.Catalogs{Access: access},
 		active:    make(map[string]*runner),

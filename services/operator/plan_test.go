@@ -9,6 +9,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
+	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
@@ -80,7 +81,7 @@ func TestHowAPlanIsPutTogether(t *testing.T) {
 }
 
 func TestEachExecutorCanDoWhatItsSettingsDeclare(t *testing.T) {
-	executors := newExecutors(Config{}, registry.Access{})
+	executors := newExecutors(Config{}, &kube.Clusters{}, registry.Access{})
 	for field := range reflect.TypeFor[fleet.Executor]().Fields() {
 		if field.Type.Kind() != reflect.Pointer || field.Type.Elem().Kind() != reflect.Struct {
 			continue

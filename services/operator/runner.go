@@ -124,7 +124,7 @@ func (r *runner) steps(
 	for _, step := range steps[r.run.FinishedStep:] {
 		ctx, cancel := r.withTimeout(ctx, record, step)
 		defer cancel()
-		if err := r.step(ctx, e, step); err != nil {
+		if err := r.step(ctx, e, record, step); err != nil {
 			return r.ending(ctx, err), err
 		}
 	}
@@ -207,7 +207,7 @@ func (r *runner) checkPlan(ctx context.Context, job executor.Job) (executor.Exec
 	return e, nil
 }
 
-func (r *runner) step(ctx context.Context, e executor.Executor, step *pb.Step) error {
+func (r *runner) step(ctx context.Context, e executor.Executor, record *fleet.Record, step *pb.Step) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -235,7 +235,11 @@ func (r *runner) step(ctx context.Context, e executor.Executor, step *pb.Step) e
 	if step.GetCheckHealth() != nil {
 		run = checkHealth
 	}
-	if err := run(ctx, r.stepFor(step, resumed)); err != nil {
+	err := run(ctx, r.stepFor(step, resumed))
+	if err == nil && int(step.Number) == len(plan.Forward(r.run.Plan)) {
+		err = r.checkKept(ctx, record)
+	}
+	if err != nil {
 		span.RecordError(err)
 		return fmt.Errorf("%s: %w", step.Name, err)
 	}
@@ -261,6 +265,7 @@ func (r *runner) stepFor(step *pb.Step, resumed bool) executor.Step {
 		Report:     func(message string) { r.emit(&pb.RunEvent{Step: step.Number, Message: message}, nil) },
 		Qualify:    r.qualify,
 		Saw:        r.noteImages,
+		Keep:       r.keep,
 		Proposal:   r.run.Proposal,
 		Propose:    r.propose,
 		AwaitMerge: r.awaitMerge,

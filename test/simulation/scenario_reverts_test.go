@@ -9,6 +9,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/mesh/service"
 	. "github.com/fleetlane/fleetlane/internal/testing/planetest"
 )
 
@@ -173,4 +174,29 @@ func TestARevertWhoseMemberFailsHalfWayIsNotDone(t *testing.T) {
 		failed := s.awaitRelease(s.revert(bad, true), release.Failed)
 		Contains(s.t, failed.Message, "may still run the blocked 1.1.0: harbour")
 	})
+}
+
+func TestARollFailsIfItsFirstWorkloadIsUndoneWhileItAwaitsTheNext(t *testing.T) {
+	for name, restarts := range map[string]bool{"while the operator runs": false, "while it is down": true} {
+		t.Run(name, func(t *testing.T) {
+			mustSettle := func(s trio) { s.harbour.probed = false } // That outlasts the operator's shutdown.
+			inTrio(t, "", mustSettle, func(s trio) {
+				bad := s.awaitRelease(s.begin("1.1.0", "@id=harbour"), release.Done).Id
+				revert := s.awaitRelease(s.revert(bad, true), release.Running).Id
+				back := s.member(revert, s.harbour).ActionId
+				s.await("the second workload is awaited", func() bool {
+					return s.action(back).GetPlan().GetSteps()[3].Outcome == pb.StepOutcome_STEP_OUTCOME_RUNNING
+				})
+				if restarts {
+					s.setRunning(service.Operator, false)
+				}
+				s.cluster.undo(s.harbour, s.harbour.workloads[0])
+				if restarts {
+					s.setRunning(service.Operator, true)
+				}
+				Contains(s.t, s.awaitAction(back, action.Failed).Message, "changed the images of deployment/web")
+				Contains(s.t, s.awaitRelease(revert, release.Failed).Message, "harbour")
+			})
+		})
+	}
 }

@@ -62,8 +62,10 @@ type Run struct {
 	ResumeTime *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=resume_time,json=resumeTime,proto3" json:"resume_time,omitempty"`
 	// At a site: the digest of the plan in its bundle, if it had one.
 	ApprovedDigest string `protobuf:"bytes,23,opt,name=approved_digest,json=approvedDigest,proto3" json:"approved_digest,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The workloads that were seen to roll out with the run's images, in that order.
+	RolledOut     []*RolledOut `protobuf:"bytes,24,rep,name=rolled_out,json=rolledOut,proto3" json:"rolled_out,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -257,6 +259,83 @@ func (x *Run) GetApprovedDigest() string {
 	return ""
 }
 
+func (x *Run) GetRolledOut() []*RolledOut {
+	if x != nil {
+		return x.RolledOut
+	}
+	return nil
+}
+
+// A workload that must keep its images until its run ends.
+type RolledOut struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Kind   string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Images []string               `protobuf:"bytes,3,rep,name=images,proto3" json:"images,omitempty"`
+	// The number of the step that saw it roll out.
+	Step          int32 `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RolledOut) Reset() {
+	*x = RolledOut{}
+	mi := &file_fleetlane_stored_v1_operator_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RolledOut) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RolledOut) ProtoMessage() {}
+
+func (x *RolledOut) ProtoReflect() protoreflect.Message {
+	mi := &file_fleetlane_stored_v1_operator_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RolledOut.ProtoReflect.Descriptor instead.
+func (*RolledOut) Descriptor() ([]byte, []int) {
+	return file_fleetlane_stored_v1_operator_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RolledOut) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *RolledOut) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RolledOut) GetImages() []string {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
+func (x *RolledOut) GetStep() int32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
 // The last Roll to a product version that began to change an install.
 type ProductRoll struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -270,7 +349,7 @@ type ProductRoll struct {
 
 func (x *ProductRoll) Reset() {
 	*x = ProductRoll{}
-	mi := &file_fleetlane_stored_v1_operator_proto_msgTypes[1]
+	mi := &file_fleetlane_stored_v1_operator_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -282,7 +361,7 @@ func (x *ProductRoll) String() string {
 func (*ProductRoll) ProtoMessage() {}
 
 func (x *ProductRoll) ProtoReflect() protoreflect.Message {
-	mi := &file_fleetlane_stored_v1_operator_proto_msgTypes[1]
+	mi := &file_fleetlane_stored_v1_operator_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -295,7 +374,7 @@ func (x *ProductRoll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProductRoll.ProtoReflect.Descriptor instead.
 func (*ProductRoll) Descriptor() ([]byte, []int) {
-	return file_fleetlane_stored_v1_operator_proto_rawDescGZIP(), []int{1}
+	return file_fleetlane_stored_v1_operator_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ProductRoll) GetFromTag() string {
@@ -323,7 +402,7 @@ var File_fleetlane_stored_v1_operator_proto protoreflect.FileDescriptor
 
 const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfb\x06\n" +
+	"\"fleetlane/stored/v1/operator.proto\x12\x13fleetlane.stored.v1\x1a\x19fleetlane/v1/action.proto\x1a\x17fleetlane/v1/plan.proto\x1a\x1afleetlane/v1/product.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xba\a\n" +
 	"\x03Run\x12&\n" +
 	"\x04work\x18\x01 \x01(\v2\x12.fleetlane.v1.WorkR\x04work\x12%\n" +
 	"\x0egranted_digest\x18\x02 \x01(\tR\rgrantedDigest\x12&\n" +
@@ -353,7 +432,14 @@ const file_fleetlane_stored_v1_operator_proto_rawDesc = "" +
 	"seenImages\x12;\n" +
 	"\vresume_time\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"resumeTime\x12'\n" +
-	"\x0fapproved_digest\x18\x17 \x01(\tR\x0eapprovedDigest\"j\n" +
+	"\x0fapproved_digest\x18\x17 \x01(\tR\x0eapprovedDigest\x12=\n" +
+	"\n" +
+	"rolled_out\x18\x18 \x03(\v2\x1e.fleetlane.stored.v1.RolledOutR\trolledOut\"_\n" +
+	"\tRolledOut\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
+	"\x06images\x18\x03 \x03(\tR\x06images\x12\x12\n" +
+	"\x04step\x18\x04 \x01(\x05R\x04step\"j\n" +
 	"\vProductRoll\x12\x19\n" +
 	"\bfrom_tag\x18\x01 \x01(\tR\afromTag\x12,\n" +
 	"\x02to\x18\x02 \x01(\v2\x1c.fleetlane.v1.ProductVersionR\x02to\x12\x12\n" +
@@ -371,30 +457,32 @@ func file_fleetlane_stored_v1_operator_proto_rawDescGZIP() []byte {
 	return file_fleetlane_stored_v1_operator_proto_rawDescData
 }
 
-var file_fleetlane_stored_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_fleetlane_stored_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_fleetlane_stored_v1_operator_proto_goTypes = []any{
 	(*Run)(nil),                   // 0: fleetlane.stored.v1.Run
-	(*ProductRoll)(nil),           // 1: fleetlane.stored.v1.ProductRoll
-	(*v1.Work)(nil),               // 2: fleetlane.v1.Work
-	(*v1.Plan)(nil),               // 3: fleetlane.v1.Plan
-	(v1.ActionState)(0),           // 4: fleetlane.v1.ActionState
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
-	(*v1.ProductVersion)(nil),     // 6: fleetlane.v1.ProductVersion
+	(*RolledOut)(nil),             // 1: fleetlane.stored.v1.RolledOut
+	(*ProductRoll)(nil),           // 2: fleetlane.stored.v1.ProductRoll
+	(*v1.Work)(nil),               // 3: fleetlane.v1.Work
+	(*v1.Plan)(nil),               // 4: fleetlane.v1.Plan
+	(v1.ActionState)(0),           // 5: fleetlane.v1.ActionState
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*v1.ProductVersion)(nil),     // 7: fleetlane.v1.ProductVersion
 }
 var file_fleetlane_stored_v1_operator_proto_depIdxs = []int32{
-	2, // 0: fleetlane.stored.v1.Run.work:type_name -> fleetlane.v1.Work
-	3, // 1: fleetlane.stored.v1.Run.plan:type_name -> fleetlane.v1.Plan
-	4, // 2: fleetlane.stored.v1.Run.result:type_name -> fleetlane.v1.ActionState
-	5, // 3: fleetlane.stored.v1.Run.start_time:type_name -> google.protobuf.Timestamp
-	5, // 4: fleetlane.stored.v1.Run.failure_time:type_name -> google.protobuf.Timestamp
-	5, // 5: fleetlane.stored.v1.Run.merge_time:type_name -> google.protobuf.Timestamp
-	5, // 6: fleetlane.stored.v1.Run.resume_time:type_name -> google.protobuf.Timestamp
-	6, // 7: fleetlane.stored.v1.ProductRoll.to:type_name -> fleetlane.v1.ProductVersion
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	3, // 0: fleetlane.stored.v1.Run.work:type_name -> fleetlane.v1.Work
+	4, // 1: fleetlane.stored.v1.Run.plan:type_name -> fleetlane.v1.Plan
+	5, // 2: fleetlane.stored.v1.Run.result:type_name -> fleetlane.v1.ActionState
+	6, // 3: fleetlane.stored.v1.Run.start_time:type_name -> google.protobuf.Timestamp
+	6, // 4: fleetlane.stored.v1.Run.failure_time:type_name -> google.protobuf.Timestamp
+	6, // 5: fleetlane.stored.v1.Run.merge_time:type_name -> google.protobuf.Timestamp
+	6, // 6: fleetlane.stored.v1.Run.resume_time:type_name -> google.protobuf.Timestamp
+	1, // 7: fleetlane.stored.v1.Run.rolled_out:type_name -> fleetlane.stored.v1.RolledOut
+	7, // 8: fleetlane.stored.v1.ProductRoll.to:type_name -> fleetlane.v1.ProductVersion
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_fleetlane_stored_v1_operator_proto_init() }
@@ -408,7 +496,7 @@ func file_fleetlane_stored_v1_operator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_fleetlane_stored_v1_operator_proto_rawDesc), len(file_fleetlane_stored_v1_operator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -28,6 +28,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/background/retry"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/limits"
+	"github.com/fleetlane/fleetlane/internal/kube/workload"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
 )
 
@@ -90,6 +91,8 @@ type Step struct {
 	Qualify func(Caveat)
 	// Saw tells the ending of the images of a workload that has rolled out.
 	Saw func([]image.Ref)
+	// Keep says that a workload has rolled out, and must still have these images when the run ends.
+	Keep func(workload.Name, []image.Ref)
 	// Proposal is what an earlier process gave to Propose, if it did.
 	Proposal string
 	// Propose stores the name of something that the step is about to leave for people to merge. See [Withdrawer].

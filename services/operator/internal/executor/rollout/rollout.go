@@ -49,12 +49,14 @@ type rollout struct {
 // given images. If that says less than that they now run, it adds a caveat.
 func (w Wait) Await(ctx context.Context, name workload.Name, images []image.Ref) error {
 	r := &rollout{Wait: w, images: images, settling: newSettling(ctx, w.Job)}
-	err := r.follow(ctx, name)
-	if err == nil {
-		r.qualify(ctx)
-		return nil
+	if err := r.follow(ctx, name); err != nil {
+		return r.explain(ctx, err)
 	}
-	return r.explain(ctx, err)
+	r.qualify(ctx)
+	if len(images) > 0 {
+		w.Step.Keep(name, images)
+	}
+	return nil
 }
 
 // follow checks the rollout whenever the workload changes, and at intervals.
