@@ -15,6 +15,7 @@ import (
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/release"
+	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/config/selector"
 	"github.com/fleetlane/fleetlane/internal/config/yamlfile"
 	"github.com/fleetlane/fleetlane/internal/mesh/service"
@@ -141,6 +142,14 @@ func (c Channel) NewWaves() (waves []*pb.Wave) {
 		waves = append(waves, proto.CloneOf(wave.Wave))
 	}
 	return waves
+}
+
+// RecordsIn returns the channel's own among a fleet's records.
+func (c Channel) RecordsIn(all *fleet.Fleet) []*fleet.Record {
+	isOwn := c.Filter()
+	return slices.DeleteFunc(slices.Clone(all.Records), func(r *fleet.Record) bool {
+		return !image.Ref{Repository: c.Image}.In(r.Image) || r.Executor.Name() == "" || !isOwn(r.AsInstall())
+	})
 }
 
 // Filter returns what tells the channel's own among the installs of its repository. Each belongs to

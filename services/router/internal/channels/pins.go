@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
-	"github.com/fleetlane/fleetlane/internal/change/action"
 	"github.com/fleetlane/fleetlane/internal/change/release"
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	config "github.com/fleetlane/fleetlane/internal/config/channels"
@@ -121,6 +120,25 @@ func (c releaseCache) get(t txn.Txn, id string) *pb.Release {
 	return c[id]
 }
 
+// unproven returns the first of a release and its later legs that has not succeeded or has a leg to open, or nil.
+func (c releaseCache) unproven(t txn.Txn, id string) *pb.Release {
+	r := c.get(t, id)
+	if r == nil || !release.Succeeded(r) || releases.HasLegDue(t, id) {
+		return r
+	}
+	for _, next := range r.NextLegs {
+		if leg := c.unproven(t, next); leg != nil {
+			return leg
+		}
+	}
+	return nil
+}
+
+// isUnderWay reports whether a release, which may be nil, will show more without a person.
+func isUnderWay(t txn.Txn, r *pb.Release) bool {
+	return r != nil && (r.State == release.Planning || r.State == release.Running || releases.HasLegDue(t, r.Id))
+}
+
 // precedent is what the channel's other installs say of a tag that pins have moved to.
 type precedent struct {
 	// awaited is the id of a release that is still trying the tag in an earlier wave.
@@ -154,33 +172,23 @@ func precedentOf(
 			if isMoved[record] {
 				continue
 			}
-			var tried *pb.Release
+			var unproven *pb.Release
 			if last := lastFollowed(t, c, record); i < lastWave && pin.SameName(version.Named(last.pin)) {
-				tried = known.get(t, last.release)
+				unproven = known.unproven(t, last.release)
 			}
-			if state := tried.GetState(); state == release.Planning || state == release.Running {
-				return precedent{awaited: tried.Id}
+			if isUnderWay(t, unproven) {
+				return precedent{awaited: unproven.Id}
 			}
-			p.doubt = cmp.Or(p.doubt, doubtFrom(t, record, pin, tried))
+			p.doubt = cmp.Or(p.doubt, doubtFrom(t, record, pin, unproven))
 		}
 	}
 	return p
 }
 
-// doubtFrom says what one install's history has against a tag, or returns "". tried is its release of that tag, or nil.
-func doubtFrom(t txn.Txn, record *fleet.Record, tag version.Version, tried *pb.Release) string {
-	state := installs.State(t.Tx, record.ID)
-	look := installs.LastLook(state)
-	runs := look.Running.SameName(tag)
-	switch last := installs.LastRoll(t.Tx, record.ID, tag.Tag).GetState(); {
-	case tried != nil && !release.Succeeded(tried):
-		return fmt.Sprintf("release %s, which was to try it first, is %s", tried.Id, release.Status(tried))
-	case last == action.Failed:
-		return fmt.Sprintf("the Roll of %s to it has failed", record.ID)
-	case last == action.Done && !runs && !record.Order().Newer(look.Running, tag):
-		return record.ID + " has gone back from it"
-	case runs && look.Down():
-		return record.ID + " runs it, and is down"
+// doubtFrom says what speaks against a tag at one install, or returns "". unproven is its release of that tag, unless that has succeeded.
+func doubtFrom(t txn.Txn, record *fleet.Record, tag version.Version, unproven *pb.Release) string {
+	if unproven != nil {
+		return fmt.Sprintf("release %s, which was to try it first, is %s", unproven.Id, release.Status(unproven))
 	}
-	return ""
+	return installs.DoubtFrom(t, record, tag)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/version"
 	config "github.com/fleetlane/fleetlane/internal/config/channels"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
-	"github.com/fleetlane/fleetlane/internal/oci/image"
 	"github.com/fleetlane/fleetlane/internal/store/ledger"
 	"github.com/fleetlane/fleetlane/internal/store/stored"
 	"github.com/fleetlane/fleetlane/services/router/internal/actions"
@@ -29,16 +28,9 @@ const reofferAfter = 10 * time.Minute
 
 func followsPins(r *pb.Release) bool { return release.TriggerOf(r) == release.MovedPins }
 
-func recordsOf(c config.Channel, records *fleet.Fleet) []*fleet.Record {
-	isOwn := c.Filter()
-	return slices.DeleteFunc(slices.Clone(records.Records), func(r *fleet.Record) bool {
-		return !image.Ref{Repository: c.Image}.In(r.Image) || r.Executor.Name() == "" || !isOwn(r.AsInstall())
-	})
-}
-
 // presentOf returns those of a channel's records whose installs are not known to be absent.
 func presentOf(t txn.Txn, c config.Channel) []*fleet.Record {
-	return slices.DeleteFunc(recordsOf(c, t.Records), func(r *fleet.Record) bool {
+	return slices.DeleteFunc(c.RecordsIn(t.Records), func(r *fleet.Record) bool {
 		return installs.Absent(installs.State(t.Tx, r.ID))
 	})
 }

@@ -115,7 +115,7 @@ func (s *Watch) round(ctx context.Context, name string) error {
 	standing := &pb.ChannelStatus{}
 	known := knowledge{blocks: s.cfg.Inventory.ReadBlocks(ctx)}
 	// Pins need no listing, unless that has a product's required stops.
-	ofProduct := slices.ContainsFunc(recordsOf(c, s.cfg.Fleet.Get()), (*fleet.Record).FollowsProduct)
+	ofProduct := slices.ContainsFunc(c.RecordsIn(s.cfg.Fleet.Get()), (*fleet.Record).FollowsProduct)
 	var pinsErr error
 	if !ofProduct {
 		pinsErr = s.followPins(ctx, c, known, standing)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/action"
@@ -25,6 +26,9 @@ import (
 
 // dueLegs holds the ids of the releases that are done, and have members at a stop which have not been handed on.
 const dueLegs ledger.Index = "due-legs"
+
+// HasLegDue reports whether a release that is done has yet to open its next leg.
+func HasLegDue(t txn.Txn, id string) bool { return dueLegs.Has(t.Tx, id) }
 
 // isAtStop goes by the member's state as the release has it.
 func isAtStop(m *pb.Member) bool {
@@ -75,7 +79,7 @@ func (s *Manager) openNextLeg(ctx context.Context, id string) error {
 		return nil
 	}
 	if len(l.next.Waves) > 0 {
-		err = s.Open(ctx, &stored.Release{Release: l.next}, handOn)
+		err = s.Open(ctx, &stored.Release{Release: l.next, NeedsPerson: l.doubt}, handOn)
 		if !calls.Refused(err) {
 			return err
 		}
@@ -92,6 +96,8 @@ type leg struct {
 	// handed has their actions, and remarks say why some stay.
 	handed  map[string]bool
 	remarks []string
+	// doubt says why a person must decide it, although it follows pins.
+	doubt string
 }
 
 func draftLeg(t txn.Txn, previous *pb.Release, blocks installs.Blocks) leg {
@@ -125,7 +131,36 @@ func draftLeg(t txn.Txn, previous *pb.Release, blocks installs.Blocks) leg {
 		l.remarks = append(l.remarks, fmt.Sprintf("%s does not go on: it is on hold: %s", held.Deployment, held.Reason))
 	}
 	next.Waves = WithoutEmpty(waves)
+	if next.FollowsPins {
+		l.doubt = doubtOfPin(t, previous)
+	}
+	if !strings.Contains(next.Reason, l.doubt) {
+		next.Reason += ", but " + l.doubt
+	}
 	return l
+}
+
+// doubtOfPin says what has spoken against a release's pin, or has come up in its channel since, or returns "".
+// The vote for a leg was only for its stops, and the last leg would run on the strength of the pin.
+func doubtOfPin(t txn.Txn, previous *pb.Release) string {
+	for _, m := range release.Members(previous) {
+		if doubt := actions.Get(t.Tx, m.ActionId).GetNeedsPerson(); doubt != "" {
+			return doubt
+		}
+	}
+	channel, exists := t.Channels.Get(previous.Channel)
+	if !exists {
+		return "its channel is gone"
+	}
+	for _, record := range channel.RecordsIn(t.Records) {
+		if installs.Absent(installs.State(t.Tx, record.ID)) {
+			continue
+		}
+		if doubt := installs.DoubtFrom(t, record, version.Tagged(previous)); doubt != "" {
+			return doubt
+		}
+	}
+	return ""
 }
 
 // whyItStays returns nil for a member that is still at its stop, and may go on.
