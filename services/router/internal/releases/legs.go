@@ -131,7 +131,7 @@ func draftLeg(t txn.Txn, previous *pb.Release, blocks installs.Blocks) leg {
 		l.remarks = append(l.remarks, fmt.Sprintf("%s does not go on: it is on hold: %s", held.Deployment, held.Reason))
 	}
 	next.Waves = WithoutEmpty(waves)
-	if next.FollowsPins {
+	if release.TriggerOf(next) == release.MovedPins {
 		l.doubt = doubtOfPin(t, previous)
 	}
 	if !strings.Contains(next.Reason, l.doubt) {
