@@ -120,8 +120,13 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 		return nil, err
 	}
 	access := registry.Access{RateLimits: &registry.RateLimits{}, PlainHTTP: cfg.Connections.PlainHTTP}
+	s := newService(cfg, access)
+	return s, s.openLimits(ctx)
+}
+
+func newService(cfg Config, access registry.Access) *Service {
 	clusters := &kube.Clusters{Kubeconfig: cfg.Kubeconfig}
-	s := &Service{
+	return &Service{
 		cfg:       cfg,
 		clusters:  clusters,
 		executors: newExecutors(cfg, clusters, access),
@@ -129,7 +134,6 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 		catalogs:  &products.Catalogs{Access: access},
 		active:    make(map[string]*runner),
 	}
-	return s, s.openLimits(ctx)
 }
 
 // Run follows the records until ctx ends, and then winds the runs down.

@@ -9,9 +9,7 @@ import (
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/product"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
-	"github.com/fleetlane/fleetlane/internal/kube"
 	"github.com/fleetlane/fleetlane/internal/oci/image"
-	"github.com/fleetlane/fleetlane/internal/oci/products"
 	"github.com/fleetlane/fleetlane/internal/oci/registry"
 	"github.com/fleetlane/fleetlane/services/operator/internal/executor"
 )
@@ -28,15 +26,7 @@ func Rehearser(cfg Config) func(context.Context, *fleet.Record) error {
 
 // Planner is like [Rehearser], and returns the plan too.
 func Planner(cfg Config) func(context.Context, *fleet.Record) (*pb.Plan, error) {
-	access := registry.Access{PlainHTTP: cfg.Connections.PlainHTTP}
-	clusters := &kube.Clusters{Kubeconfig: cfg.Kubeconfig}
-	s := &Service{
-		cfg:       cfg,
-		clusters:  clusters,
-		executors: newExecutors(cfg, clusters, access),
-		registry:  access,
-		catalogs:  &products.Catalogs{Access: access},
-	}
+	s := newService(cfg, registry.Access{PlainHTTP: cfg.Connections.PlainHTTP})
 	return func(ctx context.Context, record *fleet.Record) (p *pb.Plan, err error) {
 		job := executor.Job{Record: record}
 		seen, err := s.look(ctx, job)
