@@ -93,7 +93,7 @@ func movedPins(t txn.Txn, c config.Channel, blocks installs.Blocks) map[string][
 	}
 	moved := map[string][]*fleet.Record{}
 	known := releaseCache{}
-	for _, record := range presentOf(t, c) {
+	for _, record := range installs.PresentIn(t, c) {
 		pin := record.Pin()
 		switch last := lastFollowed(t, c, record); {
 		case last.seen && pin.SameName(version.Named(last.pin)) && !dueAgain(t, known.get(t, last.release)):

@@ -28,13 +28,6 @@ const reofferAfter = 10 * time.Minute
 
 func followsPins(r *pb.Release) bool { return release.TriggerOf(r) == release.MovedPins }
 
-// presentOf returns those of a channel's records whose installs are not known to be absent.
-func presentOf(t txn.Txn, c config.Channel) []*fleet.Record {
-	return slices.DeleteFunc(c.RecordsIn(t.Records), func(r *fleet.Record) bool {
-		return installs.Absent(installs.State(t.Tx, r.ID))
-	})
-}
-
 // dueAgain reports whether a channel's release, which may be nil, could not be planned long enough ago to try again.
 func dueAgain(t txn.Txn, r *pb.Release) bool {
 	return r.GetState() == release.Refused && t.Now.Sub(r.EndTime.AsTime()) >= reofferAfter
@@ -56,7 +49,7 @@ type knowledge struct {
 
 // divide puts all of a channel's records in its waves, so that a share is the same each time.
 func (s *Watch) divide(t txn.Txn, c config.Channel, known knowledge) waves.Division {
-	return waves.Divide(c.NewWaves(), presentOf(t, c), s.cfg.Inventory.Lookup(t.Tx, known.blocks))
+	return waves.Divide(c.NewWaves(), installs.PresentIn(t, c), s.cfg.Inventory.Lookup(t.Tx, known.blocks))
 }
 
 // openForChannel opens a release over the records, in place of the releases that it outdates. mark is stored with it, or alone if no wave takes any.

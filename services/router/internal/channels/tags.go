@@ -38,7 +38,7 @@ func (s *Watch) releaseNewTags(
 	o := offer{channel: c, listed: listed, blocks: known.blocks, standing: standing}
 	err := s.cfg.Ledger.View(ctx, func(tx *ledger.Tx) error {
 		t := s.cfg.In(tx)
-		records := presentOf(t, c)
+		records := installs.PresentIn(t, c)
 		if slices.ContainsFunc(records, func(r *fleet.Record) bool { return r.Approval.Automatic }) {
 			o.ahead = goingAhead(s.divide(t, c, known).Waves, t.Records)
 		}

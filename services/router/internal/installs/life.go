@@ -2,6 +2,7 @@ package installs
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -10,6 +11,7 @@ import (
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
 	"github.com/fleetlane/fleetlane/internal/change/kind"
 	"github.com/fleetlane/fleetlane/internal/change/observe"
+	"github.com/fleetlane/fleetlane/internal/config/channels"
 	"github.com/fleetlane/fleetlane/internal/config/fleet"
 	"github.com/fleetlane/fleetlane/internal/notify"
 	"github.com/fleetlane/fleetlane/internal/store/audit/report"
@@ -30,6 +32,11 @@ const orphans ledger.Index = "orphans"
 
 // Absent reports whether an install is known not to be there.
 func Absent(state *stored.Deployment) bool { return state.GetLife() != Installed }
+
+// PresentIn returns those of a channel's records whose installs are not known to be absent.
+func PresentIn(t txn.Txn, c channels.Channel) []*fleet.Record {
+	return slices.DeleteFunc(c.RecordsIn(t.Records), func(r *fleet.Record) bool { return Absent(State(t.Tx, r.ID)) })
+}
 
 // SayLife spells where an absent install stands.
 func SayLife(life pb.Life) string {

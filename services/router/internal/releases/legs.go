@@ -152,10 +152,7 @@ func doubtOfPin(t txn.Txn, previous *pb.Release) string {
 	if !exists {
 		return "its channel is gone"
 	}
-	for _, record := range channel.RecordsIn(t.Records) {
-		if installs.Absent(installs.State(t.Tx, record.ID)) {
-			continue
-		}
+	for _, record := range installs.PresentIn(t, channel) {
 		if doubt := installs.DoubtFrom(t, record, version.Tagged(previous)); doubt != "" {
 			return doubt
 		}
