@@ -3,10 +3,8 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	pb "github.com/fleetlane/fleetlane/gen/fleetlane/v1"
@@ -86,14 +84,8 @@ func TestACanaryThatIsNeverReadyHaltsTheReleaseAndIsRolledBack(t *testing.T) {
 }
 
 func TestAFailedHealthCheckRollsBackAlsoAcrossACrash(t *testing.T) {
-	var healthy atomic.Bool
-	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if !healthy.Load() {
-			w.WriteHeader(http.StatusBadGateway)
-		}
-	}))
-	t.Cleanup(app.Close)
-	s := startSite(t, fmt.Sprintf("{id: harbour, rollback: auto, health: {url: %q, timeout: 2s}}", app.URL))
+	url, mend := startHealth(t)
+	s := startSite(t, fmt.Sprintf("{id: harbour, rollback: auto, health: {url: %q, timeout: 2s}}", url))
 	before := s.ns.Image(portal)
 	pushed := s.registry.Push("portal:1.1.0")
 	a := s.Routed("harbour", "1.1.0", action.Awaiting)
@@ -107,7 +99,7 @@ func TestAFailedHealthCheckRollsBackAlsoAcrossACrash(t *testing.T) {
 	}
 	s.wantImage(portal, before)
 
-	healthy.Store(true)
+	mend()
 	a = s.Approve(s.Routed("harbour", "1.1.0", action.Awaiting), action.Done)
 	if a.Plan.Steps[3].Outcome != pb.StepOutcome_STEP_OUTCOME_SKIPPED {
 		t.Errorf("the way back is %s", a.Plan.Steps[3].Outcome)
